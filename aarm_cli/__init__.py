@@ -1,0 +1,1 @@
+"""The `aarm` command: arguments, progress and messages. It does no statistics."""

@@ -1,0 +1,3 @@
+from aarm_cli.main import main
+
+main()

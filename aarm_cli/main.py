@@ -1,0 +1,203 @@
+"""The commands."""
+
+import logging
+import sys
+from importlib.metadata import version
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from aarm_cli import terminal
+from aarm_cli.options import (
+    Computing,
+    Experiment,
+    OneModel,
+    Reading,
+    Running,
+    Sampling,
+    option,
+    values,
+    with_groups,
+)
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+
+File = Annotated[
+    Path,
+    typer.Argument(help="CSV, TSV, Excel or Parquet, or a folder of them.", show_default=False),
+]
+Truth = Annotated[
+    list[str] | None,
+    option(
+        "A true value, as in theta=0.8 or alpha0=0.2,0.3,0.2. Repeatable.",
+        "Design",
+        metavar="NAME=VALUE",
+    ),
+]
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        terminal.say(f"bayes-aarm {version('bayes-aarm')}")
+        raise typer.Exit
+
+
+@app.callback()
+def aarm(
+    _: Annotated[
+        bool,
+        typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    """Bayesian inference for cognitive models of category learning, attention and choice."""
+
+
+@app.command()
+@with_groups
+def fit(
+    file: File, reading: Reading, choice: OneModel, sampling: Sampling, running: Running
+) -> None:
+    """Sample a posterior for each subject in a file. Run it again to resume."""
+    from bayes_aarm.study import fit_all
+
+    subjects, family = reading.read(file, choice.model)
+    model, sampler = choice.build(family), sampling.build()
+    with running.workers() as workers:
+        results = fit_all(model, subjects, sampler=sampler, workers=workers, **running.options())
+    terminal.finish(results, running.out, running.strict)
+
+
+@app.command()
+@with_groups
+def check(
+    file: File,
+    reading: Reading,
+    model: Annotated[str | None, option("Read the file for this model.")] = None,
+) -> None:
+    """Show how a file was read."""
+    import pandas as pd
+
+    subjects, _ = reading.read(file, model)
+    terminal.say(f"{len(subjects)} subjects, {sum(map(len, subjects.values())):,} trials.", "bold")
+    for line in [*next(iter(subjects.values())).layout(), *subjects.notes]:
+        terminal.say(line)
+    terminal.show_table(
+        pd.DataFrame({"subject": name, **data.overview()} for name, data in subjects.items()), None
+    )
+
+
+@app.command()
+@with_groups
+def simulate(
+    experiment: Experiment,
+    choice: OneModel,
+    truth: Truth = None,
+    subjects: Annotated[int, option("How many subjects (default 1).", "Design")] = 1,
+    out: Annotated[
+        Path, option("A .csv file, or a folder for simulated.csv (default results).")
+    ] = Path("results"),
+    seed: Annotated[int, option("Fixes every random number (default 0).")] = 0,
+    overwrite: Annotated[
+        bool, option("Replace a file that holds something else.", None, "--overwrite")
+    ] = False,
+) -> None:
+    """Write simulated trials that `aarm fit` reads, with their true values and hidden states."""
+    from bayes_aarm.simulation import simulate_to_file
+
+    design, family = experiment.one_design(choice.model)
+    path = out if out.suffix.lower() == ".csv" else out / "simulated.csv"
+    said = simulate_to_file(
+        choice.build(family), values("--truth", truth), design, path, subjects, seed, overwrite
+    )
+    for line in said:
+        terminal.say(line)
+
+
+@app.command()
+@with_groups
+def recover(
+    experiment: Experiment,
+    choice: OneModel,
+    sampling: Sampling,
+    running: Running,
+    paper: Annotated[
+        bool,
+        option(
+            "The AARM paper's protocol: its priors, and 19 chains from the truth.", None, "--paper"
+        ),
+    ] = False,
+    truth: Truth = None,
+) -> None:
+    """Simulate, sample, and compare the posterior with the truth."""
+    import recovery
+    from recovery.single import PAPER_PROTOCOL
+
+    design, family = experiment.one_design(choice.model)
+    if paper:
+        choice.prior_set = choice.prior_set or "paper"
+    sampler = sampling.build("de", **PAPER_PROTOCOL, migration=0) if paper else sampling.build()
+    with running.workers() as workers:
+        results = recovery.recover(
+            choice.build(family),
+            values("--truth", truth),
+            design,
+            paper=paper,
+            sampler=sampler,
+            workers=workers,
+            **running.options(),
+        )
+    terminal.finish(results, running.out, running.strict)
+
+
+@app.command()
+@with_groups
+def report(
+    folder: Annotated[Path, typer.Argument(help="What --out named.", show_default=False)],
+    computing: Computing,
+) -> None:
+    """Rebuild tables, figures and the report from stored draws."""
+    from bayes_aarm import study
+
+    with computing.workers() as workers:
+        results = study.report(folder, workers=workers)
+    terminal.finish(results, folder, strict=False)
+
+
+@app.command()
+def models() -> None:
+    """List the built-in models and designs."""
+    from bayes_aarm.catalog import FAMILIES
+
+    for family in FAMILIES:
+        terminal.say(f"{family.model.__name__} models: {', '.join(family.names)}")
+        terminal.say(f"  designs: {', '.join(family.designs)}")
+
+
+def main() -> None:
+    """Run a command. A problem that the user can mend is a message, never a traceback."""
+    for package in ("bayes_aarm", "samplers"):
+        logging.getLogger(package).addHandler(terminal.Warnings())
+        logging.getLogger(package).propagate = False
+    try:
+        app(prog_name="aarm")
+    except SystemExit as leaving:
+        if leaving.code == 130:
+            terminal.say(
+                "Interrupted. Run the same command again to resume.", "yellow", terminal.errors
+            )
+        raise
+    except OSError as error:
+        terminal.say(
+            f"Error: {error}. What was stored is intact; mend that and run the same command again.",
+            "red",
+            terminal.errors,
+        )
+        sys.exit(1)
+    except (ValueError, RuntimeError) as error:
+        from samplers.errors import InputError, SamplingError
+
+        if not isinstance(error, InputError | SamplingError):
+            raise
+        terminal.say(f"Error: {error}", "red", terminal.errors)
+        sys.exit(2 if isinstance(error, InputError) else 1)

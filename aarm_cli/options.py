@@ -1,0 +1,334 @@
+"""Groups of options that several commands share, and the objects that they stand for.
+
+The library is imported inside methods, so that `aarm --help` stays quick.
+"""
+
+import dataclasses
+import inspect
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import wraps
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+if TYPE_CHECKING:
+    from bayes_aarm.catalog import Family
+    from bayes_aarm.model import Model
+    from bayes_aarm.reading.table import Subjects
+    from bayes_aarm.simulation import Design
+    from bayes_aarm.tasks import Workers
+    from samplers.run import Sampler
+
+
+def option(text: str, panel: str | None = None, *names: str, metavar: str | None = None) -> Any:
+    return typer.Option(
+        *names, help=text, rich_help_panel=panel, metavar=metavar, show_default=False
+    )
+
+
+def with_groups(command: Callable[..., None]) -> Callable[..., None]:
+    """Show Typer the fields of each dataclass argument as options of their own."""
+    own = inspect.signature(command).parameters
+    groups = {
+        name: p.annotation for name, p in own.items() if dataclasses.is_dataclass(p.annotation)
+    }
+
+    @wraps(command)
+    def expanded(**given: Any) -> None:
+        made = {
+            name: kind(**{f.name: given.pop(f.name) for f in dataclasses.fields(kind)})
+            for name, kind in groups.items()
+        }
+        command(**given, **made)
+
+    parameters = [p for name, p in own.items() if name not in groups]
+    parameters += [
+        p for kind in groups.values() for p in inspect.signature(kind).parameters.values()
+    ]
+    expanded.__signature__ = inspect.Signature([p.replace(kind=p.KEYWORD_ONLY) for p in parameters])  # type: ignore[attr-defined]
+    expanded.__annotations__ = {p.name: p.annotation for p in parameters}
+    return expanded
+
+
+def fail(message: str) -> Exception:
+    from samplers.errors import InputError
+
+    return InputError(message)
+
+
+def assignments(flag: str, items: Sequence[str] | None) -> dict[str, str]:
+    found: dict[str, str] = {}
+    for item in items or ():
+        name, equals, value = (part.strip() for part in item.partition("="))
+        if not (name and equals and value):
+            raise fail(f"{flag} takes NAME=VALUE, not {item!r}.")
+        if name in found:
+            raise fail(f"{flag} gives {name} twice.")
+        found[name] = value
+    return found
+
+
+def numbers(flag: str, text: str, separator: str = ",") -> list[float]:
+    try:
+        return [float(part) for part in text.strip("[]() ").split(separator)]
+    except ValueError:
+        raise fail(
+            f"{flag} takes numbers with a decimal point, separated by {separator!r}, not {text!r}."
+        ) from None
+
+
+def values(flag: str, items: Sequence[str] | None) -> dict[str, Any]:
+    """NAME=0.5, or NAME=0.2,0.3,0.5 for a vector."""
+    parsed = {name: numbers(flag, text) for name, text in assignments(flag, items).items()}
+    return {name: each[0] if len(each) == 1 else each for name, each in parsed.items()}
+
+
+def names(items: Sequence[str] | None) -> list[str] | None:
+    """An option that may be repeated, or given as a list with commas."""
+    return [name.strip() for item in items for name in item.split(",")] if items else None
+
+
+@dataclass
+class ModelSettings:
+    fixation_link: Annotated[str | None, option("power (default) or softmax.", "Model")] = None
+    prior_set: Annotated[
+        str | None, option("default, or paper for the AARM paper's priors.", "Model")
+    ] = None
+    prior: Annotated[
+        list[str] | None,
+        option(
+            "Replace a prior, as in 'theta=normal(0,0.5)'. normal is on the log or probit scale. Repeatable.",
+            "Model",
+            metavar="NAME=PRIOR",
+        ),
+    ] = None
+    fix: Annotated[
+        list[str] | None,
+        option("Fix a value, as in eta=0.2. Repeatable.", "Model", metavar="NAME=VALUE"),
+    ] = None
+    shared_alpha0: Annotated[
+        bool, option("One starting attention for all features.", "Model", "--shared-alpha0")
+    ] = False
+
+    def options(self) -> dict[str, Any]:
+        return {
+            "fixation_link": self.fixation_link,
+            "prior_set": self.prior_set,
+            "priors": assignments("--prior", self.prior),
+            "fixed": values("--fix", self.fix),
+            "shared_alpha0": self.shared_alpha0 or None,
+        }
+
+
+@dataclass
+class OneModel(ModelSettings):
+    model: Annotated[
+        str | None, option("By default competitive-lasso. `aarm models` lists them.", "Model")
+    ] = None
+    memory: Annotated[
+        str | None, option("none, primacy, recency, both (default) or separate.", "Model")
+    ] = None
+
+    def build(self, family: "Family | None" = None) -> "Model[Any]":
+        from bayes_aarm import catalog
+
+        name = self.model or (family or catalog.FAMILIES[0]).default
+        return catalog.make_model(name, memory=self.memory, **self.options())
+
+
+@dataclass
+class Reading:
+    subject: Annotated[list[str] | None, option("Only this subject. Repeatable.", "Data")] = None
+    column: Annotated[
+        list[str] | None,
+        option(
+            "Your name for a column, as in subject=Participant. Also block=... and condition=... Repeatable.",
+            "Data",
+            metavar="ROLE=NAME",
+        ),
+    ] = None
+    features: Annotated[
+        list[str] | None, option("Feature columns, if not x1, x2, ...", "Data", metavar="A,B,...")
+    ] = None
+    fixations: Annotated[
+        list[str] | None,
+        option(
+            "Fixation counts in the features' order, if not fix1, fix2, ...",
+            "Data",
+            metavar="A,B,...",
+        ),
+    ] = None
+    no_fixations: Annotated[bool, option("Use choices alone.", "Data", "--no-fixations")] = False
+    no_response: Annotated[
+        list[str] | None,
+        option("A word that means no response. Repeatable.", "Data", metavar="WORD"),
+    ] = None
+
+    def read(self, path: Path, model: str | None) -> "tuple[Subjects[Any], Family]":
+        """The chosen subjects, with the family of `model` or else the one that the columns suggest."""
+        from bayes_aarm import catalog
+
+        if self.no_fixations and self.fixations:
+            raise fail("Give --fixations or --no-fixations, not both.")
+        options = {
+            "columns": assignments("--column", self.column),
+            "features": names(self.features),
+            "fixations": [] if self.no_fixations else names(self.fixations),
+            "no_response": self.no_response or None,
+        }
+        subjects, family = catalog.read(path, model, options)
+        return subjects.select(self.subject or ()), family
+
+
+@dataclass
+class Experiment(Reading):
+    design: Annotated[
+        str | None,
+        option(
+            "A built-in design (`aarm models` lists them), or a file whose first subject's trials to use.",
+            "Design",
+        ),
+    ] = None
+    fixation_rate: Annotated[
+        list[str] | None,
+        option("Mean fixations a trial (default 20), or 0 for none.", "Design", metavar="RATE"),
+    ] = None
+    trials: Annotated[list[str] | None, option("How many trials.", "Design", metavar="N")] = None
+
+    def designs(self, model: str | None) -> "tuple[list[Design], Family]":
+        """A design for each combination of trial count and fixation rate."""
+        from bayes_aarm import catalog
+        from bayes_aarm.simulation import Design
+
+        source: Any = self.design
+        owners = [
+            family for family in catalog.FAMILIES if source is None or source in family.designs
+        ]
+        if owners:
+            family = catalog.family_of(model) if model else owners[0]
+        elif Path(source).exists():
+            subjects, family = self.read(Path(source), model)
+            source = next(iter(subjects.values()))
+        else:
+            known = ", ".join(name for family in catalog.FAMILIES for name in family.designs)
+            raise fail(f"--design {source} is neither a file nor a built-in design: {known}.")
+        counts: Any = [
+            int(n) if n.is_integer() else n
+            for item in self.trials or ()
+            for n in numbers("--trials", item)
+        ]
+        rates: Any = [
+            rate for item in self.fixation_rate or () for rate in numbers("--fixation-rate", item)
+        ]
+        return [
+            Design(source, n, rate)
+            for rate in dict.fromkeys(rates or [None])
+            for n in dict.fromkeys(counts or [None])
+        ], family
+
+    def one_design(self, model: str | None) -> "tuple[Design, Family]":
+        designs, family = self.designs(model)
+        if len(designs) > 1:
+            raise fail(
+                "Several trial counts or fixation rates make a sweep, which is for `aarm recover --replicates N`."
+            )
+        return designs[0], family
+
+
+@dataclass
+class Sampling:
+    sampler: Annotated[str | None, option("tempered (default), de or emcee.", "Sampler")] = None
+    budget: Annotated[
+        float | None,
+        option(
+            "tempered: most likelihood evaluations for a fit (default 2e7).", "Sampler", metavar="N"
+        ),
+    ] = None
+    min_ess: Annotated[
+        int | None, option("tempered: effective draws to reach (default 400).", "Sampler")
+    ] = None
+    ensembles: Annotated[
+        int | None, option("tempered: independent ensembles (default 2).", "Sampler")
+    ] = None
+    chains: Annotated[
+        int | None, option("Chains in an ensemble (default 16, or 19 for de and emcee).", "Sampler")
+    ] = None
+    iterations: Annotated[
+        int | None, option("de, emcee: iterations, burn-in included (default 4000).", "Sampler")
+    ] = None
+    burn_in: Annotated[
+        int | None,
+        option("de, emcee: iterations to discard (default a quarter, up to 1000).", "Sampler"),
+    ] = None
+    thin: Annotated[int | None, option("de, emcee: keep every so many (default 1).", "Sampler")] = (
+        None
+    )
+
+    def build(self, default: str = "tempered", **preset: Any) -> "Sampler":
+        from bayes_aarm.catalog import call_with_given
+        from bayes_aarm.fitting import SAMPLERS
+        from samplers.errors import require_one_of
+
+        given = {name: value for name, value in vars(self).items() if value is not None}
+        name = given.pop("sampler", default)
+        require_one_of("sampler", name, SAMPLERS)
+        if self.budget is not None and float(self.budget).is_integer():
+            given["budget"] = int(self.budget)
+        accepted = inspect.signature(SAMPLERS[name]).parameters
+        settings = {key: value for key, value in preset.items() if key in accepted} | given
+        if self.iterations is not None and self.burn_in is None:
+            settings["burn_in"] = min(settings.get("burn_in", 1000), max(self.iterations, 0) // 4)
+        return call_with_given(SAMPLERS[name], f"the {name} sampler", settings)
+
+
+@dataclass
+class Computing:
+    jobs: Annotated[int | None, option("Cores to use (default all).", "Run")] = None
+    scheduler: Annotated[
+        str | None, option("Run on this dask scheduler instead.", "Run", metavar="ADDRESS")
+    ] = None
+
+    @contextmanager
+    def workers(self) -> "Iterator[Workers]":
+        from aarm_cli.terminal import ProgressBar
+        from bayes_aarm.tasks import Workers
+
+        client = self._connect() if self.scheduler else None
+        try:
+            with ProgressBar() as bar:
+                yield Workers(self.jobs, client, bar)
+        finally:
+            if client:
+                client.close()
+
+    def _connect(self) -> Any:
+        try:
+            from distributed import Client
+        except ImportError:
+            raise fail(
+                '--scheduler needs dask. In the project\'s folder, run: pip install ".[cluster]"'
+            ) from None
+        try:
+            return Client(self.scheduler, timeout=10, set_as_default=False)
+        except (OSError, ValueError) as error:
+            raise fail(f"Cannot reach a dask scheduler at {self.scheduler}: {error}") from error
+
+
+@dataclass
+class Running(Computing):
+    out: Annotated[
+        Path, option("The folder for results (default results).", "Run", metavar="DIR")
+    ] = Path("results")
+    seed: Annotated[int, option("Fixes every random number (default 0).", "Run")] = 0
+    overwrite: Annotated[
+        bool, option("Start afresh instead of resuming what is stored.", "Run", "--overwrite")
+    ] = False
+    strict: Annotated[
+        bool, option("Exit with status 1 unless everything converged.", "Run", "--strict")
+    ] = False
+
+    def options(self) -> dict[str, Any]:
+        return {"out": self.out, "seed": self.seed, "overwrite": self.overwrite}

@@ -1,0 +1,112 @@
+"""Everything that the commands print. Users' text is never read as markup."""
+
+import logging
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+import typer
+from rich import box, progress
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from bayes_aarm.reports.group import Results
+    from bayes_aarm.tasks import Outcome
+    from samplers.run import Snapshot
+
+console = Console(markup=False, highlight=False, emoji=False)
+errors = Console(markup=False, highlight=False, emoji=False, stderr=True)
+
+
+def say(text: str, style: str = "", to: Console = console) -> None:
+    to.print(Text(text, style), soft_wrap=True)
+
+
+class Warnings(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        say(record.getMessage(), "yellow", errors)
+
+
+class ProgressBar:
+    """Tasks done and time left. Where the output is not a terminal, a line for each task."""
+
+    def __init__(self) -> None:
+        self._bar = progress.Progress(
+            progress.SpinnerColumn(),
+            progress.BarColumn(),
+            progress.TextColumn("{task.description}", markup=False),
+            progress.TimeElapsedColumn(),
+            progress.TimeRemainingColumn(),
+            progress.TextColumn("left"),
+            console=errors,
+            transient=True,
+            disable=not errors.is_terminal,
+            speed_estimate_period=3600,
+        )
+        self._task = self._bar.add_task("starting", total=None)
+        self._done = self._total = 0
+
+    def __enter__(self) -> Self:
+        self._bar.start()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._bar.stop()
+
+    def begin(self, n_tasks: int) -> None:
+        self._done, self._total = 0, n_tasks
+        self._bar.reset(self._task, total=n_tasks, description=f"0/{n_tasks} done")
+
+    def sampling(self, snapshot: "Snapshot") -> None:
+        text = f"{self._done}/{self._total} done; {snapshot.activity}, {snapshot.evaluations:,} evaluations"
+        self._bar.update(
+            self._task, description=text, completed=self._done + 0.99 * (snapshot.fraction or 0)
+        )
+
+    def done(self, outcome: "Outcome") -> None:
+        self._done += 1
+        self._bar.update(
+            self._task, completed=self._done, description=f"{self._done}/{self._total} done"
+        )
+        if outcome.error or not errors.is_terminal:
+            status = f"failed: {outcome.error}" if outcome.error else "done"
+            say(
+                f"[{self._done}/{self._total}] {outcome.name} {status}",
+                "red" if outcome.error else "",
+                errors,
+            )
+
+
+def show_table(frame: "pd.DataFrame", most: int | None = 40) -> None:
+    from bayes_aarm.reports.page import format_cell
+
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
+    for name in frame:
+        table.add_column(
+            Text(str(name)),
+            justify="right" if frame[name].dtype.kind in "fiub" else "left",
+            overflow="fold",
+        )
+    for row in frame[:most].itertuples(index=False):
+        table.add_row(
+            *(Text(format_cell(value, str(name))) for name, value in zip(frame, row, strict=True))
+        )
+    # A number that is folded or cut to fit is worse than a long line.
+    wide: Any = console.options.update(width=10_000)
+    Console(width=console.measure(table, options=wide).maximum).print(table)
+    if most is not None and len(frame) > most:
+        say(f"... and {len(frame) - most} more rows.")
+
+
+def finish(results: "Results", out: Path, strict: bool) -> None:
+    """Print the results and the verdict, and exit with the status that they call for."""
+    if results.highlights is not None and len(results.highlights):
+        show_table(results.highlights)
+    say(results.verdict.headline, "bold green" if results.verdict.good else "bold red")
+    for line in results.verdict.details:
+        say(line)
+    say(f"Report: {out / 'report.html'}")
+    raise typer.Exit(1 if results.failed or (strict and not results.converged) else 0)

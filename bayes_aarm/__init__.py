@@ -1,0 +1,59 @@
+"""Bayesian inference for cognitive models. docs/api.md describes every name here.
+
+Names load on first use, so that importing the package costs next to nothing.
+"""
+
+from importlib import import_module
+from importlib.metadata import version
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from bayes_aarm.aarm.model import AARM as AARM
+    from bayes_aarm.fitting import fit as fit
+    from bayes_aarm.fitting import load_fit as load_fit
+    from bayes_aarm.model import Model as Model
+    from bayes_aarm.parameters import Parameter as Parameter
+    from bayes_aarm.posterior import Fit as Fit
+    from bayes_aarm.reading.categories import read_trials as read_trials
+    from bayes_aarm.simulation import Design as Design
+    from bayes_aarm.simulation import simulate as simulate
+    from bayes_aarm.study import fit_all as fit_all
+    from bayes_aarm.study import report as report
+    from bayes_aarm.tasks import Workers as Workers
+    from bayes_aarm.trials import Trials as Trials
+    from samplers import DEMCMC as DEMCMC
+    from samplers import Emcee as Emcee
+    from samplers import InputError as InputError
+    from samplers import Tempered as Tempered
+
+_HOMES = {
+    "AARM": "bayes_aarm.aarm.model",
+    "DEMCMC": "samplers",
+    "Design": "bayes_aarm.simulation",
+    "Emcee": "samplers",
+    "Fit": "bayes_aarm.posterior",
+    "InputError": "samplers",
+    "Model": "bayes_aarm.model",
+    "Parameter": "bayes_aarm.parameters",
+    "Tempered": "samplers",
+    "Trials": "bayes_aarm.trials",
+    "Workers": "bayes_aarm.tasks",
+    "fit": "bayes_aarm.fitting",
+    "fit_all": "bayes_aarm.study",
+    "load_fit": "bayes_aarm.fitting",
+    "read_trials": "bayes_aarm.reading.categories",
+    "report": "bayes_aarm.study",
+    "simulate": "bayes_aarm.simulation",
+}
+__all__ = list(_HOMES)
+__version__ = version("bayes-aarm")
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,0 +1,1 @@
+"""The Adaptive Attention Representation Model (Galdo, Weichart, Sloutsky & Turner 2022)."""

@@ -1,0 +1,1 @@
+"""Figures. They are made without pyplot, so they need no display and leave no state behind."""

@@ -1,0 +1,68 @@
+"""Predictive checks, and the figures of a simulated subject."""
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from bayes_aarm import predictive
+from bayes_aarm.plots import style
+from bayes_aarm.predictive import Check, Curve
+
+_MOST_CONDITIONS = 12
+
+
+def _draw(axes: Axes, name: str, binned: Curve, colour: str) -> None:
+    axes.fill_between(binned.places, binned.low, binned.high, color=colour, alpha=0.22, linewidth=0)
+    axes.plot(binned.places, binned.middle, color=colour, label=style.literal(name))
+    axes.plot(
+        binned.places,
+        binned.observed,
+        "o",
+        color=colour,
+        markersize=3.5,
+        markeredgecolor="k",
+        markeredgewidth=0.4,
+    )
+
+
+@style.styled
+def check_plot(
+    result: Check, key: str = "points: data; lines and bands: posterior median and 95% interval"
+) -> Figure:
+    """A row for each condition, and a column for each panel."""
+    conditions = sorted({condition for condition, _, _ in result.tallies})
+    titles = list(dict.fromkeys(panel for _, panel, _ in result.tallies))
+    names = {
+        title: list(dict.fromkeys(n for _, panel, n in result.tallies if panel == title))
+        for title in titles
+    }
+    shown = conditions[:_MOST_CONDITIONS]
+    figure, all_axes = style.panels(
+        len(shown) * len(titles), len(titles), width=max(3.5, 7 / len(titles)), height=2.7
+    )
+    for (condition, title), axes in zip(
+        ((c, t) for c in shown for t in titles), all_axes, strict=True
+    ):
+        peaks, hidden = [], False
+        for index, name in enumerate(names[title]):
+            if tally := result.tallies.get((condition, title, name)):
+                hidden = not tally.weight[0].any()
+                binned = predictive.curve(
+                    tally, result.places, 200 if hidden else predictive.bins_for(result)
+                )
+                _draw(axes, name, binned, "#555555" if name == "total" else style.colour(index))
+                peaks += list(binned.high)
+        if not hidden:
+            axes.set_ylim(-0.03, 1.03)
+        elif peaks and np.nanmax(peaks) > 100 * np.nanquantile(peaks, 0.1) > 0:
+            axes.set_yscale("log")
+            axes.set_ylim(bottom=max(axes.get_ylim()[0], 1e-2 * np.nanquantile(peaks, 0.1)))
+        axes.set(xlabel=result.axis, ylabel=title)
+        axes.set_title(style.literal(condition))
+        if condition == shown[0] and 1 < len(names[title]) <= 10:
+            axes.legend(fontsize=8, ncols=2)
+    more = (
+        f" (the first {len(shown)} of {len(conditions)} conditions)" if shown != conditions else ""
+    )
+    figure.suptitle(f"{style.literal(result.title)}{more}\n{key}", fontsize=9)
+    return figure

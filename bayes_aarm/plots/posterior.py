@@ -1,0 +1,174 @@
+"""Corner plots and traces."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
+from scipy.stats import gaussian_kde
+
+from bayes_aarm.parameters import Parameter
+from bayes_aarm.plots import style
+from bayes_aarm.plots.style import BLUE, RED
+from bayes_aarm.posterior import Fit
+from samplers import arviz_calls
+from samplers.target import Array
+
+_MOST_COLUMNS = 16
+
+
+def _limits(draws: Array, truth: float | None = None) -> tuple[float, float]:
+    low, high = np.quantile(draws, [0.001, 0.999])
+    if truth is not None:
+        low, high = min(low, truth), max(high, truth)
+    margin = 0.08 * (high - low) or 1e-3  # A column can be constant.
+    return low - margin, high + margin
+
+
+def _prior_density(parameter: Parameter, grid: Array, sample: Array) -> Array:
+    if parameter.axis != parameter.scale:  # Shares have a joint prior.
+        return gaussian_kde(sample[:5000])(grid)
+    with np.errstate(all="ignore"):
+        density = np.exp(parameter.prior.log_density(grid[:, None], parameter.scale))
+    return density / parameter.prior.mass_inside(parameter.scale)
+
+
+def _heading(result: Fit) -> str:
+    status = "" if result.converged else "\nNOT CONVERGED"
+    return style.literal(f"Subject {result.data.subject}: {result.model.label}{status}")
+
+
+@style.styled
+def corner_plot(result: Fit, truth: Mapping[str, Any] | None = None) -> Figure:
+    corner, space = arviz_calls.load("corner"), result.space
+    draws, prior = space.unbounded(result.values()), space.unbounded(space.prior_values())
+    true = (
+        {}
+        if truth is None
+        else {k: float(v[0]) for k, v in space.unbounded(result.model.values(truth, space)).items()}
+    )
+    names = sorted(
+        sorted(draws, key=lambda name: -result.contraction[name])[:_MOST_COLUMNS],
+        key=list(draws).index,
+    )
+    labels, owners, n = style.labels(space), style.owners(space), len(names)
+    limits = {name: _limits(draws[name], true.get(name)) for name in names}
+
+    side = max(1.1 * n + 1.1, 5.5)
+    figure = style.new_figure(side, side, layout=None)
+    grid = figure.add_gridspec(
+        n, n, left=0.95 / side, bottom=0.9 / side, right=0.985, top=0.985, wspace=0.07, hspace=0.07
+    )
+    for row, y in enumerate(names):
+        for column, x in enumerate(names[: row + 1]):
+            axes: Axes = figure.add_subplot(grid[row, column], xticks=[], yticks=[])
+            if x == y:
+                heights, edges = np.histogram(draws[x], 40, limits[x], density=True)
+                axes.stairs(heights, edges, fill=True, color=BLUE, alpha=0.6)
+                places = np.linspace(*limits[x], 120)
+                axes.plot(places, _prior_density(owners[x], places, prior[x]), "k:")
+                axes.set_ylim(bottom=0)
+                axes.spines["left"].set_visible(False)
+                if true:
+                    axes.axvline(true[x], color=RED)
+            else:
+                corner.hist2d(
+                    draws[x], draws[y], bins=28, range=[limits[x], limits[y]], smooth=0.8, levels=(0.5, 0.8, 0.95),
+                    color=BLUE, ax=axes, quiet=True, plot_datapoints=False, plot_density=False,
+                    fill_contours=True, contour_kwargs={"linewidths": 0.5},
+                )  # fmt: skip
+                if true:
+                    axes.plot(true[x], true[y], "x", color="k", markersize=7, markeredgewidth=1.8)
+                if column == 0:
+                    style.natural_ticks(axes.yaxis, owners[y], *limits[y])
+                    axes.set_ylabel(labels[y], fontsize=11)
+                    axes.yaxis.set_label_coords(-0.62 / ((side - 1.1) / n), 0.5)
+                axes.set_ylim(*limits[y])
+            if row == n - 1:
+                style.natural_ticks(axes.xaxis, owners[x], *limits[x])
+                axes.tick_params(axis="x", labelrotation=45)
+                axes.set_xlabel(labels[x], fontsize=11)
+                axes.xaxis.set_label_coords(0.5, -0.58 / ((side - 1.1) / n))
+            axes.set_xlim(*limits[x])
+
+    key = [
+        Patch(color=BLUE, alpha=0.6, label="posterior (contours: 50, 80, 95%)"),
+        Line2D([], [], color="k", linestyle=":", label="prior"),
+    ]
+    if true:
+        key.append(
+            Line2D(
+                [],
+                [],
+                color=RED,
+                marker="x",
+                markeredgecolor="k",
+                markeredgewidth=1.8,
+                label="true value",
+            )
+        )
+    left_out = f"\nThe {n} best informed of {len(draws)} values" if n < len(draws) else ""
+    size = 11 if n > 4 else 8
+    figure.legend(
+        handles=key,
+        loc="upper right",
+        title=_heading(result) + left_out,
+        fontsize=size,
+        title_fontsize=size + 1,
+        alignment="left",
+    )
+    return figure
+
+
+@style.styled
+def trace_plot(result: Fit) -> Figure:
+    draws, space = result.snapshot.draws, result.space
+    labels, owners = style.labels(space), style.owners(space)
+    series = {
+        name: column.reshape(draws.log_prior.shape)
+        for name, column in space.unbounded(result.values()).items()
+    }
+    figure, all_axes = style.panels(len(series) + 1, 2, width=5.0, height=1.35)
+    shown = np.unique(np.linspace(0, draws.log_prior.shape[1] - 1, 200).astype(int))
+    several = len(set(draws.ensemble)) > 1
+    colours = [
+        style.colour(label if several else chain) for chain, label in enumerate(draws.ensemble)
+    ]
+    order = np.random.default_rng(0).permutation(
+        len(colours)
+    )  # So that no ensemble is always on top.
+    series["log posterior"] = draws.log_prior + draws.log_likelihood
+    for axes, (name, chains) in zip(all_axes, series.items(), strict=True):
+        lines = [np.column_stack([shown, chains[chain, shown]]) for chain in order]
+        axes.add_collection(
+            LineCollection(
+                lines,
+                colors=[colours[c] for c in order],
+                linewidths=0.4,
+                alpha=0.45,
+                rasterized=True,
+            )
+        )
+        axes.autoscale()
+        axes.margins(x=0)
+        axes.set_ylabel(labels.get(name, name))
+        if name in owners:
+            style.natural_ticks(axes.yaxis, owners[name], *axes.get_ylim())
+            row = result.diagnosis.table[name]
+            axes.set_title(
+                rf"$\hat R$ {row['r_hat']:.3f}, ESS {row['ess_bulk']:,.0f}",
+                loc="right",
+                fontsize=8,
+                pad=2,
+            )
+    for axes in all_axes[-2:]:
+        axes.set_xlabel("Kept draw")
+    figure.suptitle(
+        _heading(result).replace("\n", ", ")
+        + f" (one colour for each {'ensemble' if several else 'chain'})"
+    )
+    return figure

@@ -1,0 +1,126 @@
+"""What all figures share: colours, labels, axes in natural units, and saving."""
+
+import io
+import math
+from collections.abc import Callable
+from functools import wraps
+from pathlib import Path
+from typing import Any, ParamSpec
+
+import matplotlib as mpl
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from bayes_aarm.parameters import Parameter, Space
+from bayes_aarm.transforms import Identity
+from samplers.store import write_atomically
+
+# Okabe & Ito's palette, which stays distinct with colour-blindness.
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#999999", "#000000")
+BLUE, RED = COLOURS[:2]
+DPI = 150
+
+_STYLE: Any = {
+    "font.size": 9,
+    "axes.titlesize": 10,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "legend.frameon": False,
+    "lines.linewidth": 1.3,
+    "pdf.fonttype": 42,
+    "text.usetex": False,
+}
+Arguments = ParamSpec("Arguments")
+
+
+class _Figure(Figure):
+    def _repr_png_(self) -> bytes:
+        """Notebooks show this even if pyplot was never imported."""
+        return render(self, "png")
+
+
+def styled(draw: Callable[Arguments, Figure]) -> Callable[Arguments, Figure]:
+    @wraps(draw)
+    def wrapper(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Figure:
+        with mpl.rc_context(_STYLE):
+            return draw(*args, **kwargs)
+
+    return wrapper
+
+
+def new_figure(width: float, height: float, layout: Any = "constrained") -> Figure:
+    return _Figure(figsize=(width, height), layout=layout)
+
+
+def panels(
+    n: int, columns: int, width: float = 3.2, height: float = 2.5
+) -> tuple[Figure, list[Axes]]:
+    """A figure with n axes in rows of up to `columns`."""
+    columns = min(n, columns)
+    rows = math.ceil(n / columns)
+    figure = new_figure(width * columns, height * rows + 0.3)
+    return figure, [figure.add_subplot(rows, columns, place + 1) for place in range(n)]
+
+
+def colour(index: int) -> str:
+    return COLOURS[index % len(COLOURS)]
+
+
+def literal(text: object) -> str:
+    """Users' text, which Matplotlib must not read as mathematics or hide from a legend."""
+    return str(text).replace("$", r"\$").replace("_", "\u200b_", str(text).startswith("_"))
+
+
+def labels(space: Space) -> dict[str, str]:
+    """The label of each column of `Space.columns`."""
+    found = {}
+    for p in space.free:
+        symbol = f"${p.symbol}$" if p.symbol else literal(p.name)
+        names = [f"{symbol} ({literal(label)})" for label in p.labels] or [symbol]
+        found |= dict(zip(p.columns, names, strict=True))
+    return found
+
+
+def owners(space: Space) -> dict[str, Parameter]:
+    return {name: p for p in space.free for name in p.columns}
+
+
+def natural_ticks(axis: Axis, parameter: Parameter, low: float, high: float, n: int = 3) -> None:
+    """Label an axis on the parameter's unconstrained scale with round natural values."""
+    scale = parameter.axis
+    if isinstance(scale, Identity):
+        axis.set_major_locator(MaxNLocator(n))
+        return
+    reach = (high - low) / n
+    ticks = {}
+    for wanted in low + reach * (np.arange(n) + 0.5):
+        value = float(scale.constrain(np.array(wanted)))
+        edge = scale.high if scale.high - value < 0.25 * (value - scale.low) else scale.low
+        for digits in range(1, 8):  # The roundest value that lands near the wanted place.
+            rounded = edge + float(f"{value - edge:.{digits}g}")
+            place = float(parameter.unbounded(np.array(rounded)))
+            if abs(place - wanted) < 0.3 * reach:
+                ticks[place] = (
+                    f"{rounded:.{digits + 6 * (edge != 0)}g}" if rounded < 1 else f"{rounded:.7g}"
+                )
+                break
+    axis.set_ticks(list(ticks), list(ticks.values()))
+
+
+def render(figure: Figure, kind: str) -> bytes:
+    content = io.BytesIO()
+    with mpl.rc_context(_STYLE):
+        figure.savefig(content, format=kind, dpi=DPI)
+    return content.getvalue()
+
+
+def save(figure: Figure, stem: Path) -> Path:
+    """Write a PNG and a PDF, and return the PNG's path."""
+    for kind in ("pdf", "png"):
+        path = stem.with_name(f"{stem.name}.{kind}")
+        write_atomically(path, render(figure, kind))
+        figure.set_layout_engine("none")  # Once is enough, and it is slow.
+    return path

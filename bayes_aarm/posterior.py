@@ -1,0 +1,220 @@
+"""The result of fitting one subject."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from bayes_aarm.data import Dataset
+from bayes_aarm.model import Model
+from bayes_aarm.parameters import Space, Values
+from samplers import arviz_calls
+from samplers.diagnostics import Diagnosis
+from samplers.run import Draws, Sampler, Snapshot
+from samplers.target import Array
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_PAPER_R_HAT = 1.1
+WEAK_CONTRACTION = 0.25
+
+
+def natural_columns(space: Space, draws: Draws) -> dict[str, Array]:
+    """Each value of each free parameter on its natural scale, (chains, draws)."""
+    values = space.constrain(draws.points.reshape(-1, len(space.names)))
+    return {
+        name: column.reshape(draws.log_prior.shape)
+        for name, column in space.columns(values).items()
+    }
+
+
+@dataclass(frozen=True, repr=False)
+class Fit:
+    """Posterior draws for one subject, with their diagnostics. Made by `fit` and `load_fit`."""
+
+    model: Model[Any]
+    data: Dataset
+    sampler: Sampler
+    seed: int
+    snapshot: Snapshot
+    versions: Mapping[str, str]
+    """Of the packages that made the draws."""
+
+    @cached_property
+    def space(self) -> Space:
+        return self.model.space(self.data)
+
+    @cached_property
+    def draws(self) -> dict[str, Array]:
+        """(chains, draws) on the natural scale, under names such as `theta` and `alpha0[x1]`."""
+        return natural_columns(self.space, self.snapshot.draws)
+
+    @cached_property
+    def diagnosis(self) -> Diagnosis:
+        return self.snapshot.diagnosis or self.sampler.diagnose(self.draws, self.snapshot.draws)
+
+    @property
+    def converged(self) -> bool:
+        return self.snapshot.finished and self.diagnosis.converged
+
+    def points(self, n: int | None = None) -> Array:
+        """Unconstrained draws, (n, p): all of them, or at most n spread over chains and time."""
+        points = self.snapshot.draws.points.reshape(-1, len(self.space.names))
+        if n is None or n >= len(points):
+            return points
+        return points[np.linspace(0, len(points) - 1, n).astype(int)]
+
+    def values(self, n: int | None = None) -> Values:
+        """The same draws as `points`, on the natural scale."""
+        return self.space.constrain(self.points(n))
+
+    @cached_property
+    def flags(self) -> dict[str, float]:
+        """The share of the posterior that raises each of the model's flags, from 2,000 draws."""
+        return {
+            name: float(raised.mean())
+            for name, raised in self.model.flags(self.values(2000), self.data).items()
+        }
+
+    @cached_property
+    def contraction(self) -> dict[str, float]:
+        """1 - posterior variance / prior variance, on the unconstrained scale."""
+        prior, posterior = (
+            self.space.unbounded(self.space.prior_values()),
+            self.space.unbounded(self.values()),
+        )
+        return {name: float(1 - posterior[name].var() / prior[name].var()) for name in prior}
+
+    @cached_property
+    def modes(self) -> pd.DataFrame:
+        """A row for each separate mode: its `weight`, and each parameter's median in it."""
+        from samplers.modes import label_modes
+
+        labels = label_modes(self.points())
+        table = (
+            pd.DataFrame(self.space.columns(self.values()))[labels >= 0]
+            .groupby(labels[labels >= 0])
+            .median()
+        )
+        table.insert(0, "weight", np.bincount(labels[labels >= 0]) / len(labels))
+        return table
+
+    def summary(self) -> pd.DataFrame:
+        """A row for each parameter, with the columns of `summary.csv`."""
+        table = (
+            pd.DataFrame.from_dict(self.diagnosis.table, orient="index")
+            .rename_axis("parameter")
+            .reset_index()
+        )
+        table.insert(0, "subject", self.data.subject)
+        table.insert(list(table).index("ess_tail") + 1, "converged", self.converged)
+        return table
+
+    def verdict(self) -> str:
+        """Whether the draws can be trusted, and if not, why and what to try."""
+        r_hat, classic = (self.diagnosis.column(name).max() for name in ("r_hat", "r_hat_classic"))
+        if not self.snapshot.finished:
+            return "NOT FINISHED. This is a checkpoint. Run the same command again to resume it."
+        if self.converged:
+            ess = min(self.diagnosis.column(name).min() for name in ("ess_bulk", "ess_tail"))
+            said = f"Converged: R-hat is at most {r_hat:.3f}, with at least {ess:,.0f} effective draws of every parameter."
+            if len(set(self.snapshot.draws.ensemble)) == 1:
+                said += " One ensemble cannot show that it missed a mode. The default sampler checks that."
+            return said
+        said = " ".join(["NOT CONVERGED.", *self.diagnosis.problems])
+        if classic < _PAPER_R_HAT:
+            said += f" The classic R-hat is at most {classic:.3f}, which passes the older, laxer limit of {_PAPER_R_HAT}."
+        return f"{said} Do not report these numbers yet. {self.sampler.remedy}"
+
+    def cautions(self) -> list[str]:
+        """What else a reader should know before using the summary."""
+        if not len(self.points()):
+            return []
+        said = []
+        if len(self.modes) > 1:
+            weights = ", ".join(f"{weight:.0%}" for weight in self.modes["weight"])
+            sd = self.summary().set_index("parameter")["sd"]
+            most = ((self.modes.max() - self.modes.min()).drop("weight") / sd).idxmax()
+            said.append(
+                f"The posterior has {len(self.modes)} separate modes, with weights {weights}, which differ most "
+                f"in {most}. A mean or a single interval describes none of them."
+            )
+        shares = {share: name for name, share in reversed(self.flags.items()) if share >= 0.005}
+        said += [
+            f"In {share:.0%} of the posterior, {self.model.flag_meanings[name]}."
+            for share, name in shares.items()
+        ]
+        if weak := [name for name, value in self.contraction.items() if value < WEAK_CONTRACTION]:
+            said.append(
+                f"The data barely narrow {', '.join(weak)}: the posterior is about as wide as the prior."
+            )
+        if self.snapshot.n_nan:
+            said.append(
+                f"{self.snapshot.n_nan:,} of {self.snapshot.evaluations:,} proposals had an undefined density and were rejected."
+            )
+        return said
+
+    def predictions(self, n: int = 400) -> pd.DataFrame:
+        """The posterior mean and sd of each trial's predictions and hidden states, from n draws."""
+        table: dict[str, Any] = {"subject": self.data.subject, "trial": self.data.trial}
+        for name, series in self.model.predictions(self.values(n), self.data).items():
+            table[name], table[f"{name}_sd"] = series.mean(axis=0), series.std(axis=0)
+        return pd.DataFrame(table)
+
+    def to_arviz(self) -> Any:
+        """`InferenceData` under ArviZ 0.23, and a `DataTree` under ArviZ 1."""
+        from bayes_aarm.fitting import to_tree
+
+        return arviz_calls.from_tree(to_tree(self))
+
+    def plot_corner(self, truth: Mapping[str, Any] | None = None) -> "Figure":
+        """Marginal and pairwise posteriors, with the priors dotted and any true values marked."""
+        from bayes_aarm.plots.posterior import corner_plot
+
+        return corner_plot(self, truth)
+
+    def plot_traces(self) -> "Figure":
+        from bayes_aarm.plots.posterior import trace_plot
+
+        return trace_plot(self)
+
+    def plot_predictive(self) -> "Figure":
+        """The data against the posterior's predictive bands, beside the model's hidden states."""
+        from bayes_aarm.plots.checks import check_plot
+        from bayes_aarm.predictive import check
+
+        return check_plot(check(self))
+
+    def __repr__(self) -> str:
+        table = (
+            self.summary()
+            .drop(columns=["subject", "converged"])
+            .to_string(index=False, float_format="{:.4g}".format)
+        )
+        return "\n".join(
+            [
+                f"{self.model.label} for subject {self.data.subject}",
+                self.verdict(),
+                *self.cautions(),
+                table,
+            ]
+        )
+
+    def _repr_html_(self) -> str:
+        from html import escape
+
+        lines = [
+            f"{self.model.label} for subject {self.data.subject}",
+            self.verdict(),
+            *self.cautions(),
+        ]
+        table = (
+            self.summary()
+            .drop(columns=["subject", "converged"])
+            .to_html(index=False, float_format="{:.4g}".format)
+        )
+        return "".join(f"<p>{escape(line)}</p>" for line in lines) + table

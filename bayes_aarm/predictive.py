@@ -1,0 +1,136 @@
+"""Posterior predictive checks, for one subject and for a group."""
+
+import warnings
+from typing import NamedTuple
+
+import numpy as np
+
+from bayes_aarm.posterior import Fit
+from bayes_aarm.seeds import generator
+from samplers.target import Array
+
+REPLICATES = 200
+
+
+class Tally(NamedTuple):
+    """Sums at each place on the axis. Row 0 is the data, and the others are replicates."""
+
+    total: Array  # (1 + replicates, places)
+    weight: Array  # (1 + replicates, places)
+
+
+class Check(NamedTuple):
+    """Sums rather than means, so that subjects with different numbers of trials can be pooled."""
+
+    title: str
+    axis: str
+    places: Array
+    tallies: dict[tuple[str, str, str], Tally]
+    """By condition, panel and series. A hidden state has no weight in the data's row."""
+
+
+def check(result: Fit) -> Check:
+    """Simulate the subject's own trials again from draws of their posterior."""
+    data, model = result.data, result.model
+    values = result.values(REPLICATES)
+    values = values.take(np.arange(REPLICATES) % len(values.matrix))
+    rng = generator(result.seed, "predictive", data.subject)
+    values = values.take(rng.permutation(REPLICATES))  # Subjects are pooled replicate by replicate.
+    counted = [each.proportions() for each in [data, *model.respond(values, data, rng)]]
+    series = {
+        (panel, name): Tally(
+            *(
+                np.array(rows, float)
+                for rows in zip(*(each[panel][name] for each in counted), strict=True)
+            )
+        )
+        for panel, names in counted[0].items()
+        for name in names
+    }
+    for panel, curves in model.latent_curves(values, data).items():
+        for name, curve in curves.items():
+            series[panel, name] = Tally(
+                *(np.pad(rows, ((1, 0), (0, 0))) for rows in (curve, np.ones_like(curve)))
+            )
+
+    conditions = np.full(len(data), "") if data.condition is None else data.condition.astype(str)
+    subsets = {str(name): np.flatnonzero(conditions == name) for name in np.unique(conditions)}
+    axis, _ = data.check_axis(np.arange(len(data)))
+    positions = {name: data.check_axis(rows)[1] for name, rows in subsets.items()}
+    places = np.unique(np.concatenate(list(positions.values())))
+    tallies = {
+        (condition, *key): _gather(
+            Tally(*(part[:, rows] for part in tally)), positions[condition], places
+        )
+        for condition, rows in subsets.items()
+        for key, tally in series.items()
+    }
+    status = "" if result.converged else " (NOT CONVERGED)"
+    return Check(f"Subject {data.subject}: {model.label}{status}", axis, places, tallies)
+
+
+def _gather(tally: Tally, positions: Array, places: Array) -> Tally:
+    """Add each column into the last of `places` that is not beyond its position."""
+    sums = np.zeros((2, len(places), len(tally.total)))
+    for part, into in zip(tally, sums, strict=True):
+        np.add.at(into, np.searchsorted(places, positions, side="right") - 1, part.T)
+    return Tally(sums[0].T, sums[1].T)
+
+
+def pool(first: Check, second: Check, title: str) -> Check:
+    """Two checks as one, in which every trial counts alike."""
+    places = np.union1d(first.places, second.places)
+    tallies: dict[tuple[str, str, str], Tally] = {}
+    for each in (first, second):
+        for key, tally in each.tallies.items():
+            moved = _gather(tally, each.places, places)
+            tallies[key] = Tally(*np.add(moved, tallies[key])) if key in tallies else moved
+    return Check(title, first.axis, places, tallies)
+
+
+class Curve(NamedTuple):
+    """A series in bins. `observed` is all NaN for a hidden state."""
+
+    places: Array
+    observed: Array
+    low: Array
+    middle: Array
+    high: Array
+
+
+def curve(tally: Tally, places: Array, bins: int) -> Curve:
+    """The data beside the replicates' median and central 95%, in up to `bins` bins."""
+    used = tally.weight.any(axis=0)
+    if not used.any():
+        return Curve(*np.empty((5, 0)))
+    places, width = places[used], -(-used.sum() // bins)
+    starts = np.arange(0, len(places), width)
+    total, weight = (np.add.reduceat(part[:, used], starts, axis=1) for part in tally)
+    with np.errstate(invalid="ignore"), warnings.catch_warnings():
+        warnings.simplefilter("ignore", RuntimeWarning)
+        ratio = total / weight
+        band = np.nanquantile(ratio[1:], [0.025, 0.5, 0.975], axis=0)
+    return Curve(
+        np.add.reduceat(places, starts) / np.diff(starts, append=len(places)), ratio[0], *band
+    )
+
+
+def bins_for(result: Check) -> int:
+    """About eight observations a bin, and no more bins than can be read."""
+    typical = max(
+        np.median([np.count_nonzero(t.weight.any(axis=0)) for t in result.tallies.values()]), 1
+    )
+    pooled = next(iter(result.tallies.values())).weight[0].sum()
+    return int(np.clip(pooled // 8, min(4, typical), 24))
+
+
+def misses(result: Check) -> dict[str, tuple[int, int]]:
+    """For each panel of data, how many plotted points lie outside their 95% band, out of how many."""
+    found: dict[str, tuple[int, int]] = {}
+    for (_, panel, _), tally in result.tallies.items():
+        binned = curve(tally, result.places, bins_for(result))
+        if seen := int(np.isfinite(binned.observed).sum()):
+            outside = int(np.sum((binned.observed < binned.low) | (binned.observed > binned.high)))
+            before = found.get(panel, (0, 0))
+            found[panel] = before[0] + outside, before[1] + seen
+    return found

@@ -1,0 +1,89 @@
+"""The parts of a report, and how they become one HTML file that needs no network."""
+
+import base64
+import io
+import math
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import jinja2
+import numpy as np
+import pandas as pd
+from PIL import Image
+
+from samplers.store import write_atomically
+
+
+class Picture(NamedTuple):
+    caption: str
+    webp: bytes
+    width: int
+    height: int
+
+
+class Table(NamedTuple):
+    frame: pd.DataFrame
+    caption: str = ""
+    links: Mapping[str, str] = {}
+    """Anchors for the texts in the first column."""
+
+
+class Section(NamedTuple):
+    title: str
+    parts: Sequence[str | Table | Picture]
+    anchor: str = ""
+    """A section with an anchor starts folded."""
+
+
+class Verdict(NamedTuple):
+    good: bool
+    headline: str
+    details: Sequence[str] = ()
+
+    def __str__(self) -> str:
+        return "\n".join([self.headline, *self.details])
+
+
+def picture(png: Path, caption: str, width: int = 1300) -> Picture:
+    """A saved figure, shrunk for embedding."""
+    with Image.open(png) as full:
+        image = full.convert("RGB")
+    image.thumbnail((width, 16_000), Image.Resampling.BICUBIC)
+    content = io.BytesIO()
+    image.save(content, "WEBP", quality=70, method=2)
+    return Picture(caption, content.getvalue(), *image.size)
+
+
+def format_cell(value: Any, column: str = "") -> str:
+    if isinstance(value, bool | np.bool_):
+        return "yes" if value else "no"
+    if isinstance(value, int | np.integer):
+        return f"{value:,}"
+    if isinstance(value, float):
+        if math.isnan(value):
+            return ""
+        if "r_hat" in column:
+            return f"{value:.3f}"
+        if column.startswith("ess") or 1e4 <= abs(value) < 1e9:
+            return f"{value:,.0f}"
+        return f"{value:.1f}" if 100 <= abs(value) < 1e4 else f"{value:.3g}"
+    return "" if value is None else str(value)
+
+
+def write(path: Path, title: str, verdict: Verdict, sections: Sequence[Section]) -> None:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("bayes_aarm.reports"),
+        autoescape=True,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {
+        "cell": format_cell,
+        "base64": lambda raw: base64.b64encode(raw).decode(),
+    }
+    environment.tests |= {"table": lambda part: isinstance(part, Table)}
+    page = environment.get_template("report.html").render(
+        title=title, verdict=verdict, sections=sections
+    )
+    write_atomically(path, page.encode())

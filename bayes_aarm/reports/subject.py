@@ -1,0 +1,127 @@
+"""What a report says of one subject. It is made where the draws are, and is small enough to send."""
+
+import hashlib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from bayes_aarm import predictive
+from bayes_aarm.plots import style
+from bayes_aarm.plots.checks import check_plot
+from bayes_aarm.posterior import Fit
+from bayes_aarm.reports import methods
+from bayes_aarm.reports.page import Picture, Section, Table, picture
+from samplers.store import write_atomically
+
+_CAPTIONS = {
+    "corner": "Posterior (blue) against the prior (dotted). Axes are logarithmic or probit, and labelled in natural units.",
+    "traces": "Traces of the kept draws. Converged chains form one even band.",
+    "predictive": "Predictive check: the data against simulations from the posterior.",
+}
+
+
+class SubjectReport(NamedTuple):
+    status: dict[str, Any]
+    """The subject's row of `convergence.csv`."""
+    summary: pd.DataFrame
+    predictions: pd.DataFrame
+    parts: list[str | Table | Picture]
+    cautions: list[str]
+    raised: list[str]
+    """The meaning of the gravest flag that over 5% of the posterior raises, if any does."""
+    methods: tuple[str, str, str]
+    """On the model, the sampler and the software."""
+    axes: dict[str, tuple[str, Any]]
+    """Each column's label and parameter."""
+    check: predictive.Check | None
+
+    def section(self, anchor: str) -> Section:
+        mark = "" if self.status["converged"] else " (not converged)"
+        return Section(f"Subject {self.status['subject']}{mark}", self.parts, anchor)
+
+
+def status_of(result: Fit) -> dict[str, Any]:
+    column = result.diagnosis.column
+    return {
+        "subject": result.data.subject,
+        "converged": result.converged,
+        "trials": len(result.data),
+        "r_hat": column("r_hat").max(),
+        "r_hat_classic": column("r_hat_classic").max(),
+        "ess_bulk": column("ess_bulk").min(),
+        "ess_tail": column("ess_tail").min(),
+        "acceptance": result.snapshot.draws.acceptance.mean(),
+        "stuck_chains": len(result.diagnosis.stuck_chains),
+        "modes": len(result.modes),
+        **result.flags,
+        "evaluations": result.snapshot.evaluations,
+        "verdict": result.verdict(),
+    }
+
+
+def report_subject(
+    result: Fit,
+    figures: Path,
+    *,
+    width: int,
+    truth: Mapping[str, Any] | None = None,
+    redraw: bool = False,
+) -> SubjectReport:
+    """Draw the subject's figures into a folder, unless it has them already, and gather the rest."""
+    check = predictive.check(result)
+    drawers = {
+        "corner": lambda: result.plot_corner(truth),
+        "traces": result.plot_traces,
+        "predictive": lambda: check_plot(check),
+    }
+    shown = repr((result.converged, truth, result.data.to_frame().to_csv(), list(result.draws)))
+    stamp = hashlib.sha256(result.points().tobytes() + shown.encode()).hexdigest().encode()
+    stamp_file = figures / ".drawn"
+    current = not redraw and stamp_file.exists() and stamp_file.read_bytes() == stamp
+    for name, draw in drawers.items():
+        if not (current and (figures / f"{name}.png").exists()):
+            style.save(draw(), figures / name)
+    write_atomically(stamp_file, stamp)
+
+    summary, cautions = result.summary(), result.cautions()
+    table = summary.drop(columns=["subject", "converged"]).dropna(axis=1, how="all")
+    chains, draws = result.snapshot.draws.log_prior.shape
+    parts: list[str | Table | Picture] = [
+        result.verdict(),
+        *cautions,
+        Table(
+            table.assign(contraction=list(result.contraction.values())),
+            f"{chains} chains of {draws:,} kept draws. Contraction is 1 less the ratio of posterior to prior variance.",
+        ),
+    ]
+    if len(result.modes) > 1:
+        parts.append(Table(result.modes, "The separate modes: weights and medians."))
+    missed = "; ".join(
+        f"{panel.lower()} {n} of {total}" for panel, (n, total) in predictive.misses(check).items()
+    )
+    captions = _CAPTIONS | {
+        "predictive": f"{_CAPTIONS['predictive']} Points outside their 95% band: {missed}."
+    }
+    parts += [
+        picture(figures / f"{name}.png", caption, width) for name, caption in captions.items()
+    ]
+    labels = style.labels(result.space)
+    return SubjectReport(
+        status_of(result),
+        summary,
+        result.predictions(),
+        parts,
+        cautions,
+        [result.model.flag_meanings[name] for name, share in result.flags.items() if share > 0.05][
+            :1
+        ],
+        (
+            methods.model_sentences(result.model, result.data),
+            methods.sampler_sentences(result.sampler),
+            methods.software_sentence(result.versions, result.seed),
+        ),
+        {name: (labels[name], owner) for name, owner in style.owners(result.space).items()},
+        check,
+    )

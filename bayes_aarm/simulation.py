@@ -1,0 +1,171 @@
+"""Simulated subjects."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.random import Generator
+
+from bayes_aarm import catalog
+from bayes_aarm.data import Dataset
+from bayes_aarm.files import csv_bytes, make_folder, write_csv
+from bayes_aarm.model import Model
+from bayes_aarm.reading.table import MAX_TRIALS
+from bayes_aarm.seeds import generator
+from samplers.errors import InputError, require_count, require_one_of
+
+
+@dataclass(frozen=True)
+class Design:
+    """An experiment to simulate.
+
+    Args:
+        source: The name of a built-in design, or one subject's data, whose stimuli and feedback are
+            used in their order. By default, the first design of the model's family.
+        trials: How many. A subject's own trials are cut short or repeated.
+        fixation_rate: The mean of the Poisson number of fixations on a trial, or 0 for no eye
+            tracking. By default 20, or a subject's own totals.
+    """
+
+    source: str | Dataset | None = None
+    trials: int | None = None
+    fixation_rate: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.trials is not None:
+            require_count("The number of trials", self.trials, 4)
+            if self.trials > MAX_TRIALS:
+                raise InputError(
+                    f"The limit is {MAX_TRIALS:,} trials for a subject, not {self.trials:,}."
+                )
+        if self.fixation_rate is not None and not 0 <= self.fixation_rate <= 1e4:
+            raise InputError(
+                f"The fixation rate must be from 0 to 10,000, not {self.fixation_rate}."
+            )
+
+    def template(self, model: Model[Any], rng: Generator) -> Dataset:
+        """The trials that a simulated subject is to respond to."""
+        rate = self.fixation_rate
+        if isinstance(self.source, Dataset):
+            template = self.source.resized(self.trials or len(self.source))
+        else:
+            family = next((f for f in catalog.FAMILIES if isinstance(model, f.model)), None)
+            known = (
+                family.designs
+                if family
+                else {n: d for f in catalog.FAMILIES for n, d in f.designs.items()}
+            )
+            name = self.source or next(iter(known))
+            require_one_of("design", name, known)
+            build, usual = known[name]
+            template = build(self.trials or usual, rng)
+            rate = template.usual_fixation_rate if rate is None else rate
+        return template if rate is None else template.tracked(rate, rng)
+
+    def describe(self, template: Dataset) -> str:
+        own = (
+            f"the trials of subject {self.source.subject}"
+            if isinstance(self.source, Dataset)
+            else None
+        )
+        rate = "" if self.fixation_rate is None else f", {self.fixation_rate:g} fixations a trial"
+        named = f"the {self.source or 'default'} design"
+        return f"{own or named} ({len(template)} trials{rate})"
+
+
+@dataclass(frozen=True)
+class Simulation:
+    """One simulated subject."""
+
+    data: Any
+    """The trials with their responses, ready for `fit`."""
+    parameters: dict[str, Any]
+    latent: pd.DataFrame
+    """The model's trial-by-trial predictions and hidden states, such as `attention[x1]`."""
+    flags: dict[str, bool]
+    """Such as whether attention ran away."""
+    warnings: tuple[str, ...]
+
+
+def simulate(
+    model: Model[Any],
+    parameters: Mapping[str, Any] | None = None,
+    design: Design | Dataset | str | None = None,
+    *,
+    seed: int = 0,
+    subject: str = "simulated",
+) -> Simulation:
+    """Simulate one subject. Parameters that are left out take the model's `example` values."""
+    rng = generator(seed, "simulate", subject)
+    design = design if isinstance(design, Design) else Design(design)
+    return respond(model, parameters or {}, design.template(model, rng).renamed(subject), rng)
+
+
+def respond(
+    model: Model[Any], parameters: Mapping[str, Any], template: Dataset, rng: Generator
+) -> Simulation:
+    """A simulated subject who sees the trials of `template`."""
+    space = model.space(template)
+    example = {} if all(p.name in parameters for p in space.free) else model.example(template)
+    values = model.values(example | dict(parameters), space)
+    data = model.respond(values, template, rng)[0]
+    flags = {name: bool(raised[0]) for name, raised in model.flags(values, data).items()}
+    latent = {name: series[0] for name, series in model.predictions(values, data).items()}
+    said = [
+        f"In simulated subject {data.subject}, {model.flag_meanings[name]}."
+        for name in flags
+        if flags[name]
+    ]
+    index = pd.Index(np.asarray(data.trial), name="trial")
+    return Simulation(
+        data, values.row(0), pd.DataFrame(latent, index=index), flags, tuple(said[:1])
+    )
+
+
+def simulate_to_file(
+    model: Model[Any],
+    parameters: Mapping[str, Any],
+    design: Design,
+    path: Path,
+    n: int,
+    seed: int,
+    overwrite: bool,
+) -> list[str]:
+    """Write n subjects' trials, and beside them their true values and hidden states. Returns what to say."""
+    require_count("The number of subjects", n, 1)
+    runs = {
+        name: simulate(model, parameters, design, seed=seed, subject=name)
+        for name in (f"s{k + 1}" for k in range(n))
+    }
+    truths = []
+    for name, run in runs.items():
+        space = model.space(run.data)
+        columns = space.columns(model.values(run.parameters, space))
+        truths.append(
+            {
+                "subject": name,
+                **{column: value[0] for column, value in columns.items()},
+                **run.flags,
+            }
+        )
+    tables = {
+        path: pd.concat([run.data.to_frame() for run in runs.values()]),
+        path.with_suffix(".truth.csv"): pd.DataFrame(truths),
+        path.with_suffix(".latent.csv"): pd.concat(
+            {name: run.latent for name, run in runs.items()}, names=["subject"]
+        ).reset_index(),
+    }
+    make_folder(path.parent)
+    if path.exists() and not overwrite and path.read_bytes() != csv_bytes(tables[path]):
+        raise InputError(
+            f"{path} holds something else. Pass --overwrite to replace it, or write elsewhere."
+        )
+    for file, table in tables.items():
+        write_csv(table, file)
+    return [
+        *(line for run in runs.values() for line in run.warnings),
+        f"Wrote {', '.join(map(str, tables))}.",
+    ]

@@ -1,0 +1,44 @@
+"""How well a posterior recovered the values that its data were simulated from."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayes_aarm.posterior import Fit
+
+
+def score(result: Fit, truth: Mapping[str, Any], replicate: int) -> pd.DataFrame:
+    """The rows of `recovery.csv`.
+
+    Errors, contraction and z are on the unconstrained scale, where the prior's long natural tail
+    cannot make any posterior look good. Truth, mean and interval are on the natural scale.
+    """
+    space, true_values = result.space, result.model.values(truth, result.space)
+    natural, true = space.columns(true_values), space.unbounded(true_values)
+    posterior, prior = space.unbounded(result.values()), space.unbounded(space.prior_values())
+    rows = []
+    for name, summary in result.diagnosis.table.items():
+        value = float(natural[name][0])
+        posterior_mse, prior_mse = (
+            float(np.mean((sample[name] - true[name]) ** 2)) for sample in (posterior, prior)
+        )
+        rows.append(
+            {
+                "replicate": replicate,
+                "parameter": name,
+                "truth": value,
+                **{column: summary[column] for column in ("mean", "hdi_low", "hdi_high")},
+                "covered": summary["hdi_low"] <= value <= summary["hdi_high"],
+                "contraction": result.contraction[name],
+                "posterior_mse": posterior_mse,
+                "prior_mse": prior_mse,
+                "beats_prior": posterior_mse < prior_mse,
+                "truth_unconstrained": float(true[name][0]),
+                "mean_unconstrained": float(posterior[name].mean()),
+                "z": float((posterior[name].mean() - true[name][0]) / posterior[name].std()),
+                "converged": result.converged,
+            }
+        )
+    return pd.DataFrame(rows)

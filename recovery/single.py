@@ -1,0 +1,135 @@
+"""Recovering one simulated subject, as in section 4 of the AARM supplement."""
+
+import shutil
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from bayes_aarm.aarm.model import AARM
+from bayes_aarm.files import write_csv
+from bayes_aarm.fitting import fit
+from bayes_aarm.model import Model
+from bayes_aarm.plots import style
+from bayes_aarm.plots.simulation import behaviour_plot, stimulus_plot
+from bayes_aarm.posterior import WEAK_CONTRACTION
+from bayes_aarm.reports.group import Group, Results
+from bayes_aarm.reports.page import Section, Table, Verdict, picture
+from bayes_aarm.reports.subject import report_subject
+from bayes_aarm.simulation import Design, Simulation, simulate
+from bayes_aarm.tasks import Outcome, Workers, output_folder
+from recovery.scores import score
+from samplers import DEMCMC, InputError
+from samplers.run import Sampler
+
+PAPER_PROTOCOL = {"chains": 19, "iterations": 4000, "burn_in": 300}
+"""With the paper's priors, every chain started at the truth, and no migration."""
+
+
+def recover(
+    model: Model[Any] | None = None,
+    truth: Mapping[str, Any] | None = None,
+    design: Design | None = None,
+    out: str | Path | None = None,
+    *,
+    paper: bool = False,
+    seed: int = 0,
+    sampler: Sampler | None = None,
+    overwrite: bool = False,
+    workers: Workers | None = None,
+) -> Results:
+    """Simulate a subject, sample their posterior, and compare it with the truth.
+
+    Args:
+        model: By default the full AARM, with the paper's priors if `paper` is set.
+        truth: Values that are left out take the model's `example` ones.
+        paper: Use the paper's protocol, which starts the chains at the truth. Otherwise the
+            sampler never sees it.
+    """
+    model = model or AARM(prior_set="paper" if paper else "default")
+    design, workers = design or Design(), workers or Workers()
+    simulation = simulate(model, truth, design, seed=seed)
+    data = simulation.data
+    if paper:
+        sampler = sampler or DEMCMC(**PAPER_PROTOCOL, migration=0)
+        if not hasattr(sampler, "start"):
+            raise InputError(
+                "The paper's protocol starts chains at the truth, which needs the sampler de or emcee."
+            )
+        sampler = replace(sampler, start=model.target(data).to_unconstrained(simulation.parameters))
+
+    with output_folder(out) as folder:
+        workers.progress.begin(1)
+        path = folder / "draws" / f"{data.subject}.h5"
+        result = fit(
+            model, data, seed=seed, sampler=sampler, path=path, overwrite=overwrite,
+            threads=workers.jobs, progress=workers.progress.sampling,
+        )  # fmt: skip
+        figures = folder / "figures" / data.subject
+        outcome = Outcome(
+            data.subject, report_subject(result, figures, width=1300, truth=simulation.parameters)
+        )
+        workers.progress.done(outcome)
+        for kind in ("png", "pdf"):
+            shutil.copyfile(figures / f"corner.{kind}", folder / f"corner.{kind}")
+        write_csv(data.to_frame(), folder / "simulated.csv")
+
+        group, scores = Group([outcome]), score(result, simulation.parameters, replicate=1)
+        fitted = group.results()
+        verdict = _verdict(scores, fitted.verdict, simulation, paper)
+        highlights = scores.loc[:, "parameter":"contraction"].join(
+            fitted.tables["summary"][["r_hat", "r_hat_classic", "ess_bulk"]]
+        )
+        results = replace(
+            fitted,
+            verdict=verdict,
+            tables=fitted.tables | {"recovery": scores},
+            highlights=highlights,
+        )
+        shown = scores.loc[:, "parameter":"beats_prior"]
+        caption = "Mean squared errors and contraction are on the unconstrained scale."
+        sections = [
+            Section("Recovery", [Table(shown, caption)]),
+            _simulation_section(model, simulation, design, folder),
+            *group.sections(results, folder),
+        ]
+        return results.write(folder, f"Recovery of one simulated subject: {model.label}", sections)
+
+
+def _verdict(scores: pd.DataFrame, fitted: Verdict, simulation: Simulation, paper: bool) -> Verdict:
+    def those(rows: "pd.Series[bool]") -> str:
+        return ", ".join(scores["parameter"][rows])
+
+    n, weak = len(scores), scores["contraction"] < WEAK_CONTRACTION
+    recovered = f"The 95% intervals cover {scores['covered'].sum()} of {n} true values"
+    recovered += f", and the posterior beats the prior in mean squared error for {scores['beats_prior'].sum()}."
+    if not scores["covered"].all():
+        recovered += f" Not covered: {those(~scores['covered'])}. One miss in 20 is expected."
+    if weak.any():
+        recovered += (
+            f" The data barely inform {those(weak)}, so covering the truth says little there."
+        )
+    details = [recovered, *simulation.warnings, *fitted.details]
+    if paper:
+        details.append(
+            "The paper's protocol starts every chain at the truth and asks only for a classic R-hat "
+            "under 1.1. Leave out --paper to sample as you would for a real person."
+        )
+    return fitted._replace(details=details)
+
+
+def _simulation_section(
+    model: Model[Any], simulation: Simulation, design: Design, folder: Path
+) -> Section:
+    data = simulation.data
+    latent = model.latent_curves(model.values(simulation.parameters, model.space(data)), data)
+    behaviour = style.save(behaviour_plot(data, latent), folder / "behaviour")
+    parts: list[Any] = [
+        f"One subject on {design.describe(data)}.",
+        picture(behaviour, "What the simulated subject did."),
+    ]
+    if data.stimuli()[0]:
+        parts.append(picture(style.save(stimulus_plot(data), folder / "stimuli"), "The stimuli."))
+    return Section("The simulated subject", parts)

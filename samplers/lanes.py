@@ -1,0 +1,202 @@
+"""A SIMD vector of doubles for Numba: one value per *lane*, used like a float.
+
+LLVM's auto-vectoriser gives up silently, so the kernels say outright what is a vector. LLVM then
+maps the vector onto the registers that the processor has (AVX-512, AVX2, SSE2, NEON).
+Lanes never mix, so a lane's result does not depend on its neighbours.
+
+Everything here can be called from compiled code only. `+ - * /`, negation and `abs` work on
+vectors, and a plain number stands for itself in every lane.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+Lanes = Any
+"""In annotations: a vector, which exists only inside compiled code."""
+Buffer = Any
+"""In annotations: a pointer to vectors, indexed like a list but unchecked."""
+
+WIDTH = 8
+ALIGNMENT = WIDTH
+"""Doubles that `buffer` may skip to reach an aligned address."""
+
+_DOUBLES = ir.VectorType(ir.DoubleType(), WIDTH)
+_INTEGERS = ir.VectorType(ir.IntType(64), WIDTH)
+
+
+class _LanesType(types.Type):
+    pass
+
+
+_lanes = _LanesType("Lanes")
+
+
+@register_model(_LanesType)
+class _LanesModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: _LanesType) -> None:
+        super().__init__(manager, kind, _DOUBLES)
+
+
+def _vector_among(kinds: list[Any]) -> _LanesType | None:
+    numeric = all(isinstance(kind, _LanesType | types.Number) for kind in kinds)
+    return _lanes if numeric and _lanes in kinds else None
+
+
+def _broadcast(context: Any, builder: Any, value: Any, kind: Any) -> Any:
+    if kind == _lanes:
+        return value
+    empty = _DOUBLES(ir.Undefined)
+    number = context.cast(builder, value, kind, types.float64)
+    first = builder.insert_element(empty, number, ir.IntType(32)(0))
+    return builder.shuffle_vector(first, empty, ir.VectorType(ir.IntType(32), WIDTH)(None))
+
+
+def _lanewise(function: Any, arity: int, emit: Callable[..., Any]) -> None:
+    """Teach Numba that `function` of vectors and numbers is the instructions that `emit` builds."""
+    typers = {
+        1: lambda a: _vector_among([a]),
+        2: lambda a, b: _vector_among([a, b]),
+        3: lambda a, b, c: _vector_among([a, b, c]),
+        4: lambda a, b, c, d: _vector_among([a, b, c, d]),
+    }
+    type_callable(function)(lambda context: typers[arity])
+
+    def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        pairs = zip(arguments, signature.args, strict=True)
+        return emit(builder, *(_broadcast(context, builder, *pair) for pair in pairs))
+
+    for pattern in range(1, 2**arity):
+        kinds = [_LanesType if pattern >> place & 1 else types.Number for place in range(arity)]
+        lower_builtin(function, *kinds)(lower)
+
+
+def _operation(name: str, arity: int, emit: Callable[..., Any]) -> Any:
+    def function(*arguments: Any) -> None:
+        raise TypeError(f"{name} can only be called from compiled code")
+
+    function.__name__ = function.__qualname__ = name
+    _lanewise(function, arity, emit)
+    return function
+
+
+def _llvm(name: str) -> Callable[..., Any]:
+    def emit(builder: Any, *values: Any) -> Any:
+        kind = ir.FunctionType(_DOUBLES, [_DOUBLES] * len(values))
+        declared = cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}.v{WIDTH}f64")
+        return builder.call(declared, values)
+
+    return emit
+
+
+def _bitwise(*steps: tuple[str, int]) -> Callable[..., Any]:
+    def emit(builder: Any, value: Any) -> Any:
+        bits = builder.bitcast(value, _INTEGERS)
+        for instruction, operand in steps:
+            bits = getattr(builder, instruction)(bits, _INTEGERS([operand] * WIDTH))
+        return builder.bitcast(bits, _DOUBLES)
+
+    return emit
+
+
+def _if_less(builder: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
+    return builder.select(builder.fcmp_ordered("<", a, b), then, otherwise)
+
+
+for _name, _instruction in {"add": "fadd", "sub": "fsub", "mul": "fmul", "truediv": "fdiv"}.items():
+    for _prefix in ("", "i"):
+        _lanewise(getattr(operator, _prefix + _name), 2, getattr(ir.IRBuilder, _instruction))
+_lanewise(operator.neg, 1, ir.IRBuilder.fneg)
+_lanewise(abs, 1, _llvm("fabs"))
+
+#: a * b + c, fused where the processor can.
+fma = _operation("fma", 3, _llvm("fmuladd"))
+#: if_less(a, b, then, otherwise), lane by lane.
+if_less = _operation("if_less", 4, _if_less)
+#: The larger and the smaller of two values. A NaN in the first is kept.
+maximum = _operation("maximum", 2, lambda builder, a, b: _if_less(builder, a, b, b, a))
+minimum = _operation("minimum", 2, lambda builder, a, b: _if_less(builder, b, a, b, a))
+#: The double whose exponent field is the argument's lowest bits.
+low_bits_as_exponent = _operation("low_bits_as_exponent", 1, _bitwise(("shl", 52)))
+#: 2**52 plus the exponent field of a positive double.
+exponent_field = _operation("exponent_field", 1, _bitwise(("lshr", 52), ("or_", 0x433 << 52)))
+#: A positive double scaled by a power of two into [1, 2).
+mantissa = _operation("mantissa", 1, _bitwise(("and_", 2**52 - 1), ("or_", 0x3FF << 52)))
+
+
+@intrinsic
+def filled(typing: Any, value: Any) -> Any:
+    """The vector with `value` in every lane."""
+    return _lanes(value), lambda context, builder, _, args: _broadcast(
+        context, builder, args[0], value
+    )
+
+
+@intrinsic
+def lane(typing: Any, vector: Any, index: Any) -> Any:
+    """The number in one lane."""
+    return types.float64(_lanes, types.intp), lambda _, builder, __, args: builder.extract_element(
+        *args
+    )
+
+
+def _address(context: Any, builder: Any, kind: Any, array: Any, offset: Any) -> Any:
+    data = context.make_array(kind)(context, builder, array).data
+    return builder.bitcast(builder.gep(data, [offset]), _DOUBLES.as_pointer())
+
+
+def _is_contiguous(array: Any) -> bool:
+    return isinstance(array, types.Array) and array.dtype == types.float64 and array.layout == "C"
+
+
+@intrinsic
+def load(typing: Any, array: Any, offset: Any) -> Any:
+    """The vector that starts at `array.flat[offset]`. Bounds are not checked."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.load(_address(context, builder, array, *arguments), align=8)
+
+    return (_lanes(array, types.intp), emit) if _is_contiguous(array) else None
+
+
+@intrinsic
+def store(typing: Any, array: Any, offset: Any, vector: Any) -> Any:
+    """Write a vector from `array.flat[offset]` on. Bounds are not checked."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        builder.store(arguments[2], _address(context, builder, array, *arguments[:2]), align=8)
+        return context.get_dummy_value()
+
+    return (types.none(array, types.intp, _lanes), emit) if _is_contiguous(array) else None
+
+
+@intrinsic
+def local(typing: Any, length: Any) -> Any:
+    """A buffer on the stack, as long as the tuple `length`. LLVM keeps short ones in registers."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        with builder.goto_entry_block():
+            return builder.alloca(_DOUBLES, size=len(length))
+
+    return types.CPointer(_lanes)(length), emit
+
+
+@intrinsic
+def buffer(typing: Any, array: Any, skip: Any) -> Any:
+    """A buffer inside `array`, `skip` vectors past its first aligned address.
+
+    The caller must keep `array` alive, which holds for an argument of the kernel.
+    """
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        start = _address(context, builder, array, arguments[0], cgutils.intp_t(ALIGNMENT))
+        bits = builder.ptrtoint(start, cgutils.intp_t)
+        aligned = builder.inttoptr(builder.and_(bits, cgutils.intp_t(-8 * ALIGNMENT)), start.type)
+        return builder.gep(aligned, [arguments[1]])
+
+    return (types.CPointer(_lanes)(array, types.intp), emit) if _is_contiguous(array) else None

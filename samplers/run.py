@@ -1,0 +1,120 @@
+"""What every sampler gives: a sequence of snapshots, any of which can be stored and resumed."""
+
+from abc import ABC, abstractmethod
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import asdict, dataclass, field
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+
+import numpy as np
+
+from samplers.target import Array, State, Target
+
+if TYPE_CHECKING:
+    from samplers.diagnostics import Diagnosis
+
+
+class Draws(NamedTuple):
+    """The kept draws of a run."""
+
+    points: Array  # (chains, draws, p)
+    log_prior: Array  # (chains, draws)
+    log_likelihood: Array  # (chains, draws)
+    ensemble: Array  # (chains,) Chains of different ensembles share nothing.
+    acceptance: Array  # (chains,)
+
+    @classmethod
+    def empty(cls, ensemble: Array, p: int) -> "Draws":
+        n = len(ensemble)
+        return cls(np.empty((n, 0, p)), np.empty((n, 0)), np.empty((n, 0)), ensemble, np.zeros(n))
+
+    def extended(self, history: State) -> "Draws":
+        """With more draws, whose leading axes are (steps, chains)."""
+        parts = (
+            np.concatenate([old, new.swapaxes(0, 1)], axis=1)
+            for old, new in zip(self, history, strict=False)
+        )
+        return self._replace(**dict(zip(State._fields, parts, strict=True)))
+
+    def halved(self) -> "Draws":
+        return self._replace(**{name: getattr(self, name)[:, ::2] for name in State._fields})
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """A run at one moment."""
+
+    draws: Draws
+    evaluations: int
+    n_nan: int
+    """Proposals rejected because their density was NaN."""
+    finished: bool
+    state: Mapping[str, Array] = field(repr=False)
+    """Whatever else the sampler needs in order to go on."""
+    facts: Mapping[str, Any] = field(default_factory=dict)
+    """What a reader should know of the run, as JSON values."""
+    activity: str = "sampling"
+    fraction: float | None = None
+    """How much of the work is done, where that can be known."""
+    diagnosis: "Diagnosis | None" = field(default=None, repr=False)
+
+
+Judge = Callable[[Draws], "Diagnosis"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sampler(ABC):
+    """The settings of a sampling method."""
+
+    name: ClassVar[str]
+    limits: ClassVar[tuple[str, ...]]
+    """The settings that say when to stop. A stored run can be resumed with others."""
+    independent_chains: ClassVar[bool] = False
+    remedy: ClassVar[str]
+    """What to try when a run has not converged."""
+
+    @abstractmethod
+    def snapshots(
+        self,
+        target: Target,
+        seed: int,
+        *,
+        resume: Snapshot | None = None,
+        judge: Judge | None = None,
+        threads: int = 1,
+    ) -> Iterator[Snapshot]:
+        """Run, yielding at least the finished snapshot. Draws do not depend on `threads`.
+
+        `judge` says whether draws have converged, by default from their unconstrained values.
+        """
+
+    @abstractmethod
+    def describe(self) -> str:
+        """For a methods section, to follow "sampled with"."""
+
+    def check(self, p: int) -> None:  # noqa: B027
+        """Raise an `InputError` if these settings do not suit p parameters."""
+
+    def sample(self, target: Target, seed: int = 0, *, threads: int = 1) -> Snapshot:
+        """Run to the end."""
+        return deque(self.snapshots(target, seed, threads=threads), maxlen=1)[0]
+
+    def settings(self) -> dict[str, Any]:
+        return {"name": self.name, **asdict(self)}
+
+    def threads_for_target(self, threads: int) -> int:
+        """How many of the threads each call of the target should use."""
+        return threads
+
+    def diagnose(self, columns: Mapping[str, Array], draws: Draws, threads: int = 1) -> "Diagnosis":
+        """Diagnostics of quantities, each (chains, draws), that were computed from `draws`."""
+        from samplers.diagnostics import MIN_ESS, diagnose
+
+        min_ess = getattr(self, "min_ess", MIN_ESS)
+        return diagnose(
+            columns,
+            draws.ensemble,
+            independent=self.independent_chains,
+            min_ess=min_ess,
+            threads=threads,
+        )

@@ -1,0 +1,153 @@
+"""Draws on disk: HDF5 in ArviZ's netCDF layout, always replaced whole. See docs/files.md."""
+
+import io
+import json
+import os
+import zipfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import filelock
+import h5netcdf
+import numpy as np
+import xarray as xr
+
+from samplers.errors import InputError
+from samplers.run import Draws, Snapshot
+
+FORMAT_VERSION = 1
+_DRAW = ("chain", "draw")
+
+
+class Stored(NamedTuple):
+    snapshot: Snapshot
+    groups: dict[str, xr.Dataset]
+    attributes: dict[str, Any]
+
+
+def write_atomically(path: Path, content: bytes) -> None:
+    """Leave either the old file or the new one, whatever happens, and whoever has it open."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{path.name}.partial")
+    try:
+        with partial.open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    except OSError as error:
+        error.filename = error.filename or str(path)
+        raise
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+@contextmanager
+def exclusive(path: Path) -> Iterator[None]:
+    """Refuse a second writer of a file or folder. The lock dies with its process."""
+    lock_path = path / ".lock" if path.is_dir() else path.with_name(f".{path.name}.lock")
+    lock = filelock.FileLock(lock_path, blocking=False)
+    try:
+        lock.acquire()
+    except filelock.Timeout:
+        raise InputError(
+            f"Another run is writing to {path}. Wait for it, or write elsewhere."
+        ) from None
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def to_tree(
+    snapshot: Snapshot,
+    names: tuple[str, ...],
+    groups: Mapping[str, xr.Dataset],
+    attributes: Mapping[str, Any],
+) -> xr.DataTree:
+    """The snapshot's draws, with the caller's `groups`. Its `sample_stats` are added to ours."""
+    draws = snapshot.draws
+    coords = {name: np.arange(size) for name, size in zip(_DRAW, draws.points.shape, strict=False)}
+    stats = {
+        "lp": (_DRAW, draws.log_prior + draws.log_likelihood),
+        "log_prior": (_DRAW, draws.log_prior),
+        "total_log_likelihood": (_DRAW, draws.log_likelihood),
+        "ensemble": ("chain", draws.ensemble),
+        "acceptance_rate": ("chain", draws.acceptance),
+    }
+    points = {"point": ((*_DRAW, "coordinate"), draws.points)}
+    nodes = {
+        **groups,
+        "posterior": groups["posterior"].assign_coords(coords),
+        "sample_stats": groups.get("sample_stats", xr.Dataset())
+        .assign(stats)
+        .assign_coords(coords),
+        "unconstrained_posterior": xr.Dataset(points, coords={**coords, "coordinate": list(names)}),
+    }
+    tree = xr.DataTree.from_dict(nodes)
+    tree.attrs = {
+        "format_version": FORMAT_VERSION,
+        **attributes,
+        "finished": int(snapshot.finished),
+        "evaluations": snapshot.evaluations,
+        "nan_proposals": snapshot.n_nan,
+        "run": json.dumps(snapshot.facts),
+    }
+    return tree
+
+
+def write(path: Path, tree: xr.DataTree, state: Mapping[str, Any]) -> None:
+    """Store a `to_tree`, with the state that resumes its run."""
+    packed, content = io.BytesIO(), io.BytesIO()
+    np.savez(packed, **state)
+    tree = tree.copy()
+    tree["sampler_state"] = xr.Dataset(
+        {"npz": ("byte", np.frombuffer(packed.getvalue(), np.uint8))}
+    )
+    # HDF5 copes badly with a failing disk, so it only ever writes to memory.
+    tree.to_netcdf(content, engine="h5netcdf")
+    write_atomically(path, content.getvalue())
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[io.BytesIO]:
+    """The file's bytes, so that HDF5 takes no lock on it."""
+    try:
+        yield io.BytesIO(path.read_bytes())
+    except FileNotFoundError:
+        raise InputError(f"{path} does not exist.") from None
+    except (OSError, ValueError, KeyError, RuntimeError, zipfile.BadZipFile) as error:
+        raise InputError(f"{path} is damaged, or is not a draws file of this toolkit.") from error
+
+
+def read_attributes(path: Path) -> dict[str, Any]:
+    with _reading(path) as content, h5netcdf.File(content, "r") as file:
+        attributes = dict(file.attrs)
+        version = int(attributes["format_version"])
+    if version > FORMAT_VERSION:
+        raise InputError(f"{path} has format version {version}. Upgrade bayes-aarm to read it.")
+    return attributes
+
+
+def read(path: Path) -> Stored:
+    attributes = read_attributes(path)
+    with _reading(path) as content, xr.open_datatree(content, engine="h5netcdf") as tree:
+        groups = {name: node.to_dataset().load() for name, node in tree.children.items()}
+        packed = io.BytesIO(groups.pop("sampler_state")["npz"].to_numpy().tobytes())
+        state = dict(np.load(packed, allow_pickle=False))
+    stats = groups["sample_stats"]
+    columns = ("log_prior", "total_log_likelihood", "ensemble", "acceptance_rate")
+    snapshot = Snapshot(
+        Draws(
+            groups["unconstrained_posterior"]["point"].to_numpy(),
+            *(stats[name].to_numpy() for name in columns),
+        ),
+        int(attributes["evaluations"]),
+        int(attributes["nan_proposals"]),
+        finished=bool(attributes["finished"]),
+        state=state,
+        facts=json.loads(attributes["run"]),
+    )
+    return Stored(snapshot, groups, attributes)
