@@ -2,39 +2,31 @@
 
 import logging
 import sys
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from aarm_cli import terminal
+from aarm_cli import comparing, terminal
 from aarm_cli.options import (
     Computing,
     Experiment,
+    File,
     OneModel,
     Reading,
     Running,
     Sampling,
+    TrueValue,
+    TrueValues,
+    fail,
     option,
     values,
     with_groups,
 )
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-
-File = Annotated[
-    Path,
-    typer.Argument(help="CSV, TSV, Excel or Parquet, or a folder of them.", show_default=False),
-]
-Truth = Annotated[
-    list[str] | None,
-    option(
-        "A true value, as in theta=0.8 or alpha0=0.2,0.3,0.2. Repeatable.",
-        "Design",
-        metavar="NAME=VALUE",
-    ),
-]
 
 
 def _show_version(wanted: bool) -> None:
@@ -92,7 +84,7 @@ def check(
 def simulate(
     experiment: Experiment,
     choice: OneModel,
-    truth: Truth = None,
+    truth: TrueValue = None,
     subjects: Annotated[int, option("How many subjects (default 1).", "Design")] = 1,
     out: Annotated[
         Path, option("A .csv file, or a folder for simulated.csv (default results).")
@@ -119,6 +111,7 @@ def simulate(
 def recover(
     experiment: Experiment,
     choice: OneModel,
+    truth: TrueValues,
     sampling: Sampling,
     running: Running,
     paper: Annotated[
@@ -127,27 +120,66 @@ def recover(
             "The AARM paper's protocol: its priors, and 19 chains from the truth.", None, "--paper"
         ),
     ] = False,
-    truth: Truth = None,
+    replicates: Annotated[
+        int | None,
+        option(
+            "Simulate this many subjects. Lists in --trials and --fixation-rate then make a sweep."
+        ),
+    ] = None,
 ) -> None:
     """Simulate, sample, and compare the posterior with the truth."""
     import recovery
     from recovery.single import PAPER_PROTOCOL
 
-    design, family = experiment.one_design(choice.model)
-    if paper:
-        choice.prior_set = choice.prior_set or "paper"
+    if replicates is None:
+        if truth.range or truth.truths:
+            raise fail("--range and --truths describe many subjects, so they need --replicates N.")
+        design, family = experiment.one_design(choice.model)
+        choice.prior_set = choice.prior_set or ("paper" if paper else None)
+        study = partial(
+            recovery.recover, choice.build(family), truth.build().values, design, paper=paper
+        )
+    elif paper:
+        raise fail(
+            "--paper is one subject, started at the truth. With --replicates, use --prior-set "
+            "paper."
+        )
+    else:
+        designs, family = experiment.designs(choice.model)
+        study = partial(
+            recovery.recover_many, choice.build(family), replicates, truth.build(), designs
+        )
     sampler = sampling.build("de", **PAPER_PROTOCOL, migration=0) if paper else sampling.build()
     with running.workers() as workers:
-        results = recovery.recover(
-            choice.build(family),
-            values("--truth", truth),
-            design,
-            paper=paper,
-            sampler=sampler,
-            workers=workers,
-            **running.options(),
+        results = study(sampler=sampler, workers=workers, **running.options())
+    terminal.finish(results, running.out, running.strict)
+
+
+@app.command()
+@with_groups
+def calibrate(
+    experiment: Experiment,
+    choice: OneModel,
+    sampling: Sampling,
+    running: Running,
+    replicates: Annotated[
+        int, option("How many subjects to simulate from the prior (default 200).")
+    ] = 200,
+) -> None:
+    """Check by simulation that posterior intervals mean what they say."""
+    import recovery
+
+    design, family = experiment.one_design(choice.model)
+    model, sampler = choice.build(family), sampling.build()
+    with running.workers() as workers:
+        results = recovery.calibrate(
+            model, replicates, design, sampler=sampler, workers=workers, **running.options()
         )
     terminal.finish(results, running.out, running.strict)
+
+
+app.command()(comparing.compare)
+app.command()(comparing.recover_models)
 
 
 @app.command()

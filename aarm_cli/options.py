@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from bayes_aarm.reading.table import Subjects
     from bayes_aarm.simulation import Design
     from bayes_aarm.tasks import Workers
+    from recovery import Truths
     from samplers.run import Sampler
 
 
@@ -27,6 +28,20 @@ def option(text: str, panel: str | None = None, *names: str, metavar: str | None
     return typer.Option(
         *names, help=text, rich_help_panel=panel, metavar=metavar, show_default=False
     )
+
+
+File = Annotated[
+    Path,
+    typer.Argument(help="CSV, TSV, Excel or Parquet, or a folder of them.", show_default=False),
+]
+TrueValue = Annotated[
+    list[str] | None,
+    option(
+        "A true value, as in theta=0.8 or alpha0=0.2,0.3,0.2. Repeatable.",
+        "Design",
+        metavar="NAME=VALUE",
+    ),
+]
 
 
 def with_groups(command: Callable[..., None]) -> Callable[..., None]:
@@ -100,7 +115,8 @@ class ModelSettings:
     prior: Annotated[
         list[str] | None,
         option(
-            "Replace a prior, as in 'theta=normal(0,0.5)'. normal is on the log or probit scale. Repeatable.",
+            "Replace a prior, as in 'theta=normal(0,0.5)'. normal is on the log or probit "
+            "scale. Repeatable.",
             "Model",
             metavar="NAME=PRIOR",
         ),
@@ -145,7 +161,8 @@ class Reading:
     column: Annotated[
         list[str] | None,
         option(
-            "Your name for a column, as in subject=Participant. Also block=... and condition=... Repeatable.",
+            "Your name for a column, as in subject=Participant. Also block=... and "
+            "condition=... Repeatable.",
             "Data",
             metavar="ROLE=NAME",
         ),
@@ -188,7 +205,8 @@ class Experiment(Reading):
     design: Annotated[
         str | None,
         option(
-            "A built-in design (`aarm models` lists them), or a file whose first subject's trials to use.",
+            "A built-in design (`aarm models` lists them), or a file whose first subject's "
+            "trials to use.",
             "Design",
         ),
     ] = None
@@ -233,9 +251,40 @@ class Experiment(Reading):
         designs, family = self.designs(model)
         if len(designs) > 1:
             raise fail(
-                "Several trial counts or fixation rates make a sweep, which is for `aarm recover --replicates N`."
+                "Several trial counts or fixation rates make a sweep, which is for `aarm "
+                "recover --replicates N`."
             )
         return designs[0], family
+
+
+@dataclass
+class TrueValues:
+    truth: TrueValue = None
+    range: Annotated[
+        list[str] | None,
+        option(
+            "Uniform true values, as in theta=0.5:2. Repeatable.", "Design", metavar="NAME=LOW:HIGH"
+        ),
+    ] = None
+    truths: Annotated[
+        str | None,
+        option(
+            "For other parameters: prior (default), a table, or an earlier fit's folder.",
+            "Design",
+            metavar="SOURCE",
+        ),
+    ] = None
+
+    def build(self) -> "Truths":
+        from recovery import Truths
+
+        ranges = {
+            name: numbers("--range", text, ":")
+            for name, text in assignments("--range", self.range).items()
+        }
+        return Truths(
+            values("--truth", self.truth), ranges, None if self.truths == "prior" else self.truths
+        )
 
 
 @dataclass

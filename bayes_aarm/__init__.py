@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from bayes_aarm.aarm.model import AARM as AARM
+    from bayes_aarm.comparison.selection import select_models as select_models
+    from bayes_aarm.comparison.study import compare as compare
     from bayes_aarm.fitting import fit as fit
     from bayes_aarm.fitting import load_fit as load_fit
     from bayes_aarm.model import Model as Model
@@ -38,6 +40,8 @@ _HOMES = {
     "Tempered": "samplers",
     "Trials": "bayes_aarm.trials",
     "Workers": "bayes_aarm.tasks",
+    "compare": "bayes_aarm.comparison.study",
+    "select_models": "bayes_aarm.comparison.selection",
     "fit": "bayes_aarm.fitting",
     "fit_all": "bayes_aarm.study",
     "load_fit": "bayes_aarm.fitting",

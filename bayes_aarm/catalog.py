@@ -80,6 +80,10 @@ def read(
     raise min(errors, key=lambda error: len(str(error).splitlines()))
 
 
+def is_built_in(model: Model[Any]) -> bool:
+    return any(type(model) is family.model for family in FAMILIES)
+
+
 def restore_model(settings: Mapping[str, Any]) -> Model[Any]:
     """The built-in model whose `settings()` these are."""
     for family in FAMILIES:

@@ -52,6 +52,10 @@ class Dataset(ABC):
     def overview(self) -> dict[str, Any]:
         """A few facts that show whether the file was understood."""
 
+    @abstractmethod
+    def only(self, kept: Array) -> Self:
+        """With the responses of all other trials blank. Those trials are still shown."""
+
     def layout(self) -> list[str]:
         """Sentences on how the columns were understood, which hold for every subject."""
         return []

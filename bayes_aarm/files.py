@@ -3,7 +3,7 @@
 import hashlib
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Collection
 from pathlib import Path
 
 import pandas as pd
@@ -15,22 +15,23 @@ _RESERVED = re.compile(r"con|prn|aux|nul|com\d|lpt\d", re.IGNORECASE)
 _FORMULA = re.compile(r"(?![+-]?\d+\.?\d*$)[=+\-@\t\r]")
 
 
-def file_stems(ids: Iterable[str]) -> dict[str, str]:
-    """A file name for each id that is safe, and distinct even where letter case is ignored.
+def hashed_stem(name: str) -> str:
+    """A file name that is safe, and that no other text gets."""
+    readable = re.sub(r"[^A-Za-z0-9]+", "_", name)[:40].strip("_") or "id"
+    return f"{readable}+{hashlib.sha256(name.encode()).hexdigest()[:10]}"
 
-    An id of plain letters and digits is its own name. Any other gets a hash of the whole id.
-    """
-    ids = list(ids)
+
+def file_stems(ids: Collection[str]) -> dict[str, str]:
+    """A file name for each id: itself if it is plain, and distinct even where case is ignored."""
     alike = Counter(name.casefold() for name in ids)
-    stems = {}
-    for name in ids:
-        plain = re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]{0,79}", name) and not _RESERVED.fullmatch(
+
+    def is_plain(name: str) -> bool:
+        safe = re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]{0,79}", name) and not _RESERVED.fullmatch(
             name
         )
-        readable = re.sub(r"[^A-Za-z0-9]+", "_", name)[:40].strip("_") or "id"
-        digest = hashlib.sha256(name.encode()).hexdigest()[:10]
-        stems[name] = name if plain and alike[name.casefold()] == 1 else f"{readable}+{digest}"
-    return stems
+        return bool(safe) and alike[name.casefold()] == 1
+
+    return {name: name if is_plain(name) else hashed_stem(name) for name in ids}
 
 
 def make_folder(path: str | Path) -> Path:

@@ -2,7 +2,7 @@
 
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, ClassVar, Generic, TypeVar
 
@@ -119,7 +119,7 @@ class Model(ABC, Generic[Data]):
     def space(self, data: Data) -> Space:
         """The parameters for this subject, with the user's priors and fixed values."""
         parameters = {parameter.name: parameter for parameter in self.parameters(data)}
-        for name in self._used([*self.priors, *self.fixed], parameters):
+        for name in self.used([*self.priors, *self.fixed], parameters):
             own = parameters[name]
             if name in self.priors:
                 parameters[name] = own.with_prior(self.priors[name])
@@ -130,7 +130,7 @@ class Model(ABC, Generic[Data]):
     def values(self, parameters: Mapping[str, Any], space: Space) -> Values:
         """A user's parameter values as a checked batch of one."""
         return space.values(
-            {name: parameters[name] for name in self._used(parameters, space.parameters)}
+            {name: parameters[name] for name in self.used(parameters, space.parameters)}
         )
 
     def log_likelihood(self, parameters: Mapping[str, Any], data: Data) -> float:
@@ -162,7 +162,8 @@ class Model(ABC, Generic[Data]):
         given = [f"{key}={value!r}" for key, value in list(self.settings().items())[1:] if value]
         return f"{type(self).__name__}({', '.join(given)})"
 
-    def _used(self, names: Any, parameters: Mapping[str, Parameter]) -> list[str]:
+    def used(self, names: Iterable[str], parameters: Mapping[str, Parameter]) -> list[str]:
+        """The names that are not idle for this subject. An unknown one is an error."""
         used = [name for name in names if name in parameters or name not in self.idle_parameters]
         for name in used:
             require_one_of(f"parameter of {self.label}:", name, parameters)

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _PAPER_R_HAT = 1.1
-WEAK_CONTRACTION = 0.25
+_WEAK_CONTRACTION = 0.25
 
 
 def natural_columns(space: Space, draws: Draws) -> dict[str, Array]:
@@ -121,13 +121,22 @@ class Fit:
             return "NOT FINISHED. This is a checkpoint. Run the same command again to resume it."
         if self.converged:
             ess = min(self.diagnosis.column(name).min() for name in ("ess_bulk", "ess_tail"))
-            said = f"Converged: R-hat is at most {r_hat:.3f}, with at least {ess:,.0f} effective draws of every parameter."
+            said = (
+                f"Converged: R-hat is at most {r_hat:.3f}, with at least {ess:,.0f} effective "
+                "draws of every parameter."
+            )
             if len(set(self.snapshot.draws.ensemble)) == 1:
-                said += " One ensemble cannot show that it missed a mode. The default sampler checks that."
+                said += (
+                    " One ensemble cannot show that it missed a mode. The default sampler "
+                    "checks that."
+                )
             return said
         said = " ".join(["NOT CONVERGED.", *self.diagnosis.problems])
         if classic < _PAPER_R_HAT:
-            said += f" The classic R-hat is at most {classic:.3f}, which passes the older, laxer limit of {_PAPER_R_HAT}."
+            said += (
+                f" The classic R-hat is at most {classic:.3f}, which passes the older, laxer "
+                f"limit of {_PAPER_R_HAT}."
+            )
         return f"{said} Do not report these numbers yet. {self.sampler.remedy}"
 
     def cautions(self) -> list[str]:
@@ -140,7 +149,8 @@ class Fit:
             sd = self.summary().set_index("parameter")["sd"]
             most = ((self.modes.max() - self.modes.min()).drop("weight") / sd).idxmax()
             said.append(
-                f"The posterior has {len(self.modes)} separate modes, with weights {weights}, which differ most "
+                f"The posterior has {len(self.modes)} separate modes, with weights {weights}, "
+                "which differ most "
                 f"in {most}. A mean or a single interval describes none of them."
             )
         shares = {share: name for name, share in reversed(self.flags.items()) if share >= 0.005}
@@ -148,13 +158,15 @@ class Fit:
             f"In {share:.0%} of the posterior, {self.model.flag_meanings[name]}."
             for share, name in shares.items()
         ]
-        if weak := [name for name, value in self.contraction.items() if value < WEAK_CONTRACTION]:
+        if weak := [name for name, value in self.contraction.items() if value < _WEAK_CONTRACTION]:
             said.append(
-                f"The data barely narrow {', '.join(weak)}: the posterior is about as wide as the prior."
+                f"The data barely inform {', '.join(weak)}: the posterior is about as wide as "
+                "the prior."
             )
         if self.snapshot.n_nan:
             said.append(
-                f"{self.snapshot.n_nan:,} of {self.snapshot.evaluations:,} proposals had an undefined density and were rejected."
+                f"{self.snapshot.n_nan:,} of {self.snapshot.evaluations:,} proposals had an "
+                "undefined density and were rejected."
             )
         return said
 

@@ -46,6 +46,12 @@ class Design:
                 f"The fixation rate must be from 0 to 10,000, not {self.fixation_rate}."
             )
 
+    @property
+    def tag(self) -> str:
+        """Starts the file names of this design's replicates, to tell them apart in a sweep."""
+        rate = "" if self.fixation_rate is None else f"{self.fixation_rate:g}-fixations_"
+        return ("" if self.trials is None else f"{self.trials}-trials_") + rate
+
     def template(self, model: Model[Any], rng: Generator) -> Dataset:
         """The trials that a simulated subject is to respond to."""
         rate = self.fixation_rate

@@ -68,7 +68,7 @@ def constrain(tables: Tables, points: Array) -> Array:
                 width = tables.high[k] - tables.low[k]
                 values[row, column] = tables.low[k] + width * 0.5 * math.erfc(-free / math.sqrt(2))
             elif kind == _LOG_RATE:
-                values[row, column] = math.exp(-math.exp(free))
+                values[row, column] = math.exp(-math.exp(-free))
             elif kind == _STICK:
                 left = values[row, column]
                 values[row, column] = left * 0.5 * math.erfc(-free / math.sqrt(2))

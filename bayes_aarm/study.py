@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 from bayes_aarm.data import Dataset
-from bayes_aarm.files import file_stems
 from bayes_aarm.fitting import fit, identity, load_fit, require_same
 from bayes_aarm.model import Model
 from bayes_aarm.reading.table import Subjects
@@ -38,7 +37,7 @@ def fit_all(
     sampler = sampler or Tempered()
     subjects = check_subjects(subjects, [model])
     task_seed(seed)
-    stems = file_stems(dict.fromkeys([*subjects.all_ids, *subjects]))
+    stems = subjects.file_stems()
     for data in subjects.values():
         sampler.check(len(model.space(data).names))
     with output_folder(out) as folder:

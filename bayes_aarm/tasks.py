@@ -11,7 +11,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -67,7 +67,7 @@ class Workers:
 
     jobs: int | None = None
     client: Any = None
-    progress: Progress = Progress()
+    progress: Progress = field(default_factory=Progress)
 
     def __post_init__(self) -> None:
         if self.jobs is not None:

@@ -87,22 +87,22 @@ class Probit(Transform):
 
 @dataclass(frozen=True)
 class LogRate(Transform):
-    """The log of the rate r in value = exp(-r)."""
+    """Minus the log of the rate r in value = exp(-r). The sign makes the map increasing."""
 
     low: float = 0.0
     high: float = 1.0
 
     def constrain(self, free: Array) -> Array:
-        return np.exp(-np.exp(free))
+        return np.exp(-np.exp(-free))
 
     def unconstrain(self, natural: Array) -> Array:
-        return np.log(-np.log(natural))
+        return -np.log(-np.log(natural))
 
     def log_jacobian(self, free: Array) -> Array:
-        return free - np.exp(free)
+        return -free - np.exp(-free)
 
     def describe(self, name: str) -> str:
-        return f"log(-log({name}))"
+        return f"-log(-log({name}))"
 
 
 @dataclass(frozen=True)

@@ -92,6 +92,10 @@ class Trials(Dataset):
         groups = np.array([*(f"category {name}" for name in self.categories), "no feedback"])
         return dict(zip(self.feature_names, self.features.T, strict=True)), groups[self.feedback]
 
+    def only(self, kept: Array) -> Self:
+        fixations = None if self.fixations is None else self.fixations * kept[:, None]
+        return replace(self, choice=np.where(kept, self.choice, BLANK), fixations=fixations)
+
     def layout(self) -> list[str]:
         return [f"{len(self.feature_names)} features: {', '.join(self.feature_names)}."]
 

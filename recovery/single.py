@@ -14,7 +14,6 @@ from bayes_aarm.fitting import fit
 from bayes_aarm.model import Model
 from bayes_aarm.plots import style
 from bayes_aarm.plots.simulation import behaviour_plot, stimulus_plot
-from bayes_aarm.posterior import WEAK_CONTRACTION
 from bayes_aarm.reports.group import Group, Results
 from bayes_aarm.reports.page import Section, Table, Verdict, picture
 from bayes_aarm.reports.subject import report_subject
@@ -56,7 +55,8 @@ def recover(
         sampler = sampler or DEMCMC(**PAPER_PROTOCOL, migration=0)
         if not hasattr(sampler, "start"):
             raise InputError(
-                "The paper's protocol starts chains at the truth, which needs the sampler de or emcee."
+                "The paper's protocol starts chains at the truth, which needs the sampler de "
+                "or emcee."
             )
         sampler = replace(sampler, start=model.target(data).to_unconstrained(simulation.parameters))
 
@@ -102,19 +102,19 @@ def _verdict(scores: pd.DataFrame, fitted: Verdict, simulation: Simulation, pape
     def those(rows: "pd.Series[bool]") -> str:
         return ", ".join(scores["parameter"][rows])
 
-    n, weak = len(scores), scores["contraction"] < WEAK_CONTRACTION
+    n = len(scores)
     recovered = f"The 95% intervals cover {scores['covered'].sum()} of {n} true values"
-    recovered += f", and the posterior beats the prior in mean squared error for {scores['beats_prior'].sum()}."
+    recovered += (
+        ", and the posterior beats the prior in mean squared error for "
+        f"{scores['beats_prior'].sum()}."
+    )
     if not scores["covered"].all():
         recovered += f" Not covered: {those(~scores['covered'])}. One miss in 20 is expected."
-    if weak.any():
-        recovered += (
-            f" The data barely inform {those(weak)}, so covering the truth says little there."
-        )
     details = [recovered, *simulation.warnings, *fitted.details]
     if paper:
         details.append(
-            "The paper's protocol starts every chain at the truth and asks only for a classic R-hat "
+            "The paper's protocol starts every chain at the truth and asks only for a classic "
+            "R-hat "
             "under 1.1. Leave out --paper to sample as you would for a real person."
         )
     return fitted._replace(details=details)

@@ -2,6 +2,7 @@
 
 import importlib
 import warnings
+from contextlib import suppress
 from functools import cache
 from types import ModuleType
 from typing import Any
@@ -11,17 +12,22 @@ import numpy as np
 from samplers.target import Array
 
 
+def _import(name: str) -> ModuleType:
+    for _ in range(8):
+        with suppress(FileNotFoundError):  # Processes that start together race on a stamp file.
+            return importlib.import_module(name)
+    return importlib.import_module(name)
+
+
 @cache
 def load(name: str = "arviz") -> ModuleType:
     """Import ArviZ, or a module that imports it, as late as possible: it takes seconds."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", FutureWarning)
-        for _ in range(8):
-            try:
-                return importlib.import_module(name)
-            except FileNotFoundError:  # Processes that start together race on 0.23's stamp file.
-                continue
-        return importlib.import_module(name)
+        module = _import(name)
+    if hasattr(module, "Numba"):  # 0.23 would compile its own helpers afresh in every process.
+        module.Numba.disable_numba()
+    return module
 
 
 def _is_old() -> bool:

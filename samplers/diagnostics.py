@@ -137,8 +137,10 @@ def diagnose(
     if values.shape[1] < _FEWEST_DRAWS:
         return Diagnosis(table, (), ("There are too few draws to judge.",))
 
-    def listed(found: dict[str, float], form: str) -> str:
-        return ", ".join(f"{name} ({value:{form}})" for name, value in found.items())
+    def listed(found: dict[str, float], form: str, worst_is_high: bool = True) -> str:
+        worst = sorted(found, key=lambda name: found[name], reverse=worst_is_high)[:3]
+        more = f" and {len(found) - 3} more" if len(found) > 3 else ""
+        return ", ".join(f"{name} ({found[name]:{form}})" for name in worst) + more
 
     problems = []
     if high := {name: row["r_hat"] for name, row in table.items() if not row["r_hat"] < MAX_R_HAT}:
@@ -148,7 +150,7 @@ def diagnose(
     ess = {name: float(np.min([row["ess_bulk"], row["ess_tail"]])) for name, row in table.items()}
     if low := {name: value for name, value in ess.items() if not value >= min_ess}:
         problems.append(
-            f"There are fewer than {min_ess:g} effective draws of {listed(low, '.0f')}."
+            f"There are fewer than {min_ess:g} effective draws of {listed(low, '.0f', False)}."
         )
     if apart := {
         name: row["ensemble_z"] for name, row in table.items() if row["ensemble_z"] > MAX_ENSEMBLE_Z

@@ -70,9 +70,12 @@ class Tempered(Sampler):
     def describe(self) -> str:
         return (
             "differential-evolution MCMC (ter Braak 2006; ter Braak & Vrugt 2008), with proposals "
-            "learned in warm-up and parallel tempering where needed (Syed, Bouchard-Côté, Deligiannidis "
-            f"& Doucet 2022), in {self.ensembles} independent ensembles of {self.chains} chains that "
-            f"were annealed from the prior and run to convergence or {self.budget:,} likelihood evaluations"
+            "learned in warm-up and parallel tempering where needed (Syed, Bouchard-Côté, "
+            "Deligiannidis "
+            f"& Doucet 2022), in {self.ensembles} independent ensembles of {self.chains} chains "
+            "that "
+            f"were annealed from the prior and run to convergence or {self.budget:,} likelihood "
+            "evaluations"
         )
 
     def threads_for_target(self, threads: int) -> int:

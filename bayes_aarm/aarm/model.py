@@ -81,7 +81,8 @@ class AARM(Model[Trials]):
 
     @property
     def label(self) -> str:
-        return f"{self.variant}/{self.memory}"
+        unusual = ["softmax"] * (self.fixation_link == "softmax") + ["shared"] * self.shared_alpha0
+        return "/".join([self.variant, self.memory, *unusual])
 
     def options(self) -> dict[str, Any]:
         names = ("variant", "memory", "fixation_link", "prior_set", "shared_alpha0")
@@ -95,7 +96,8 @@ class AARM(Model[Trials]):
         )
         return (
             "the Adaptive Attention Representation Model (Galdo, Weichart, Sloutsky & Turner 2022, "
-            f"Cognitive Psychology 138) as bayes-aarm implements it, with {self.variant} attention, "
+            f"Cognitive Psychology 138) as bayes-aarm implements it, with {self.variant} "
+            "attention, "
             f"the memory setting '{self.memory}' and {link}"
         )
 
@@ -115,7 +117,8 @@ class AARM(Model[Trials]):
     def parameters(self, data: Trials) -> list[Parameter]:
         if not isinstance(data, Trials):
             raise InputError(
-                f"AARM needs one subject's trials, such as read_trials(path)['s1'], not {type(data).__name__}."
+                "AARM needs one subject's trials, such as read_trials(path)['s1'], not "
+                f"{type(data).__name__}."
             )
         if self._constrained and len(data.feature_names) < 2:
             raise InputError(

@@ -38,7 +38,8 @@ def _prior_density(parameter: Parameter, grid: Array, sample: Array) -> Array:
 
 
 def _heading(result: Fit) -> str:
-    status = "" if result.converged else "\nNOT CONVERGED"
+    r_hat = result.diagnosis.column("r_hat").max()
+    status = "" if result.converged else f"\nNOT CONVERGED (R-hat {r_hat:.3f})"
     return style.literal(f"Subject {result.data.subject}: {result.model.label}{status}")
 
 
@@ -81,6 +82,7 @@ def corner_plot(result: Fit, truth: Mapping[str, Any] | None = None) -> Figure:
                     color=BLUE, ax=axes, quiet=True, plot_datapoints=False, plot_density=False,
                     fill_contours=True, contour_kwargs={"linewidths": 0.5},
                 )  # fmt: skip
+                axes.set(xticks=[], yticks=[])
                 if true:
                     axes.plot(true[x], true[y], "x", color="k", markersize=7, markeredgewidth=1.8)
                 if column == 0:
@@ -133,7 +135,7 @@ def trace_plot(result: Fit) -> Figure:
         for name, column in space.unbounded(result.values()).items()
     }
     figure, all_axes = style.panels(len(series) + 1, 2, width=5.0, height=1.35)
-    shown = np.unique(np.linspace(0, draws.log_prior.shape[1] - 1, 200).astype(int))
+    shown = np.unique(np.linspace(0, draws.log_prior.shape[1] - 1, 120).astype(int))
     several = len(set(draws.ensemble)) > 1
     colours = [
         style.colour(label if several else chain) for chain, label in enumerate(draws.ensemble)

@@ -53,8 +53,10 @@ def read_trials(
     count_columns = list(_numbered(table, "fix") if fixations is None else fixations)
     if count_columns and len(count_columns) != len(feature_columns):
         table.problems.append(
-            f"{table.name}: the fixation columns ({', '.join(count_columns)}) do not match the features "
-            f"({', '.join(feature_columns)}). Name one for each feature with --fixations, or pass --no-fixations."
+            f"{table.name}: the fixation columns ({', '.join(count_columns)}) do not match the "
+            "features "
+            f"({', '.join(feature_columns)}). Name one for each feature with --fixations, or "
+            "pass --no-fixations."
         )
     if len({*map(key, feature_columns + count_columns)}) < len(feature_columns + count_columns):
         table.problems.append("A column is named twice among the features and fixations.")
@@ -126,7 +128,10 @@ def _feature(table: Table, column: str) -> Array:
 
 def _counts(table: Table, columns: list[str]) -> Array:
     untracked = np.all([table.missing(column) for column in columns], axis=0)
-    expected = "Expected a count of fixations: 0, 1, 2, ... For a trial without tracking, leave them all blank."
+    expected = (
+        "Expected a count of fixations: 0, 1, 2, ... For a trial without tracking, leave them "
+        "all blank."
+    )
     counts = np.nan_to_num(
         np.column_stack(
             [table.numbers(c, expected, optional=untracked, whole=True) for c in columns]
@@ -154,7 +159,8 @@ def _check_categories(
         taught = np.setdiff1d(feedback[rows], BLANK)
         if not 2 <= len(taught) <= MAX_CATEGORIES:
             table.problems.append(
-                f"{table.name}, column {roles['category']}: subject {common['subject']} gets {len(taught)} "
+                f"{table.name}, column {roles['category']}: subject {common['subject']} gets "
+                f"{len(taught)} "
                 f"different categories as feedback. Expected 2 to {MAX_CATEGORIES}."
             )
             continue

@@ -155,7 +155,8 @@ def _from_rows(
         if len(row) < named or any(row[len(header) :]):
             raise InputError(
                 f"{origin}, row {line} has {len(row)} cells, but the header has {len(header)}. "
-                f"Look for a missing or stray {separator!r}, such as a decimal comma, or a cut-off line."
+                f"Look for a missing or stray {separator!r}, such as a decimal comma, or a "
+                "cut-off line."
             )
     cells = pd.DataFrame(
         [row[:named] for row in body.values()],

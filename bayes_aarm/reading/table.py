@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from bayes_aarm.data import Dataset
+from bayes_aarm.files import file_stems
 from bayes_aarm.reading.sheets import Source, key, read_sheets
 from samplers.errors import InputError, require_one_of
 from samplers.target import Array
@@ -35,8 +36,11 @@ class Subjects(dict[str, Data]):
     ) -> None:
         super().__init__(subjects)
         self.notes, self.warnings = list(notes), list(warnings)
-        self.all_ids = list(subjects)
-        """Those of the whole source, so that a subject's file name does not depend on the selection."""
+        self._all_ids = list(subjects)
+
+    def file_stems(self) -> dict[str, str]:
+        """Made from the ids of the whole source, so that they do not depend on the selection."""
+        return file_stems({*self._all_ids, *self})
 
     def select(self, ids: Sequence[str]) -> "Subjects[Data]":
         """The named subjects, or all of them if none is named."""
@@ -45,7 +49,7 @@ class Subjects(dict[str, Data]):
         chosen = Subjects(
             {subject: self[subject] for subject in ids or self}, self.notes, self.warnings
         )
-        chosen.all_ids = self.all_ids
+        chosen._all_ids = self._all_ids
         return chosen
 
 
@@ -121,7 +125,8 @@ class Table:
         for row in found[:_SHOWN]:
             cell = repr(text[row][:60]) if text[row] else "an empty cell"
             self.problems.append(
-                f"{self.origins[row]}, row {self.lines[row]}, column {header}: found {cell}. {expected}"
+                f"{self.origins[row]}, row {self.lines[row]}, column {header}: found {cell}. "
+                f"{expected}"
             )
         if len(found) > _SHOWN:
             self.problems.append(
@@ -230,7 +235,10 @@ class Table:
                 places.assign(id=ids).duplicated().to_numpy()
                 & places.notna().all(axis=1).to_numpy()
             )
-            remedy = "If numbers restart in each block, name the block's column with --column block=NAME."
+            remedy = (
+                "If numbers restart in each block, name the block's column with --column "
+                "block=NAME."
+            )
             self.complain(
                 again,
                 order[-1],
@@ -299,7 +307,8 @@ class Roles:
                     key(header),
                 ):
                     self.table.problems.append(
-                        f"{self.table.name} has no column 'subject'. If it is {header!r}, say so with --column subject={header}."
+                        f"{self.table.name} has no column 'subject'. If it is {header!r}, say "
+                        f"so with --column subject={header}."
                     )
         self.table.require(
             {self[role]: f"--column {role}=NAME" for role in used} | dict(others or {})

@@ -121,7 +121,10 @@ class Group:
                 report.status["converged"], report.status["verdict"], [*report.cautions, *notes]
             )
         unsettled = [name for name, status in statuses.items() if not status["converged"]]
-        headline = f"{len(statuses) - len(unsettled)} of {len(statuses) + len(self.failed)} subjects converged."
+        headline = (
+            f"{len(statuses) - len(unsettled)} of {len(statuses) + len(self.failed)} subjects "
+            "converged."
+        )
         details = failure_lines(self.failed, "Subject")
         if unsettled:
             headline += f" NOT CONVERGED: {some(unsettled)}."
@@ -129,7 +132,8 @@ class Group:
             details += ["The others' reasons are in convergence.csv."] * (len(unsettled) > 3)
         if split := [name for name, status in statuses.items() if status["modes"] > 1]:
             details.append(
-                f"These posteriors have separate modes, which a mean does not describe: {some(split)}."
+                "These posteriors have separate modes, which a mean does not describe: "
+                f"{some(split)}."
             )
         for meaning in dict.fromkeys(m for report in self.reports.values() for m in report.raised):
             raised = [name for name, report in self.reports.items() if meaning in report.raised]
@@ -165,7 +169,8 @@ class Group:
                 figures.append(
                     picture(
                         pooled,
-                        "Predictive check for the group. Each bin pools the subjects who have trials in it.",
+                        "Predictive check for the group. Each bin pools the subjects who have "
+                        "trials in it.",
                     )
                 )
             sections += [Section("The group", figures), Section("Each subject", [])]
@@ -178,7 +183,8 @@ class Group:
         if len(models) > 1:
             same = [name for name, report in self.reports.items() if report.methods[0] == models[0]]
             paragraphs.append(
-                f"Those are the priors of subject {some(same)}. Default priors follow the spread of each "
+                f"Those are the priors of subject {some(same)}. Default priors follow the "
+                "spread of each "
                 "subject's own stimuli, and each draws file records its own."
             )
         return [*sections, Section("Methods", paragraphs)]

@@ -11,18 +11,27 @@ from samplers.run import Sampler
 
 def model_sentences(model: Model[Any], data: Dataset) -> str:
     priors = "; ".join(p.describe() for p in model.space(data).parameters.values())
-    return f"The model was {model.describe(data)}. Priors and fixed values, with normal(mean, sd), were: {priors}."
+    return (
+        f"The model was {model.describe(data)}. Priors and fixed values, with normal(mean, sd), "
+        f"were: {priors}."
+    )
 
 
 def sampler_sentences(sampler: Sampler) -> str:
     return (
         f"Posteriors were sampled with {sampler.describe()}. A fit counted as converged when every "
-        f"parameter had a rank-normalised split R-hat under {MAX_R_HAT} and bulk and tail effective "
-        f"sample sizes of at least {getattr(sampler, 'min_ess', MIN_ESS)} (Vehtari, Gelman, Simpson, "
+        f"parameter had a rank-normalised split R-hat under {MAX_R_HAT} and bulk and tail "
+        "effective "
+        f"sample sizes of at least {getattr(sampler, 'min_ess', MIN_ESS)} (Vehtari, Gelman, "
+        "Simpson, "
         "Carpenter & Bürkner 2021), no chain was stuck, and any independent ensembles agreed. "
         "Intervals are 95% highest-density intervals."
     )
 
 
 def software_sentence(versions: Mapping[str, str], seed: int) -> str:
-    return f"The software was {', '.join(f'{name} {number}' for name, number in versions.items())}, with seed {seed}."
+    return (
+        "The software was "
+        f"{', '.join(f'{name} {number}' for name, number in versions.items())}, with seed "
+        f"{seed}."
+    )

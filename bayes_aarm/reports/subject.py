@@ -16,7 +16,8 @@ from bayes_aarm.reports.page import Picture, Section, Table, picture
 from samplers.store import write_atomically
 
 _CAPTIONS = {
-    "corner": "Posterior (blue) against the prior (dotted). Axes are logarithmic or probit, and labelled in natural units.",
+    "corner": "Posterior (blue) against the prior (dotted). Axes are logarithmic or probit, and "
+    "labelled in natural units.",
     "traces": "Traces of the kept draws. Converged chains form one even band.",
     "predictive": "Predictive check: the data against simulations from the posterior.",
 }
@@ -93,7 +94,8 @@ def report_subject(
         *cautions,
         Table(
             table.assign(contraction=list(result.contraction.values())),
-            f"{chains} chains of {draws:,} kept draws. Contraction is 1 less the ratio of posterior to prior variance.",
+            f"{chains} chains of {draws:,} kept draws. Contraction is 1 less the ratio of "
+            "posterior to prior variance.",
         ),
     ]
     if len(result.modes) > 1:

@@ -1,0 +1,124 @@
+"""The commands that take several models."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Annotated, Any
+
+from aarm_cli import terminal
+from aarm_cli.options import (
+    Experiment,
+    File,
+    ModelSettings,
+    Reading,
+    Running,
+    Sampling,
+    TrueValues,
+    fail,
+    names,
+    option,
+    with_groups,
+)
+
+if TYPE_CHECKING:
+    from bayes_aarm.catalog import Family
+    from bayes_aarm.model import Model
+
+
+@dataclass
+class ManyModels(ModelSettings):
+    model: Annotated[
+        list[str] | None, option("Repeatable. By default, the whole family.", "Model")
+    ] = None
+    memory: Annotated[
+        list[str] | None, option("Repeatable. By default none, primacy, recency and both.", "Model")
+    ] = None
+    method: Annotated[str, option("aic (default), evidence, loo or cv.", "Comparison")] = "aic"
+    searches: Annotated[
+        int | None,
+        option("aic, cv: local searches that start each maximisation (default 48).", "Comparison"),
+    ] = None
+
+    @property
+    def first(self) -> str | None:
+        return next(iter(names(self.model) or ()), None)
+
+    def build(self, family: "Family", data: Any) -> "list[Model[Any]]":
+        """Every model with every memory. Each takes the priors and values that are its own."""
+        from bayes_aarm import catalog
+
+        options, models, used = self.options(), [], set()
+        for name in dict.fromkeys(names(self.model) or family.names):
+            for memory in dict.fromkeys(names(self.memory) or family.compared_memories):
+                bare = catalog.make_model(
+                    name, memory=memory, **options | {"priors": {}, "fixed": {}}
+                )
+                own = {*bare.space(data).parameters, *bare.idle_parameters}
+                given = {
+                    part: {key: value for key, value in options[part].items() if key in own}
+                    for part in ("priors", "fixed")
+                }
+                models.append(catalog.make_model(name, memory=memory, **options | given))
+                used |= own
+        if unknown := sorted({*options["priors"], *options["fixed"]} - used):
+            raise fail(f"None of the models has a parameter {unknown[0]!r}.")
+        return models
+
+    def scoring(self, sampling: Sampling) -> dict[str, Any]:
+        sampler = sampling.build() if sampling != Sampling() else None
+        return {"method": self.method, "sampler": sampler} | (
+            {} if self.searches is None else {"searches": self.searches}
+        )
+
+
+@with_groups
+def compare(
+    file: File,
+    reading: Reading,
+    choice: ManyModels,
+    sampling: Sampling,
+    running: Running,
+    observed: Annotated[
+        str, option("loo: choices, fixations or both (default).", "Comparison")
+    ] = "both",
+) -> None:
+    """Rank models for the subjects in a file. Run it again to resume, or to add a model."""
+    from bayes_aarm.comparison import study
+
+    subjects, family = reading.read(file, choice.first)
+    models, scoring = choice.build(family, next(iter(subjects.values()))), choice.scoring(sampling)
+    with running.workers() as workers:
+        results = study.compare(
+            models, subjects, observed=observed, workers=workers, **scoring, **running.options()
+        )
+    terminal.finish(results, running.out, running.strict)
+
+
+@with_groups
+def recover_models(
+    experiment: Experiment,
+    choice: ManyModels,
+    truth: TrueValues,
+    sampling: Sampling,
+    running: Running,
+    replicates: Annotated[
+        int, option("Subjects to simulate from each model (default 20).", "Design")
+    ] = 20,
+) -> None:
+    """Simulate from each model, compare them all, and draw the confusion matrix."""
+    import recovery
+    from bayes_aarm.seeds import generator
+
+    design, family = experiment.one_design(choice.first)
+    models = choice.build(
+        family, design.template(family.model(family.default), generator(running.seed))
+    )
+    with running.workers() as workers:
+        results = recovery.recover_models(
+            models,
+            replicates,
+            truth.build(),
+            design,
+            workers=workers,
+            **choice.scoring(sampling),
+            **running.options(),
+        )
+    terminal.finish(results, running.out, running.strict)

@@ -1,0 +1,1 @@
+"""Which model fits: scores for each subject and model, and selection across subjects."""

@@ -1,0 +1,91 @@
+"""Maximum likelihood, on the parameters' unconstrained scales."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.random import Generator
+
+from bayes_aarm.data import Dataset
+from bayes_aarm.model import Model
+from bayes_aarm.transforms import Identity, Log, LogRate
+from samplers.errors import SamplingError
+from samplers.maximise import Box, maximise, race
+from samplers.target import Array
+
+_GUESSES_A_SEARCH = 64
+_NO_WORSE = 1e-3  # In log-likelihood.
+_PROBIT_BOUND = 8.0  # The last whole number at which Φ differs from 1 in double precision.
+_LOG_BOUNDS = (-40.0, 12.0)  # From the prior's middle. The lower one is zero for every purpose.
+_LOG_RATE_BOUNDS = (-3.5, 35.0)  # The same values as the probit's bounds.
+_REAL_BOUND = 4.0  # Prior standard deviations.
+
+
+class Surface:
+    """One subject's log-likelihood under one model. Priors only say where to start looking."""
+
+    def __init__(self, model: Model[Any], data: Dataset, threads: int = 1) -> None:
+        self.model, self.target = model, model.target(data, threads=threads)
+        self.space = self.target.space
+        prior = self.space.sample_prior(np.random.default_rng(0), 2000)
+        self._middle, spread = np.median(prior, axis=0), prior.std(axis=0)
+        low, high = np.full((2, len(spread)), [[-_PROBIT_BOUND], [_PROBIT_BOUND]])
+        for p in self.space.free:
+            at = self.space.coordinates[p.name]
+            if isinstance(p.scale, Log):
+                low[at], high[at] = np.add.outer(_LOG_BOUNDS, self._middle[at].round())
+            elif isinstance(p.scale, LogRate):
+                low[at], high[at] = _LOG_RATE_BOUNDS
+            elif isinstance(p.scale, Identity):
+                low[at], high[at] = (
+                    self._middle[at] + np.outer([-_REAL_BOUND, _REAL_BOUND], spread[at])
+                ).round(1)
+        self.box = Box(low, high, np.maximum(spread, 0.05))
+
+    def __call__(self, points: Array) -> Array:
+        return self.target.log_likelihood(points)
+
+    def point(self, values: Mapping[str, Any]) -> Array:
+        """The point of the box nearest to these values. Those left out take the prior's middle."""
+        given = self.target.to_natural(self._middle)
+        for p in self.space.free:
+            if p.name in values and np.size(values[p.name]) in (1, p.size):
+                inside = np.nextafter([p.transform.low, p.transform.high], [np.inf, -np.inf])
+                given[p.name] = np.clip(values[p.name], *inside)
+        return np.clip(self.target.to_unconstrained(given), self.box.low, self.box.high)
+
+    def search(self, rng: Generator, n_searches: int) -> Array:
+        """The best point of a global search."""
+        guesses = self.space.sample_prior(rng, _GUESSES_A_SEARCH * n_searches)
+        # Estimates lie further out than priors allow for, so most guesses do too.
+        guesses = self._middle + (guesses - self._middle) * rng.uniform(1, 3, (len(guesses), 1))
+        best = maximise(self, guesses, self.box, rng, n_searches)
+        if best.values[0] == -np.inf:
+            raise SamplingError("The likelihood is zero at every point that was tried.")
+        return best.points[0]
+
+    def polish(self, starts: Array, rng: Generator) -> Array:
+        """The best point near any of the starts, and never worse than one of them."""
+        return race(self, starts, self.box, 0.05, 15, rng, final=1).points[0]
+
+    def report(self, point: Array) -> dict[str, Any]:
+        """The maximum, the estimates, and which of them would do as well at a bound."""
+        value, p = float(self(point)[0]), len(point)
+        moved = np.where(
+            np.eye(p, dtype=bool), np.array([self.box.low, self.box.high])[:, None], point
+        )
+        level = (self(moved.reshape(-1, p)) > value - _NO_WORSE).reshape(2, p).any(axis=0)
+        near = np.minimum(point - self.box.low, self.box.high - point) < 0.01 * self.box.scale
+        values = self.space.constrain(point[None])
+        return {
+            "log_likelihood": value,
+            "parameters": values.row(0),
+            "estimates": {
+                name: float(column[0]) for name, column in self.space.columns(values).items()
+            },
+            "at_bound": [
+                name
+                for name, flagged in zip(self.space.names, level | near, strict=True)
+                if flagged
+            ],
+        }

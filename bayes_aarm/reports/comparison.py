@@ -1,0 +1,255 @@
+"""The tables, figures and page of a model comparison."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayes_aarm.comparison.loo import MAX_PARETO_K
+from bayes_aarm.comparison.scoring import METHODS, Record, Scorer
+from bayes_aarm.comparison.selection import select_families, select_models
+from bayes_aarm.fitting import current_versions
+from bayes_aarm.model import Model
+from bayes_aarm.plots import style
+from bayes_aarm.plots.comparison import subjects_plot, totals_plot
+from bayes_aarm.reading.table import Subjects
+from bayes_aarm.reports import methods
+from bayes_aarm.reports.group import Results, failure_lines, some
+from bayes_aarm.reports.page import Section, Table, Verdict, picture
+from samplers import Tempered
+
+Models = Mapping[str, Model[Any]]
+
+
+def report_comparison(
+    scorer: Scorer,
+    models: Models,
+    subjects: Subjects[Any],
+    records: Mapping[str, Mapping[str, Record]],
+    failed: dict[str, str],
+    folder: Path,
+) -> Results:
+    method = METHODS[scorer.method]
+    about = {
+        label: {"model": model.name, "memory": model.facets().get("memory", "")}
+        for label, model in models.items()
+    }
+    every = [
+        (subject, label, record)
+        for subject, each in records.items()
+        for label, record in each.items()
+    ]
+    scores = pd.DataFrame(
+        {"subject": s, **about[label], **scorer.columns(record), "label": label}
+        for s, label, record in every
+    )
+    notes = [*failure_lines(failed, "Scoring"), *subjects.warnings, *subjects.notes]
+    # A sum that lacked one subject for one model would favour that model.
+    complete = [name for name in subjects if len(records.get(name, ())) == len(models)]
+    if not complete:
+        verdict = Verdict(
+            False, "No subject has a score for every model, so nothing is ranked.", notes
+        )
+        return Results(verdict, {"comparison": scores}, failed).write(
+            folder, "Model comparison", []
+        )
+    if left_out := [name for name in subjects if name not in complete]:
+        notes.insert(
+            0, f"Left out of the ranking, for lack of some score: subject {some(left_out)}."
+        )
+
+    def by_model(column: str) -> pd.DataFrame:
+        return scores.pivot(index="subject", columns="label", values=column).loc[
+            complete, list(models)
+        ]
+
+    evidence = by_model(method.column) * method.to_log_evidence
+    behind = evidence.rsub(evidence.max(axis=1), axis=0)
+    best = evidence.sum().idxmax()
+    totals = pd.DataFrame.from_dict(about, orient="index").rename_axis("label")
+    for column in ("log_likelihood", method.column, "bic"):
+        if column in scores:
+            totals[column] = by_model(column).sum()
+    delta = f"delta_{method.column}"
+    totals[delta] = (totals[method.column] - totals.loc[best, method.column]).abs()
+    totals["delta_se"] = by_model(method.column).sub(
+        by_model(method.column)[best], axis=0
+    ).std() * np.sqrt(len(complete))
+    if "bic" in totals:
+        totals["delta_bic"] = totals["bic"] - totals["bic"].min()
+    totals["wins"] = behind.idxmin(axis=1).value_counts().reindex(totals.index, fill_value=0)
+    totals = totals.join(select_models(evidence)).reset_index()
+    ranking = totals.sort_values(delta, kind="stable")
+    tables = {"comparison": scores, "ranking": ranking, "families": _families(evidence, models)}
+    if scorer.method == "aic":
+        tables["estimates"] = pd.DataFrame(
+            {
+                "subject": s,
+                "label": label,
+                **record["estimates"],
+                "at_bound": " ".join(record["at_bound"]),
+            }
+            for s, label, record in every
+        )
+        tables["estimates"]["at_bound"] = tables["estimates"].pop("at_bound")
+
+    converged = bool(scores.get("converged", pd.Series([True])).all())
+    doubts = _doubts(scores)
+    headline = f"Best by summed {method.name} over {len(complete)} subjects: {best}."
+    verdict = Verdict(
+        not failed and not doubts,
+        headline,
+        [*_findings(ranking, delta, len(complete)), *doubts, *notes],
+    )
+    shown = ranking.drop(columns=["model", "memory", "omnibus_risk"])
+    results = Results(
+        verdict,
+        tables,
+        failed,
+        converged,
+        shown.drop(columns=["exceedance", "bic"], errors="ignore"),
+    )
+
+    figures = {
+        "totals": (
+            totals_plot(totals, delta, f"Summed {method.name}, distance from the best"),
+            "Shorter is better.",
+        ),
+        "subjects": (
+            subjects_plot(
+                (behind / abs(method.to_log_evidence))[ranking["label"]],
+                f"{method.name}, distance from own best",
+            ),
+            "Each column is one subject. Yellow marks the models that suit them best.",
+        ),
+    }
+    caption = (
+        "delta is the distance from the best sum, with its standard error across subjects. "
+        "wins counts the subjects for whom a "
+        "model is best. frequency and exceedance come from random-effects model selection."
+    )
+    sections = [
+        Section(
+            "Ranking",
+            [
+                Table(shown, caption),
+                *(picture(style.save(f, folder / name), c) for name, (f, c) in figures.items()),
+            ],
+        )
+    ]
+    if len(tables["families"]):
+        sections.append(
+            Section(
+                "Families",
+                [
+                    Table(
+                        tables["families"],
+                        "Model selection among families, one grouping at a time.",
+                    )
+                ],
+            )
+        )
+    if "estimates" in tables:
+        own = (
+            tables["estimates"][tables["estimates"]["label"] == best]
+            .drop(columns="label")
+            .dropna(axis=1, how="all")
+        )
+        caption = (
+            "at_bound names estimates that fit as well at a limit of their range. "
+            "estimates.csv has every model."
+        )
+        sections.append(Section(f"Estimates under {best}", [Table(own, caption)]))
+    sections.append(Section("Methods", [_methods(scorer, models, best, subjects[complete[0]])]))
+    return results.write(folder, f"Model comparison by {method.name}", sections)
+
+
+def _families(evidence: pd.DataFrame, models: Models) -> pd.DataFrame:
+    tables = []
+    for facet in dict.fromkeys(name for model in models.values() for name in model.facets()):
+        family_of = {
+            label: model.facets()[facet]
+            for label, model in models.items()
+            if facet in model.facets()
+        }
+        if len(set(family_of.values())) > 1:
+            table = select_families(evidence, family_of).rename_axis("family").reset_index()
+            tables.append(table.assign(grouping=facet)[["grouping", *table]])
+    return (
+        pd.concat(tables, ignore_index=True)
+        if tables
+        else pd.DataFrame(columns=["grouping", "family"])
+    )
+
+
+def _findings(ranking: pd.DataFrame, delta: str, n_subjects: int) -> list[str]:
+    if len(ranking) < 2:
+        return []
+    second = ranking.iloc[1]
+    said = [f"Next is {second['label']}, {second[delta]:,.1f} behind."]
+    if n_subjects > 1:
+        said[0] = said[0][:-1] + f" (standard error across subjects {second['delta_se']:,.1f})."
+        said[0] += " That gap could be chance." * bool(second[delta] < 2 * second["delta_se"])
+        common = ranking.loc[ranking["frequency"].idxmax()]
+        said.append(
+            f"If people differ in their model, the most common is {common['label']}: "
+            f"{common['frequency']:.0%} of people, "
+            f"with a protected exceedance probability of {common['protected_exceedance']:.2f}."
+        )
+    return said
+
+
+def _doubts(scores: pd.DataFrame) -> list[str]:
+    def those(rows: "pd.Series[bool]") -> str:
+        return some(
+            [
+                f"{label} for subject {subject}"
+                for subject, label in scores.loc[rows, ["subject", "label"]].to_numpy()
+            ],
+            5,
+        )
+
+    said = []
+    if "converged" in scores and not scores["converged"].all():
+        said.append(
+            f"NOT CONVERGED, so these scores may be wrong: {those(~scores['converged'])}. Run "
+            "again with a larger --budget."
+        )
+    if "pareto_k_high" in scores and scores["pareto_k_high"].any():
+        said.append(
+            f"For {scores['pareto_k_high'].sum()} trials, Pareto k is over {MAX_PARETO_K}, so "
+            "LOO is probably too optimistic for "
+            f"{those(scores['pareto_k_high'] > 0)}. If the gaps are small, check them with "
+            "--method evidence or cv."
+        )
+    if "log_evidence_se" in scores and (loose := scores["log_evidence_se"] > 0.5).any():
+        said.append(f"The log evidence has a standard error over 0.5 for {those(loose)}.")
+    return said
+
+
+def _methods(scorer: Scorer, models: Models, best: str, data: Any) -> str:
+    method = METHODS[scorer.method]
+    scored = f" of the {scorer.observed}" * (scorer.observed != "both")
+    said = [
+        f"We compared {len(models)} models ({', '.join(models)}), fitted to each subject "
+        f"separately, by {method.description}{scored}."
+    ]
+    if method.samples:
+        said += [
+            "Of the best:",
+            methods.model_sentences(models[best], data),
+            methods.sampler_sentences(scorer.sampler or Tempered()),
+        ]
+    else:
+        said.append(
+            f"The best was {models[best].describe(data)}. Each maximum came from a race of "
+            f"{scorer.searches} CMA-ES searches and a polish."
+        )
+    said.append(
+        "Frequencies and protected exceedance probabilities are from random-effects model "
+        "selection (Stephan, Penny, "
+        "Daunizeau, Moran & Friston 2009; Rigoux, Stephan, Friston & Daunizeau 2014)."
+    )
+    return " ".join([*said, methods.software_sentence(current_versions(), scorer.seed)])

@@ -1,0 +1,204 @@
+"""Parameter recovery over many simulated subjects, and over a sweep of designs."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.stats import binomtest
+
+from bayes_aarm.model import Model
+from bayes_aarm.parameters import Space
+from bayes_aarm.plots import style
+from bayes_aarm.reports.group import Results
+from bayes_aarm.reports.page import Picture, Section, Table, Verdict, picture
+from bayes_aarm.seeds import generator
+from bayes_aarm.simulation import Design
+from bayes_aarm.tasks import Workers, output_folder
+from recovery import plots
+from recovery.replicates import Replicates, Study
+from recovery.truths import Truths
+from samplers import InputError, Tempered
+from samplers.run import Sampler
+
+VERDICTS = ("recoverable", "weakly informed", "not identified")
+_RULE = (
+    "A parameter is recoverable if true and recovered values correlate at 0.8 or more and the "
+    "median "
+    "contraction is at least 0.5, not identified if either is under 0.25, and otherwise weakly "
+    "informed. Correlation, bias, RMSE and contraction are on the unconstrained scale."
+)
+
+
+def recover_many(
+    model: Model[Any],
+    replicates: int,
+    truths: Truths | None = None,
+    design: Design | Sequence[Design] | None = None,
+    out: str | Path | None = None,
+    *,
+    seed: int = 0,
+    sampler: Sampler | None = None,
+    overwrite: bool = False,
+    workers: Workers | None = None,
+) -> Results:
+    """Simulate and fit many subjects, and say which parameters can be believed.
+
+    Several designs, which differ in `trials` or `fixation_rate`, make a sweep with the same truths.
+    """
+    designs = list(design) if isinstance(design, Sequence) else [design or Design()]
+    if len({(each.trials, each.fixation_rate) for each in designs}) < len(designs):
+        raise InputError("The designs of a sweep must differ in their trials or fixation rate.")
+    templates = [each.template(model, generator(seed, "example")) for each in designs]
+    template = max(templates, key=lambda each: len(model.space(each).names))
+    plan = (truths or Truths()).plan(model, template, seed)
+    with output_folder(out) as folder:
+        study = Study(model, designs, plan, replicates, sampler or Tempered(), seed, overwrite)
+        done = study.run(folder, workers or Workers())
+        if done.scores.empty:
+            return done.nothing(folder)
+        summary = summarise(done.scores, list(model.flag_meanings))
+        overall = summary[summary["replicates"] == "all"]
+        pairs = trade_offs(done.correlation)
+        shown = ["trials", "fixation_rate"] * (len(designs) > 1)
+        results = Results(
+            _verdict(done, overall, pairs),
+            {"recovery": done.scores, "recovery_summary": summary, "trade_offs": pairs},
+            done.failed,
+            done.converged,
+            overall[
+                [
+                    *shown,
+                    "parameter",
+                    "verdict",
+                    "correlation",
+                    "bias",
+                    "rmse",
+                    "coverage",
+                    "contraction",
+                ]
+            ],
+        )
+        caption = f"{_RULE} Typical replicates are those that converged and raised no flag."
+        table = summary if shown else summary.drop(columns=["trials", "fixation_rate"])
+        sections = [
+            Section("Each parameter", [Table(table, caption)]),
+            Section("Figures", _figures(done, overall, model.space(template), folder)),
+            Section("Methods", [done.methods()]),
+        ]
+        return results.write(folder, f"Parameter recovery: {model.label}", sections)
+
+
+def summarise(scores: pd.DataFrame, flags: Sequence[str]) -> pd.DataFrame:
+    """A row for each design and parameter, from all replicates and from the typical ones."""
+    typical = scores["converged"] & ~scores[list(flags)].any(axis=1)
+    subsets = {"all": scores} | ({} if typical.all() else {"typical": scores[typical]})
+    keys = ["trials", "fixation_rate", "parameter"]
+    return pd.DataFrame(
+        {"replicates": which, **dict(zip(keys, key, strict=True)), **_measures(rows)}
+        for which, subset in subsets.items()
+        for key, rows in subset.groupby(keys, sort=False, dropna=False)
+    )
+
+
+def _measures(rows: pd.DataFrame) -> dict[str, Any]:
+    truth, mean = rows["truth_unconstrained"], rows["mean_unconstrained"]
+    correlation = truth.corr(mean) if len(rows) > 2 and truth.nunique() > 1 else np.nan
+    contraction = rows["contraction"].median()
+    interval = binomtest(int(rows["covered"].sum()), len(rows)).proportion_ci()
+    # With one true value there is no correlation, and contraction alone decides.
+    verdict = (
+        2
+        if contraction < 0.25 or correlation < 0.25
+        else 1
+        if contraction < 0.5 or correlation < 0.8
+        else 0
+    )
+    return {
+        "n": len(rows),
+        "verdict": VERDICTS[verdict],
+        "correlation": correlation,
+        "bias": (mean - truth).mean(),
+        "rmse": np.sqrt(((mean - truth) ** 2).mean()),
+        "coverage": rows["covered"].mean(),
+        "coverage_low": interval.low,
+        "coverage_high": interval.high,
+        "contraction": contraction,
+    }
+
+
+def trade_offs(correlation: pd.DataFrame) -> pd.DataFrame:
+    """Each pair of parameters with its mean posterior correlation, strongest first."""
+    names = list(correlation)
+    pairs = [(a, b, correlation.loc[a, b]) for n, a in enumerate(names) for b in names[n + 1 :]]
+    table = pd.DataFrame(pairs, columns=["first", "second", "correlation"])
+    return table.sort_values("correlation", key=abs, ascending=False, ignore_index=True)
+
+
+def _verdict(done: Replicates, overall: pd.DataFrame, pairs: pd.DataFrame) -> Verdict:
+    lines = []
+    for (trials, rate), rows in overall.groupby(["trials", "fixation_rate"], dropna=False):
+        named = {
+            verdict: ", ".join(rows["parameter"][rows["verdict"] == verdict])
+            for verdict in VERDICTS
+        }
+        where = f"{trials} trials, {plots.tracking(rate)}. " * (len(done.study.designs) > 1)
+        lines.append(
+            where
+            + " ".join(
+                f"{verdict.capitalize()}: {names}." for verdict, names in named.items() if names
+            )
+        )
+    details = [*lines[:-1], *done.census()]
+    narrow = overall["parameter"][overall["coverage_high"] < 0.95].unique()
+    if len(narrow):
+        details.append(
+            f"The 95% intervals of {', '.join(narrow)} cover the truth less often than they "
+            "should. "
+            "That is expected where true values lie in the prior's tails. `aarm calibrate` "
+            "tests the sampler itself."
+        )
+    if strong := [
+        f"{a} with {b} ({r:+.2f})" for a, b, r in pairs.head(5).to_numpy() if abs(r) >= 0.5
+    ]:
+        details.append(f"These trade off within a posterior: {', '.join(strong)}.")
+    if done.study.n < 30:
+        details.append(f"With {done.study.n} replicates, these verdicts are rough.")
+    return Verdict(done.converged and not done.failed, lines[-1], details)
+
+
+def _figures(done: Replicates, overall: pd.DataFrame, space: Space, folder: Path) -> list[Picture]:
+    designs = [rows for _, rows in done.scores.groupby(["trials", "fixation_rate"], dropna=False)]
+    richest = designs[-1]
+    which = (
+        f" At {richest['trials'].iloc[0]} trials, "
+        f"{plots.tracking(richest['fixation_rate'].iloc[0])}." * (len(designs) > 1)
+    )
+    flags = list(done.study.model.flag_meanings)
+    figures = {
+        "recovered": (
+            plots.recovered_plot(richest, space, flags),
+            f"True against recovered values, with 95% HDIs.{which}",
+        ),
+        "contraction": (
+            plots.contraction_plot(richest, space, flags),
+            f"Good recovery lies to the right, and mostly within 2 of z = 0.{which}",
+        ),
+        "trade_offs": (
+            plots.trade_off_plot(done.correlation, space),
+            "Correlations within a posterior, averaged over replicates.",
+        ),
+    }
+    if len(designs) > 1:
+        figures = {
+            "sweep": (
+                plots.sweep_plot(overall, space),
+                "Error against the design. Lower is better.",
+            ),
+            **figures,
+        }
+    return [
+        picture(style.save(figure, folder / name), caption)
+        for name, (figure, caption) in figures.items()
+    ]

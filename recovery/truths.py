@@ -1,0 +1,175 @@
+"""Where the true values of many simulated subjects come from."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayes_aarm import catalog
+from bayes_aarm.data import Dataset
+from bayes_aarm.fitting import load_fit
+from bayes_aarm.model import Model
+from bayes_aarm.parameters import Parameter
+from bayes_aarm.reading.table import Table
+from bayes_aarm.seeds import generator
+from bayes_aarm.transforms import StickBreaking
+from samplers import InputError
+
+_INSIDE = 5e-4  # A table with three decimals prints anything nearer a bound as the bound.
+
+
+@dataclass(frozen=True)
+class Truths:
+    """True values for replicates. A parameter that is not mentioned is drawn from its prior.
+
+    Args:
+        values: The same for every replicate, by name.
+        ranges: (low, high) by name, for uniform draws on the natural scale.
+        table: A file or DataFrame with a row for each subject and columns such as `theta` and
+            `alpha0_1`, or the folder of an earlier fit, of which one posterior draw for each
+            converged subject is used. Rows are used in turn.
+    """
+
+    values: Mapping[str, Any] = field(default_factory=dict)
+    ranges: Mapping[str, Sequence[float]] = field(default_factory=dict)
+    table: str | Path | pd.DataFrame | None = None
+
+    def only(self, names: Collection[str]) -> "Truths":
+        values, ranges = (
+            {k: v for k, v in part.items() if k in names} for part in (self.values, self.ranges)
+        )
+        return Truths(values, ranges, self.table)
+
+    def describe(self) -> str:
+        parts = [f"{name} = {value}" for name, value in self.values.items()]
+        parts += [
+            f"{name} uniform from {low:g} to {high:g}" for name, (low, high) in self.ranges.items()
+        ]
+        source = "the prior" if self.table is None else "a table of subjects"
+        return (
+            f"{', '.join(parts)}, and any others from {source}" if parts else f"drawn from {source}"
+        )
+
+    def plan(self, model: Model[Any], template: Dataset, seed: int) -> "Plan":
+        """Read and check everything once, before any replicate starts."""
+        space = model.space(template)
+        for name in model.used([*self.values, *self.ranges], space.parameters):
+            parameter = space.parameters[name]
+            if name in self.values and name in self.ranges:
+                raise InputError(f"{name} has both a true value and a range. Give it one of them.")
+            if name in self.values:
+                parameter.checked(self.values[name])
+                continue
+            ends = self.ranges[name]
+            if (
+                isinstance(parameter.transform, StickBreaking)
+                or len(ends) != 2
+                or not ends[0] < ends[1]
+            ):
+                raise InputError(
+                    f"The range of {name} must be LOW:HIGH, in that order, and shares can have "
+                    "none."
+                )
+            for end in ends:
+                parameter.checked(end)
+        rows: list[dict[str, Any]] = []
+        notes: list[str] = []
+        if isinstance(self.table, str | Path) and (Path(self.table) / "draws").is_dir():
+            rows = _from_fits(Path(self.table), model, seed)
+        elif self.table is not None:
+            rows, notes = _from_table(self.table, space.free)
+        if rows and (
+            rest := [
+                p.name for p in space.free if p.name not in {*rows[0], *self.values, *self.ranges}
+            ]
+        ):
+            notes.append(
+                f"The table has no {', '.join(rest)}, so those true values come from the prior."
+            )
+        return Plan(dict(self.values), dict(self.ranges), rows, notes, self.describe())
+
+
+@dataclass(frozen=True)
+class Plan:
+    """`Truths`, read and checked."""
+
+    values: dict[str, Any]
+    ranges: dict[str, Sequence[float]]
+    rows: list[dict[str, Any]]
+    notes: list[str]
+    description: str
+
+    def draw(
+        self, model: Model[Any], template: Dataset, seed: int, replicate: int
+    ) -> dict[str, Any]:
+        """Each parameter has its own stream, so the designs of a sweep share their truths."""
+        space = model.space(template)
+        row = self.rows[(replicate - 1) % len(self.rows)] if self.rows else {}
+        for attempt in range(200):
+            truth = {}
+            for p in space.free:
+                rng = generator(seed, "truth", replicate, p.name, attempt)
+                if p.name in self.ranges:
+                    low, high = self.ranges[p.name]
+                    truth[p.name] = rng.uniform(low, high, p.size)
+                else:
+                    truth[p.name] = row.get(
+                        p.name, p.scale.constrain(p.prior.sample(rng, 1, p.n_free, p.scale))[0]
+                    )
+            truth |= self.values
+            # Where the likelihood is zero whatever the data, the posterior has no mass either.
+            if model.likelihood(template, space)(model.values(truth, space))[0] > -np.inf:
+                return truth
+        raise InputError(f"{model.name} is not defined at the true values that were asked for.")
+
+
+def _from_fits(folder: Path, model: Model[Any], seed: int) -> list[dict[str, Any]]:
+    rows = []
+    for path in sorted(folder.glob("draws/*.h5")):
+        fit = load_fit(path, model=None if catalog.is_built_in(model) else model)
+        if fit.converged:
+            rows.append(
+                fit.values().row(generator(seed, "draw", path.stem).integers(len(fit.points())))
+            )
+    if not rows:
+        raise InputError(f"{folder} holds no converged fit to take true values from.")
+    return rows
+
+
+def _from_table(
+    source: Any, parameters: Sequence[Parameter]
+) -> tuple[list[dict[str, Any]], list[str]]:
+    table = Table.read(source, [p.name for p in parameters])
+    found, moved = {}, 0
+    for p in parameters:
+        spellings = [p.columns, [f"{p.name}_{n + 1}" for n in range(p.size)], [p.name]]
+        if not (
+            columns := next((names for names in spellings if all(map(table.has, names))), None)
+        ):
+            continue
+        values = np.column_stack(
+            [table.numbers(column, "Expected a number.") for column in columns]
+        )
+        low, high = p.transform.low, p.transform.high
+        for column, each in zip(columns, values.T, strict=True):
+            table.complain((each < low) | (each > high), column, f"Expected {low:g} to {high:g}.")
+        moved += int(np.sum((values == low) | (values == high)))
+        values = np.select([values == low, values == high], [low + _INSIDE, high - _INSIDE], values)
+        found[p.name] = values / values.sum(axis=1, keepdims=True) if p.n_free < p.size else values
+    table.check()
+    if not found:
+        raise InputError(
+            f"{table.name} has no column named after a parameter, such as {parameters[0].name}. "
+            "To use an earlier fit, name its folder."
+        )
+    notes = (
+        [f"{moved} values of the table lay on a bound, and were moved {_INSIDE} inside it."]
+        if moved
+        else []
+    )
+    return [
+        {name: values[row] for name, values in found.items()} for row in range(len(table))
+    ], notes

@@ -1,0 +1,139 @@
+"""A global optimiser for batched functions with many local optima.
+
+Many small CMA-ES searches (Hansen 2016) run side by side, and the worse half drops out at
+intervals. They need no gradient and follow narrow ridges, and their proposals form one batch.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from numpy.random import Generator
+
+from samplers.target import Array
+
+Function = Callable[[Array], Array]
+_OFFSPRING = 16
+_HEAT = 25  # Generations between one halving of the field and the next.
+
+
+class Box(NamedTuple):
+    """Where to search. Each array is (p,)."""
+
+    low: Array
+    high: Array
+    scale: Array
+    """A typical distance between two guesses."""
+
+
+class Best(NamedTuple):
+    points: Array  # (n, p), best first
+    values: Array  # (n,)
+
+
+def _ranked(function: Function, points: Array) -> Array:
+    values = function(points)
+    return np.where(values < np.inf, values, -np.inf)
+
+
+class _Searches:
+    """The state of each search, along the first axis."""
+
+    def __init__(self, function: Function, starts: Array, box: Box, step: Array | float) -> None:
+        n, p = starts.shape
+        self.function, self.box = function, box
+        self.mean = np.clip(starts, box.low, box.high)
+        self.best, self.value = self.mean.copy(), _ranked(function, self.mean)
+        self.step = np.broadcast_to(step, n).astype(float)
+        self.covariance = np.tile(np.diag(box.scale**2), (n, 1, 1))
+        self.step_path, self.shape_path = np.zeros((2, n, p))
+
+    def keep(self, rows: Array) -> None:
+        for name in ("mean", "best", "value", "step", "covariance", "step_path", "shape_path"):
+            setattr(self, name, getattr(self, name)[rows])
+
+    def run(self, generations: int, rng: Generator) -> None:
+        n, p = self.mean.shape
+        weights = np.log(_OFFSPRING / 2 + 0.5) - np.log(np.arange(1, _OFFSPRING // 2 + 1))
+        weights /= weights.sum()
+        mass = 1 / np.sum(weights**2)
+        step_rate, path_rate = (mass + 2) / (p + mass + 5), (4 + mass / p) / (p + 4 + 2 * mass / p)
+        rank_one = 2 / ((p + 1.3) ** 2 + mass)
+        rank_many = min(0.9 - rank_one, 2 * (mass - 1.75 + 1 / mass) / ((p + 2) ** 2 + mass))
+        usual_length = np.sqrt(p) * (1 - 1 / (4 * p) + 1 / (21 * p**2))
+        rows = np.arange(n)
+        for _ in range(generations):
+            floor = 1e-13 * np.einsum("nii->n", self.covariance)[:, None, None] * np.eye(p)
+            white = rng.standard_normal((n, _OFFSPRING, p))
+            moves = white @ np.linalg.cholesky(self.covariance + floor).transpose(0, 2, 1)
+            wanted = self.mean[:, None] + self.step[:, None, None] * moves
+            points = np.clip(wanted, self.box.low, self.box.high)
+            values = _ranked(self.function, points.reshape(-1, p)).reshape(n, -1)
+            top = values.argmax(axis=1)
+            better = values[rows, top] > self.value
+            self.best[better], self.value[better] = (
+                points[rows, top][better],
+                values[rows, top][better],
+            )
+
+            order = np.argsort(np.sum((wanted - points) ** 2, axis=2) - values, axis=1)[
+                :, : len(weights)
+            ]
+            moves, white = moves[rows[:, None], order], white[rows[:, None], order]
+            self.mean = self.mean + self.step[:, None] * (weights @ moves)
+            self.step_path += (
+                np.sqrt(step_rate * (2 - step_rate) * mass) * (weights @ white)
+                - step_rate * self.step_path
+            )
+            self.shape_path += (
+                np.sqrt(path_rate * (2 - path_rate) * mass) * (weights @ moves)
+                - path_rate * self.shape_path
+            )
+            self.covariance *= 1 - rank_one - rank_many
+            self.covariance += rank_one * self.shape_path[:, :, None] * self.shape_path[:, None]
+            self.covariance += rank_many * (moves.transpose(0, 2, 1) * weights) @ moves
+            length = np.linalg.norm(self.step_path, axis=1) / usual_length
+            self.step = np.clip(
+                self.step * np.exp(np.minimum(step_rate / (1 + step_rate) * (length - 1), 1)),
+                1e-9,
+                10,
+            )
+
+
+def race(
+    function: Function,
+    starts: Array,
+    box: Box,
+    step: Array | float,
+    generations: int,
+    rng: Generator,
+    final: int = 2,
+) -> Best:
+    """Search from every start, halving the field after each `generations` until `final` are left."""
+    searches = _Searches(function, starts, box, step)
+    points, values = [], []
+    while True:
+        last = len(searches.value) <= final
+        searches.run(generations * (3 if last else 1), rng)
+        order = np.argsort(-searches.value, kind="stable")
+        out = order if last else order[max(final, len(order) // 2) :]
+        points.insert(0, searches.best[out])
+        values.insert(0, searches.value[out])
+        if last:
+            return Best(np.concatenate(points), np.concatenate(values))
+        searches.keep(order[: len(order) - len(out)])
+
+
+def maximise(function: Function, guesses: Array, box: Box, rng: Generator, n_searches: int) -> Best:
+    """Race searches from the best of many `guesses`, then again around the best points found."""
+    guesses = np.clip(guesses, box.low, box.high)
+    starts = guesses[np.argsort(-_ranked(function, guesses), kind="stable")[:n_searches]]
+    first = race(function, starts, box, 0.1 * 6 ** rng.random(len(starts)), _HEAT, rng)
+    # Redrawing some coordinates escapes the plateaus where a parameter has no effect.
+    n = n_searches // 2
+    starts = first.points[rng.integers(min(8, len(first.points)), size=n)]
+    starts = np.where(rng.random(starts.shape) < 0.3, rng.choice(guesses, n), starts)
+    second = race(function, starts, box, 0.03 * 16 ** rng.random(n), _HEAT, rng)
+    points, values = (np.concatenate(pair) for pair in zip(first, second, strict=True))
+    order = np.argsort(-values, kind="stable")
+    return Best(points[order], values[order])

@@ -1,0 +1,123 @@
+"""Measures how the default sampler does on real people. docs/sampler.md has the figures.
+
+    python scripts/convergence_study.py converge A.csv B.csv C.csv:30   # `:30` takes the first 30
+    python scripts/convergence_study.py repeat A.csv B.csv C.csv:30
+    python scripts/convergence_study.py reference A.csv B.csv C.csv:30
+    python scripts/convergence_study.py units A.csv B.csv C.csv:30
+
+All but `converge` use `--people` of them, evenly spaced through the files.
+"""
+
+import argparse
+import time
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from loky import get_reusable_executor
+
+import bayes_aarm as ba
+
+
+def _fit(job: tuple[str, Any, int, dict[str, int]]) -> pd.DataFrame:
+    source, trials, seed, settings = job
+    began = time.perf_counter()
+    fit = ba.fit(ba.AARM(), trials, seed=seed, sampler=ba.Tempered(**settings), threads=1)
+    seconds = time.perf_counter() - began
+    rungs = max(map(len, fit.snapshot.facts["ladders"]))
+    facts = {"evaluations": fit.snapshot.evaluations, "rungs": rungs, "modes": len(fit.modes)}
+    return fit.summary().assign(source=source, seed=seed, seconds=seconds, **facts, **fit.flags)
+
+
+def fit_each(people: list[tuple[str, Any]], seeds: range, **settings: int) -> pd.DataFrame:
+    jobs = [(source, trials, seed, settings) for source, trials in people for seed in seeds]
+    table = pd.concat(get_reusable_executor().map(_fit, jobs))
+    return table.set_index(["source", "subject", "parameter"])
+
+
+def converge(people: list[tuple[str, Any]]) -> None:
+    fits = fit_each(people, range(1, 2)).groupby(["source", "subject"]).first()
+    fits = fits.assign(
+        one_rung=fits["rungs"] == 1, multimodal=fits["modes"] > 1, runaway=fits["runaway"] > 0.5
+    )
+    by_source = fits.groupby("source")
+    print(
+        by_source[["converged", "one_rung", "multimodal", "runaway"]]
+        .sum()
+        .assign(of=by_source.size())
+    )
+    print(by_source[["seconds", "evaluations"]].agg(["median", "max"]).round(1))
+    print("Not converged:", list(fits.index[~fits["converged"]]))
+
+
+def repeat(people: list[tuple[str, Any]]) -> None:
+    """The spread of posterior means over five seeds, against the error that the fits report."""
+    table = fit_each(people, range(1, 6))
+    by_parameter = table.groupby(["source", "subject", "parameter"])
+    squared = by_parameter["mean"].var() / by_parameter["mcse_mean"].agg(
+        lambda error: np.mean(error**2)
+    )
+    print(np.sqrt(squared.groupby(["source", "subject"]).mean()).round(2).to_string())
+    print(
+        f"Spread / MCSE: root mean square {np.sqrt(squared.mean()):.2f}, largest "
+        f"{np.sqrt(squared.max()):.2f}"
+    )
+    # With five seeds, an exact MCSE gives a ratio over 1.5 for 6.1% of parameters.
+    print(
+        f"Over 1.5: {(squared > 2.25).sum()} of {len(squared)}. All converged: "
+        f"{table['converged'].all()}"
+    )
+
+
+def _contrast(first: pd.DataFrame, second: pd.DataFrame) -> None:
+    gap = (first["mean"] - second["mean"]).dropna()
+    table = pd.DataFrame(
+        {"z": gap / np.hypot(first["mcse_mean"], second["mcse_mean"]), "in_sd": gap / second["sd"]}
+    )
+    worst = table.abs().groupby(["source", "subject"]).max()
+    print(
+        worst.join(second.groupby(["source", "subject"])[["runaway", "converged"]].first())
+        .round(2)
+        .to_string()
+    )
+    print(
+        f"z: root mean square {np.sqrt((table['z'] ** 2).mean()):.2f}. Largest gap: "
+        f"{worst['in_sd'].max():.2f} sd"
+    )
+
+
+def reference(people: list[tuple[str, Any]]) -> None:
+    """The default against eight ensembles, which are much less likely all to miss a mode."""
+    _contrast(fit_each(people, range(1)), fit_each(people, range(1, 2), ensembles=8, chains=8))
+
+
+def units(people: list[tuple[str, Any]]) -> None:
+    """The unit-free parameters, before and after multiplying all features by 90."""
+    scaled = [(source, replace(trials, features=90 * trials.features)) for source, trials in people]
+    tables = fit_each(scaled, range(1, 2)), fit_each(people, range(1))
+    _contrast(
+        *(table[table.index.isin(["theta", "gamma0", "beta"], "parameter")] for table in tables)
+    )
+
+
+def main() -> None:
+    studies = {study.__name__: study for study in (converge, repeat, reference, units)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("study", choices=studies)
+    parser.add_argument("files", nargs="+")
+    parser.add_argument("--people", type=int, default=10)
+    arguments = parser.parse_args()
+    people = []
+    for argument in arguments.files:
+        path, _, first = argument.rpartition(":") if argument[-1].isdigit() else (argument, "", "")
+        subjects = list(ba.read_trials(path).values())[: int(first) if first else None]
+        people += [(Path(path).stem, trials) for trials in subjects]
+    if arguments.study != "converge":
+        people = [people[int(place)] for place in np.linspace(0, len(people) - 1, arguments.people)]
+    studies[arguments.study](people)
+
+
+if __name__ == "__main__":
+    main()
