@@ -15,6 +15,7 @@ from aarm_cli.options import (
     Experiment,
     File,
     OneModel,
+    Output,
     Reading,
     Running,
     Sampling,
@@ -176,6 +177,20 @@ def calibrate(
             model, replicates, design, sampler=sampler, workers=workers, **running.options()
         )
     terminal.finish(results, running.out, running.strict)
+
+
+@app.command()
+@with_groups
+def decoy_map(file: File, reading: Reading, choice: OneModel, running: Output) -> None:
+    """Draw decoy influence maps, observed beside predicted, and test the four effects."""
+    from bayes_aarm.decoy import report
+
+    subjects, family = reading.read(file, choice.model or "adaptive-gain")
+    with running.workers() as workers:
+        results = report.decoy_map(
+            subjects, running.out, model=choice.build(family), seed=running.seed, workers=workers
+        )
+    terminal.finish(results, running.out, strict=False)
 
 
 app.command()(comparing.compare)

@@ -129,8 +129,13 @@ class ModelSettings:
         bool, option("One starting attention for all features.", "Model", "--shared-alpha0")
     ] = False
 
+    ranking: Annotated[
+        str | None, option("Decoy models: plackett-luce (default) or pairwise.", "Model")
+    ] = None
+
     def options(self) -> dict[str, Any]:
         return {
+            "ranking": self.ranking,
             "fixation_link": self.fixation_link,
             "prior_set": self.prior_set,
             "priors": assignments("--prior", self.prior),
@@ -142,7 +147,12 @@ class ModelSettings:
 @dataclass
 class OneModel(ModelSettings):
     model: Annotated[
-        str | None, option("By default competitive-lasso. `aarm models` lists them.", "Model")
+        str | None,
+        option(
+            "By default competitive-lasso, or adaptive-gain for decoy data. `aarm models` "
+            "lists them.",
+            "Model",
+        ),
     ] = None
     memory: Annotated[
         str | None, option("none, primacy, recency, both (default) or separate.", "Model")
@@ -183,6 +193,10 @@ class Reading:
         list[str] | None,
         option("A word that means no response. Repeatable.", "Data", metavar="WORD"),
     ] = None
+    less_is_better: Annotated[
+        list[int] | None,
+        option("Decoy data: an attribute, 1 or 2, such as price. Repeatable.", "Data", metavar="N"),
+    ] = None
 
     def read(self, path: Path, model: str | None) -> "tuple[Subjects[Any], Family]":
         """The chosen subjects, with the family of `model` or else the one that the columns suggest."""
@@ -194,6 +208,7 @@ class Reading:
             "columns": assignments("--column", self.column),
             "features": names(self.features),
             "fixations": [] if self.no_fixations else names(self.fixations),
+            "less_is_better": self.less_is_better or None,
             "no_response": self.no_response or None,
         }
         subjects, family = catalog.read(path, model, options)
@@ -367,11 +382,15 @@ class Computing:
 
 
 @dataclass
-class Running(Computing):
+class Output(Computing):
     out: Annotated[
         Path, option("The folder for results (default results).", "Run", metavar="DIR")
     ] = Path("results")
     seed: Annotated[int, option("Fixes every random number (default 0).", "Run")] = 0
+
+
+@dataclass
+class Running(Output):
     overwrite: Annotated[
         bool, option("Start afresh instead of resuming what is stored.", "Run", "--overwrite")
     ] = False

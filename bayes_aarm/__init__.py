@@ -11,12 +11,15 @@ if TYPE_CHECKING:
     from bayes_aarm.aarm.model import AARM as AARM
     from bayes_aarm.comparison.selection import select_models as select_models
     from bayes_aarm.comparison.study import compare as compare
+    from bayes_aarm.decoy.model import Decoy as Decoy
+    from bayes_aarm.decoy.report import decoy_map as decoy_map
     from bayes_aarm.fitting import fit as fit
     from bayes_aarm.fitting import load_fit as load_fit
     from bayes_aarm.model import Model as Model
     from bayes_aarm.parameters import Parameter as Parameter
     from bayes_aarm.posterior import Fit as Fit
     from bayes_aarm.reading.categories import read_trials as read_trials
+    from bayes_aarm.reading.decoys import read_choices as read_choices
     from bayes_aarm.simulation import Design as Design
     from bayes_aarm.simulation import simulate as simulate
     from bayes_aarm.study import fit_all as fit_all
@@ -31,6 +34,7 @@ if TYPE_CHECKING:
 _HOMES = {
     "AARM": "bayes_aarm.aarm.model",
     "DEMCMC": "samplers",
+    "Decoy": "bayes_aarm.decoy.model",
     "Design": "bayes_aarm.simulation",
     "Emcee": "samplers",
     "Fit": "bayes_aarm.posterior",
@@ -42,9 +46,11 @@ _HOMES = {
     "Workers": "bayes_aarm.tasks",
     "compare": "bayes_aarm.comparison.study",
     "select_models": "bayes_aarm.comparison.selection",
+    "decoy_map": "bayes_aarm.decoy.report",
     "fit": "bayes_aarm.fitting",
     "fit_all": "bayes_aarm.study",
     "load_fit": "bayes_aarm.fitting",
+    "read_choices": "bayes_aarm.reading.decoys",
     "read_trials": "bayes_aarm.reading.categories",
     "report": "bayes_aarm.study",
     "simulate": "bayes_aarm.simulation",

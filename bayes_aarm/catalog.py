@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Collection, Mapping
+from functools import partial
 from typing import Any, NamedTuple
 
 from numpy.random import Generator
@@ -9,9 +10,13 @@ from numpy.random import Generator
 from bayes_aarm import designs
 from bayes_aarm.aarm.model import AARM
 from bayes_aarm.aarm.variants import VARIANTS
+from bayes_aarm.choices import Choices
 from bayes_aarm.data import Dataset
+from bayes_aarm.decoy.influence import grid_design
+from bayes_aarm.decoy.model import MODELS, Decoy
 from bayes_aarm.model import Model
 from bayes_aarm.reading.categories import read_trials
+from bayes_aarm.reading.decoys import read_choices
 from bayes_aarm.reading.sheets import Source
 from bayes_aarm.reading.table import MissingColumns, Subjects
 from bayes_aarm.trials import Trials
@@ -38,6 +43,17 @@ FAMILIES = (
         read_trials,
         designs.DESIGNS,
         ("none", "primacy", "recency", "both"),
+    ),
+    Family(
+        Decoy,
+        MODELS,
+        "adaptive-gain",
+        Choices,
+        read_choices,
+        {
+            "decoy-grid": (partial(grid_design, True), 1000),
+            "decoy-grid-first-choices": (partial(grid_design, False), 1000),
+        },
     ),
 )
 

@@ -15,6 +15,9 @@ if TYPE_CHECKING:
     import pandas as pd
     import xarray as xr
 
+BLANK = -1
+"""The code for no response, or for no feedback."""
+
 
 class Counts(NamedTuple):
     """A proportion over trials, kept as counts so that trials and subjects can be pooled."""
@@ -69,6 +72,18 @@ class Dataset(ABC):
     def stimuli(self) -> tuple[dict[str, Array], Array]:
         """For a scatter plot of the design: coordinates by name, and each point's group."""
         return {}, np.empty(0)
+
+    def check_shapes(self, sizes: dict[str, int]) -> None:
+        """Compiled likelihoods do not check their indices, so nothing ill-formed may reach them."""
+        for name, dimensions in self.dimensions.items():
+            array, shape = (
+                getattr(self, name),
+                tuple({"trial": len(self), **sizes}[d] for d in dimensions),
+            )
+            if array is not None and (np.shape(array) != shape or 0 in shape):
+                raise InputError(
+                    f"{name} has shape {np.shape(array)}; expected {shape}, not empty."
+                )
 
     def renamed(self, subject: str) -> Self:
         return replace(self, subject=subject)

@@ -5,14 +5,12 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
-from bayes_aarm.data import Counts, Dataset
+from bayes_aarm.data import BLANK, Counts, Dataset
 from samplers.errors import InputError
 from samplers.target import Array
 
 if TYPE_CHECKING:
     import pandas as pd
-
-BLANK = -1
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -41,12 +39,7 @@ class Trials(Dataset):
     usual_fixation_rate: ClassVar = 20.0
 
     def __post_init__(self) -> None:
-        # The compiled likelihood does not check its indices, so nothing ill-formed may reach it.
-        sizes = {"trial": len(self), "feature": len(self.feature_names)}
-        for name, dimensions in self.dimensions.items():
-            array, shape = getattr(self, name), tuple(sizes[d] for d in dimensions)
-            if array is not None and (array.shape != shape or not array.size):
-                raise InputError(f"{name} has shape {array.shape}; expected {shape}, not empty.")
+        self.check_shapes({"feature": len(self.feature_names)})
         known = set(range(len(self.categories)))
         if (
             set(self.feedback.tolist()) - {BLANK} != known

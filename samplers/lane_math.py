@@ -67,6 +67,15 @@ def exp(x: Lanes) -> Lanes:
 
 
 @helper
+def exprel(x: Lanes) -> Lanes:
+    """(e**x - 1) / x, which keeps its digits near 0."""
+    series = filled(1.0)
+    for n in range(10, 1, -1):
+        series = fma(series, x * (1 / n), 1.0)
+    return if_less(abs(x), 0.1, series, (exp(x) - 1.0) / x)
+
+
+@helper
 def log(x: Lanes) -> Lanes:
     """The natural logarithm of a positive, finite, normal x."""
     fraction = mantissa(x)

@@ -165,6 +165,26 @@ def load(typing: Any, array: Any, offset: Any) -> Any:
 
 
 @intrinsic
+def gather(typing: Any, matrix: Any, row: Any, column: Any) -> Any:
+    """A column of a matrix from `row` down. Lanes beyond the last row repeat it."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        array = context.make_array(matrix)(context, builder, arguments[0])
+        rows, columns = cgutils.unpack_tuple(builder, array.shape)
+        last, vector = builder.sub(rows, rows.type(1)), _DOUBLES(ir.Undefined)
+        for index in range(WIDTH):
+            wanted = builder.add(arguments[1], rows.type(index))
+            source = builder.select(builder.icmp_signed("<", wanted, last), wanted, last)
+            place = builder.gep(
+                array.data, [builder.add(builder.mul(source, columns), arguments[2])]
+            )
+            vector = builder.insert_element(vector, builder.load(place), ir.IntType(32)(index))
+        return vector
+
+    return (_lanes(matrix, types.intp, types.intp), emit) if _is_contiguous(matrix) else None
+
+
+@intrinsic
 def store(typing: Any, array: Any, offset: Any, vector: Any) -> Any:
     """Write a vector from `array.flat[offset]` on. Bounds are not checked."""
 

@@ -324,12 +324,10 @@ def evaluate(
     for start in range(0, n, WIDTH):
         poison = filled(0.0)
         for row in range(len(columns)):
-            for lane in range(WIDTH):
-                source = min(start + lane, n - 1)
-                out[0, start + lane] = (
-                    values[source, columns[row]] if columns[row] >= 0 else defaults[row]
-                )
-            table[row] = load(out, start)
+            column = columns[row]
+            table[row] = (
+                lanes.gather(values, start, column) if column >= 0 else filled(defaults[row])
+            )
             poison = fma(table[row], 0.0, poison)
         cursor = start * trace.shape[1] * trace.shape[2]
         total, highest, lowest = _run_learners(

@@ -3,9 +3,10 @@
 import numpy as np
 
 from bayes_aarm.aarm import kernel, plain
+from bayes_aarm.data import BLANK
 from bayes_aarm.parameters import Values
 from bayes_aarm.transforms import StickBreaking
-from bayes_aarm.trials import BLANK, Trials
+from bayes_aarm.trials import Trials
 from samplers.lanes import WIDTH
 from samplers.target import Array, Compiled
 

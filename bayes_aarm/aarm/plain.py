@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import gammaln, log_ndtr, log_softmax, logsumexp, softmax, xlogy
 
+from bayes_aarm.data import BLANK
 from bayes_aarm.transforms import LOG_SQRT_2PI, StickBreaking
-from bayes_aarm.trials import BLANK, Trials
+from bayes_aarm.trials import Trials
 from samplers.target import Array
 
 Parameters = Mapping[str, Any]

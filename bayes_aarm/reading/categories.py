@@ -1,18 +1,16 @@
 """Reads category-learning trials."""
 
-import logging
 import re
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
+from bayes_aarm.data import BLANK
 from bayes_aarm.reading.sheets import Source, key
 from bayes_aarm.reading.table import Roles, Subjects, Table
-from bayes_aarm.trials import BLANK, Trials
+from bayes_aarm.trials import Trials
 from samplers.target import Array
-
-logger = logging.getLogger(__name__)
 
 MAX_FEATURES = 64
 MAX_CATEGORIES = 100
@@ -42,8 +40,8 @@ def read_trials(
     Raises:
         InputError: With the row, column and remedy of each problem.
     """
-    features, fixations, no_response = (
-        [names] if isinstance(names, str) else names for names in (features, fixations, no_response)
+    features, fixations = (
+        [each] if isinstance(each, str) else each for each in (features, fixations)
     )
     roles = Roles.read(
         source, ("category", "choice"), columns, [*(features or ["x1", "x2"]), *(fixations or [])]
@@ -71,9 +69,7 @@ def read_trials(
 
     stimuli = np.column_stack([_feature(table, column) for column in feature_columns])
     counts = _counts(table, count_columns) if count_columns else None
-    (feedback, choice), labels = table.labels(
-        roles["category"], roles["choice"], blank=no_response or ()
-    )
+    (feedback, choice), labels = table.labels(roles["category"], roles["choice"], blank=no_response)
     names = tuple(table.headers[key(column)] for column in feature_columns)
     groups = roles.subjects()
     _check_categories(roles, groups, feedback, choice, labels)
@@ -99,9 +95,7 @@ def read_trials(
         table.notes.append(
             f"Only choices are modelled for those without any fixation: {', '.join(blind)}."
         )
-    for warning in table.warnings:
-        logger.warning(warning)
-    return Subjects(subjects, table.notes, table.warnings)
+    return table.finish(subjects.values())
 
 
 def _numbered(table: Table, prefix: str) -> list[str]:

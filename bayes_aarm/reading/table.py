@@ -1,8 +1,9 @@
 """Columns of numbers and labels from sheets of text, with a list of all that is wrong in them."""
 
 import difflib
+import logging
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
@@ -15,6 +16,7 @@ from bayes_aarm.reading.sheets import Source, key, read_sheets
 from samplers.errors import InputError, require_one_of
 from samplers.target import Array
 
+logger = logging.getLogger(__name__)
 Data = TypeVar("Data", bound=Dataset)
 
 MAX_TRIALS = 50_000
@@ -137,6 +139,11 @@ class Table:
         if self.problems:
             raise InputError("\n".join(self.problems))
 
+    def finish(self, subjects: Iterable[Data]) -> Subjects[Data]:
+        for warning in self.warnings:
+            logger.warning(warning)
+        return Subjects({data.subject: data for data in subjects}, self.notes, self.warnings)
+
     def text(self, column: str) -> Array:
         return self.cells[key(column)].to_numpy(dtype=object)
 
@@ -192,7 +199,7 @@ class Table:
 
         Letter case and the way that a number is written do not tell labels apart.
         """
-        blanks = {*_MISSING, *map(_label_key, blank)}
+        blanks = {*_MISSING, *map(_label_key, [blank] if isinstance(blank, str) else blank)}
         names: dict[str, str] = {}
         for column in columns:
             for cell in self.cells[key(column)].value_counts().index:

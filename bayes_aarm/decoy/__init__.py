@@ -1,0 +1,1 @@
+"""Normalisation models of decoy effects (Dumbalska, Li, Tsetsos & Summerfield 2020)."""

@@ -1,0 +1,147 @@
+"""Influence maps: how the decoy's place shifts the preference between A and B."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from numpy.random import Generator
+from scipy.ndimage import uniform_filter
+
+from bayes_aarm.choices import A, B, Choices, D
+from bayes_aarm.data import BLANK, Counts
+from samplers.target import Array
+
+SIZE = 10
+TARGETS = np.array([[0.8, 0.3], [0.3, 0.8]])
+BOXES = {
+    "attraction": np.s_[2:7, 0:2],
+    "compromise": np.s_[7:10, 0:2],
+    "similarity": np.s_[2:5, 5:8],
+    "repulsion": np.s_[8:10, 3:8],
+}
+"""The cells, by attribute 1 and attribute 2, whose decoys define each effect for A."""
+
+
+def grid_design(ranked: bool, n: int, rng: Generator) -> Choices:
+    """A and B as in the paper, and a decoy that visits each cell once in every hundred trials."""
+    cells = rng.permuted(np.tile(np.arange(SIZE**2), (-(-n // SIZE**2), 1)), axis=1).ravel()[:n]
+    options = np.empty((n, 3, 2))
+    options[:, :D], options[:, D] = TARGETS, (np.column_stack(np.divmod(cells, SIZE)) + 1) / SIZE
+    return Choices(
+        subject="simulated",
+        trial=np.arange(1, n + 1),
+        options=options,
+        available=np.ones((n, 3), int),
+        choice=np.full(n, A),
+        second=np.full(n, B if ranked else BLANK),
+    )
+
+
+def cell_shares(data: Choices, counts: Counts) -> Array:
+    """The share in each cell of the decoy, by attribute 1 and attribute 2. NaN where it is empty."""
+    shown = ~np.isnan(data.options[:, D, 0])
+    cells = np.clip(
+        np.floor(SIZE * data.options[shown, D] + 0.5 + 1e-9).astype(int) - 1, 0, SIZE - 1
+    )
+    hits, total = (
+        np.bincount(cells @ [SIZE, 1], part[shown], SIZE**2).reshape(SIZE, SIZE) for part in counts
+    )
+    return np.divide(hits, total, out=np.full((SIZE, SIZE), np.nan), where=total > 0)
+
+
+def group_mean(maps: Array) -> Array:
+    return np.ma.masked_invalid(maps).mean(axis=0).filled(np.nan)
+
+
+def smoothed(maps: Array) -> Array:
+    """As for the published statistics: empty cells take the group's mean, then a 3 × 3 box."""
+    return uniform_filter(
+        np.where(np.isnan(maps), group_mean(maps), maps), size=(1, 3, 3), mode="nearest"
+    )
+
+
+def fits_the_grid(subjects: list[Choices], maps: Array) -> str | None:
+    """Why the published statistics cannot be computed, or None if they can."""
+    if empty := int(np.isnan(group_mean(maps)).sum()):
+        return f"{empty} of the grid's {SIZE**2} cells have no decoy"
+    targets = np.median(np.concatenate([data.options[:, :D] for data in subjects]), axis=0)
+    return (
+        None
+        if np.allclose(targets, TARGETS, atol=0.05)
+        else "A and B are not at (0.8, 0.3) and (0.3, 0.8)"
+    )
+
+
+def box_effects(maps: Array) -> pd.DataFrame:
+    """For each map, the mean in each effect's box less the mean in the transposed box."""
+    gaps = maps - maps.transpose(0, 2, 1)
+    return pd.DataFrame(
+        {name: gaps[(slice(None), *box)].mean(axis=(1, 2)) for name, box in BOXES.items()}
+    )
+
+
+def _decoy_kinds(target: Array, rival: Array, decoy: Array) -> dict[str, Array]:
+    """The trials whose decoy is of each kind for `target`, by the geometry of the boxes."""
+
+    def dominates(better: Array, worse: Array) -> Array:
+        return np.all(better >= worse, axis=1) & np.any(better > worse, axis=1)
+
+    trade_off = np.prod(target - rival, axis=1) < 0
+    direction = np.sign(target - rival)
+    unranked = ~np.any(
+        [dominates(one, decoy) | dominates(decoy, one) for one in (target, rival)], axis=0
+    )
+    between = np.all(direction * (decoy - rival) > 0, axis=1) & np.all(
+        direction * (target - decoy) > 0, axis=1
+    )
+    with np.errstate(all="ignore"):
+        near_rival = np.sum((decoy - rival) / (target - rival), axis=1) < 1
+    kinds = {
+        "attraction": dominates(target, decoy) & ~dominates(rival, decoy),
+        "compromise": unranked & np.all(direction * (decoy - target) > 0, axis=1),
+        "similarity": between & near_rival,
+        "repulsion": dominates(decoy, target) & ~dominates(decoy, rival),
+    }
+    return {name: trials & trade_off for name, trials in kinds.items()}
+
+
+def trial_effects(data: Choices, counts: Counts) -> dict[str, float]:
+    """A's share when a kind of decoy is aimed at A, less its share when that kind is aimed at B."""
+    a, b, decoy = data.options.transpose(1, 0, 2)
+    for_a, for_b = _decoy_kinds(a, b, decoy), _decoy_kinds(b, a, decoy)
+
+    def share(trials: Array) -> float:
+        return (
+            counts.hits[trials].sum() / total if (total := counts.out_of[trials].sum()) else np.nan
+        )
+
+    return {name: share(for_a[name]) - share(for_b[name]) for name in BOXES}
+
+
+def t_tests(effects: pd.DataFrame) -> pd.DataFrame:
+    """For each effect that anyone has a value of, the one-sample t test across people."""
+    from scipy.stats import t
+
+    effects = effects.dropna(axis=1, how="all")
+    table = pd.DataFrame(
+        {"mean": effects.mean(), "t": effects.mean() / effects.sem(), "df": effects.count() - 1}
+    )
+    return (
+        table.assign(p=2 * t.sf(table["t"].abs(), table["df"])).rename_axis("effect").reset_index()
+    )
+
+
+class Components(NamedTuple):
+    explained: Array
+    maps: Array
+
+
+def components(maps: Array, centred: bool) -> Components:
+    """The SVD of people's maps. Centring removes each person's overall lean to A or B."""
+    rows = maps.reshape(len(maps), -1)
+    rows = rows - centred * rows.mean(axis=1, keepdims=True)
+    loadings, sizes, patterns = np.linalg.svd(rows, full_matrices=False)
+    patterns *= np.where(loadings.sum(axis=0) < 0, -1, 1)[
+        :, None
+    ]  # So that the typical person loads positively.
+    return Components(sizes**2 / (np.sum(sizes**2) or np.nan), patterns.reshape(-1, SIZE, SIZE))

@@ -1,0 +1,191 @@
+"""The decoy models behind the model interface."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy.special import expit, log_expit
+
+from bayes_aarm.choices import OPTIONS, A, B, Choices
+from bayes_aarm.data import BLANK
+from bayes_aarm.decoy import plain
+from bayes_aarm.model import Model
+from bayes_aarm.parameters import Parameter, Space, Values
+from samplers.errors import InputError, require_one_of
+from samplers.target import Array, Compiled
+
+_BIASES = ("c1", "c2")
+MODELS = {
+    "divisive": _BIASES,
+    "recurrent": _BIASES,
+    "recurrent-power": (*_BIASES, "s"),
+    "adaptive-gain": (*_BIASES, "s"),
+    "range": (),
+    "grandmother": (*_BIASES, "s", "beta1", "beta2", "k"),
+}
+"""Each model's parameters, beside `w` and `tau`."""
+RANKINGS = ("plackett-luce", "pairwise")
+
+AS_GRANDMOTHER = {
+    "divisive": {"s": 1.0, "beta1": 0.0, "beta2": 1.0, "k": 0.0},
+    "recurrent": {"s": 1.0, "beta1": 1.0, "beta2": 1.0, "k": 0.0},
+    "recurrent-power": {"beta1": 1.0, "beta2": 1.0, "k": 0.0},
+    "adaptive-gain": {"beta1": 1.0, "beta2": 1.0, "k": 1.0},
+    "range": {"c1": 0.0, "c2": 0.0, "s": 1.0, "beta1": 0.0, "beta2": 0.0, "k": 0.0},
+}
+"""The supplement's Table S2, with the limit k = 0 in place of 0.001."""
+
+_FIRST, _SECOND = np.array([(i, j) for i in range(3) for j in range(3) if i != j]).T
+
+
+class Decoy(Model[Choices]):
+    """A model in which each attribute is valued against the other options on show.
+
+    Args:
+        variant: `divisive`, `recurrent`, `recurrent-power`, `adaptive-gain`, `range` or `grandmother`.
+        ranking: The likelihood of a full ranking: `plackett-luce`, or `pairwise` for the sum of
+            three Bernoulli terms. First choices always use the softmax.
+        priors: Replacements by name, such as `{"tau": "normal(-2, 1)"}`.
+        fixed: Values by name, such as `{"w": 0.5}`.
+    """
+
+    def __init__(
+        self,
+        variant: str = "adaptive-gain",
+        ranking: str = "plackett-luce",
+        *,
+        priors: Mapping[str, str] | None = None,
+        fixed: Mapping[str, Any] | None = None,
+    ) -> None:
+        super().__init__(priors=priors, fixed=fixed)
+        require_one_of("decoy model", variant, MODELS)
+        require_one_of("ranking likelihood", ranking, RANKINGS)
+        self.variant, self.ranking = variant, ranking
+
+    @property
+    def name(self) -> str:
+        return self.variant
+
+    @property
+    def label(self) -> str:
+        return self.variant + "/pairwise" * (self.ranking == "pairwise")
+
+    def options(self) -> dict[str, Any]:
+        return {"variant": self.variant, "ranking": self.ranking}
+
+    def describe(self, data: Choices) -> str:
+        responses = (
+            f"the {self.ranking} likelihood for rankings"
+            if np.any(data.second != BLANK)
+            else "a softmax for choices"
+        )
+        scaling = " ".join(data.scaling).rstrip(".")
+        return (
+            f"the {self.variant} model of decoy effects (Dumbalska, Li, Tsetsos & Summerfield "
+            "2020, "
+            f"PNAS 117) as bayes-aarm implements it, with {responses}"
+            + f". {scaling}"
+            * bool(scaling)
+        )
+
+    def parameters(self, data: Choices) -> list[Parameter]:
+        if not isinstance(data, Choices):
+            raise InputError(
+                "Decoy needs one subject's choices, such as read_choices(path)['1'], not "
+                f"{type(data).__name__}."
+            )
+        # Slopes and biases are in units of the attributes under adaptive gain, and ratios elsewhere.
+        slope, bias = (
+            ("normal(-1.5, 1)", "normal(0, 0.25)")
+            if self.variant == "adaptive-gain"
+            else ("normal(-0.7, 1)", "normal(0, 0.5)")
+        )
+        known = [
+            Parameter.fraction("w", symbol="w"),
+            Parameter.positive("tau", "normal(-2.3, 1.5)", symbol=r"\tau", open_below=True),
+            Parameter.real("c1", bias, symbol="c_1"),
+            Parameter.real("c2", bias, symbol="c_2"),
+            Parameter.positive("s", slope, symbol="s", open_below=True),
+            Parameter.fraction("beta1", symbol=r"\beta_1"),
+            Parameter.fraction("beta2", symbol=r"\beta_2"),
+            Parameter.fraction("k", symbol="k"),
+        ]
+        return [p for p in known if p.name in ("w", "tau", *MODELS[self.variant])]
+
+    def compiled(self, data: Choices, space: Space) -> Compiled:
+        from bayes_aarm.decoy import kernel  # Loads Numba.
+
+        return Compiled(
+            kernel.log_likelihood, kernel.prepare(data, self.variant, self.ranking, space.places)
+        )
+
+    def likelihood(self, data: Choices, space: Space) -> Callable[[Values], Array]:
+        run = partial(*self.compiled(data, space))
+        return lambda values: run(values.matrix)
+
+    def strengths(self, values: Values, options: Array) -> Array:
+        """U / τ for each parameter set, trial and option, (n, T, 3)."""
+        distinct, which = np.unique(np.nan_to_num(options), axis=0, return_inverse=True)
+        columns = {name: column[:, None, None, None] for name, column in values.items()}
+        return plain.strengths(self.variant, columns, np.where(distinct > 0, distinct, np.nan))[
+            :, which.ravel()
+        ]
+
+    def pointwise(self, values: Values, data: Choices) -> dict[str, Array]:
+        # Three Bernoulli terms are not the probability of a ranking, so they go by another name.
+        kind = "pairs" if self.ranking == "pairwise" and np.any(data.second != BLANK) else "choices"
+        return {kind: plain.log_response(self.strengths(values, data.options), data, self.ranking)}
+
+    def respond(self, values: Values, data: Choices, rng: np.random.Generator) -> list[Choices]:
+        strength = self.strengths(values, data.options)
+        if not np.isfinite(strength[:, data.available == 1]).all():
+            raise InputError(
+                f"{self.name} is not defined at these values: a normaliser is not positive."
+            )
+        noisy = np.where(data.available, strength + rng.gumbel(size=strength.shape), -np.inf)
+        first, second = np.moveaxis(np.argsort(-noisy, axis=2)[..., :2], 2, 0)
+        ranked = data.second != BLANK
+        if (
+            self.ranking == "pairwise"
+        ):  # Three independent comparisons, given that they form no cycle.
+            top, middle, last = (
+                strength[:, ranked][..., order] for order in (_FIRST, _SECOND, 3 - _FIRST - _SECOND)
+            )
+            log_p = log_expit(top - middle) + log_expit(top - last) + log_expit(middle - last)
+            drawn = np.argmax(log_p + rng.gumbel(size=log_p.shape), axis=2)
+            first[:, ranked], second[:, ranked] = _FIRST[drawn], _SECOND[drawn]
+        first[:, data.choice == BLANK], second[:, ~ranked] = BLANK, BLANK
+        return [
+            replace(data, choice=a, second=b, rt=None) for a, b in zip(first, second, strict=True)
+        ]
+
+    def predictions(self, values: Values, data: Choices) -> dict[str, Array]:
+        strength = self.strengths(values, data.options)
+        first = np.exp(plain.log_first_choice(strength, data.available))
+        columns = {f"p_choice[{name}]": first[..., i] for i, name in enumerate(OPTIONS)}
+        return columns | {"p_a_above_b": expit(strength[..., A] - strength[..., B])}
+
+    def example(self, data: Choices) -> dict[str, Any]:
+        example = {
+            "w": 0.5,
+            "tau": 0.1,
+            "c1": 0.0,
+            "c2": 0.0,
+            "s": 0.1 if self.variant == "adaptive-gain" else 0.5,
+        }
+        return super().example(data) | {
+            name: example[name] for name in example.keys() & {p.name for p in self.space(data).free}
+        }
+
+    def embed(self, other: Model[Any], values: Mapping[str, Any]) -> dict[str, Any] | None:
+        if not isinstance(other, Decoy):
+            return None
+        if self.variant == "grandmother":
+            return AS_GRANDMOTHER.get(other.variant, {}) | dict(values)
+        return (
+            {"s": 1.0, **values}
+            if (self.variant, other.variant) == ("recurrent-power", "recurrent")
+            else None
+        )

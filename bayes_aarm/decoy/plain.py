@@ -1,0 +1,81 @@
+"""The decoy models written for reading. The compiled kernel is tested against this file.
+
+Parameters are floats, or arrays that broadcast against (trials, options, attributes).
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from scipy.special import expit, exprel, log_expit, log_softmax
+
+from bayes_aarm.choices import Choices
+from bayes_aarm.data import BLANK
+from samplers.target import Array
+
+Parameters = Mapping[str, Any]
+LARGEST_DRIVE = 600.0
+"""With β1 = 0, utility is exp(drive), which beyond this is too near overflow to be used."""
+
+
+def compression(v: Any, mu: Any, k: Any) -> Array:
+    """(v^k - μ^k) / k, which tends to log v - log μ as k goes to 0."""
+    log_ratio = np.log(v / mu)
+    return np.where(k == 1, v - mu, mu**k * log_ratio * exprel(k * log_ratio))
+
+
+def attribute_utility(name: str, p: Parameters, v: Array, avg: Array, rng: Array, c: Any) -> Array:
+    """The utility of values `v` in a context with mean `avg` and range `rng`. NaN if undefined."""
+    positive = np.where(avg + c > 0, avg + c, np.nan)
+    if name == "divisive":
+        return v / positive
+    if name == "recurrent":
+        return v / (v + positive)
+    if name == "recurrent-power":  # v^(1/s) / (v^(1/s) + (avg + c)^(1/s)), without overflow.
+        return expit(np.log(v / positive) / p["s"])
+    if name == "adaptive-gain":
+        return expit((v - avg - c) / p["s"])
+    if name == "range":
+        return np.where(rng > 0, v / rng, 0.0)
+    mu = c + p["beta2"] * avg + (1 - p["beta2"]) * rng
+    drive = compression(v, np.where((mu > 0) | (p["k"] == 1), mu, np.nan), p["k"]) / p["s"]
+    utility = 1 / (p["beta1"] + np.exp(-drive))
+    return np.where(utility > np.exp(LARGEST_DRIVE), np.nan, utility)
+
+
+def strengths(name: str, p: Parameters, options: Array) -> Array:
+    """U / τ for options, (T, 3, 2) -> (..., T, 3). The context is every option that is shown."""
+    avg = np.nanmean(options, axis=1, keepdims=True)
+    rng = np.nanmax(options, axis=1, keepdims=True) - np.nanmin(options, axis=1, keepdims=True)
+    c = np.where([True, False], p.get("c1", 0.0), p.get("c2", 0.0))
+    with np.errstate(all="ignore"):
+        utility = attribute_utility(name, p, options, avg, rng, c)
+        return np.sum(np.where([True, False], p["w"], 1 - p["w"]) * utility / p["tau"], axis=-1)
+
+
+def log_first_choice(strength: Array, available: Array) -> Array:
+    """The softmax over the options that can be chosen."""
+    with np.errstate(invalid="ignore"):
+        return log_softmax(np.where(available, strength, -np.inf), axis=-1)
+
+
+def log_response(strength: Array, data: Choices, ranking: str) -> Array:
+    """Each trial's log-likelihood, (..., T): NaN without a response, -inf if undefined."""
+    trials, third = np.arange(len(data)), np.clip(3 - data.choice - data.second, 0, 2)
+    first, second, last = (
+        strength[..., trials, option] for option in (data.choice, data.second, third)
+    )
+    softmax = log_first_choice(strength, data.available)[..., trials, data.choice]
+    with np.errstate(invalid="ignore"):
+        top = (
+            softmax
+            if ranking == "plackett-luce"
+            else log_expit(first - second) + log_expit(first - last)
+        )
+        total = np.where(data.second == BLANK, softmax, top + log_expit(second - last))
+    undefined = np.any(~np.isfinite(strength) & (data.available == 1), axis=(-1, -2))[..., None]
+    return np.where(data.choice == BLANK, np.nan, np.where(undefined, -np.inf, total))
+
+
+def log_likelihood(name: str, p: Parameters, data: Choices, ranking: str) -> float:
+    return float(np.nansum(log_response(strengths(name, p, data.options), data, ranking)))

@@ -1,0 +1,193 @@
+import os
+import re
+import shlex
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import bayes_aarm as ba
+from aarm_cli.main import main
+from samplers import arviz_calls
+from tests.support import AARM, aarm, learner
+
+ROOT = Path(__file__).parents[2]
+QUICK = "--model unconstrained --memory none --sampler de --iterations 200 --jobs 1"
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    """Runs a command line in this process, in a folder that holds data.csv."""
+    monkeypatch.chdir(tmp_path)
+    pd.concat([learner(name).to_frame() for name in ("a", "b")]).to_csv("data.csv", index=False)
+
+    def run(line):
+        monkeypatch.setattr(sys, "argv", ["aarm", *shlex.split(line)])
+        with pytest.raises(SystemExit) as leaving:
+            main()
+        return leaving.value.code, "".join(capsys.readouterr())
+
+    return run
+
+
+def test_not_converging_is_loud_but_fails_only_under_strict(run):
+    status, said = run(f"fit data.csv --subject a {QUICK}")
+    assert (status, "NOT CONVERGED" in said) == (0, True)
+    assert "NOT CONVERGED" in Path("results/report.html").read_text()
+    assert run(f"fit data.csv --subject b {QUICK} --strict")[0] == 1
+    summary = pd.read_csv("results/summary.csv")
+    assert (
+        " ".join(summary.columns[:11])
+        == "subject parameter mean sd hdi_low hdi_high mcse_mean r_hat ess_bulk ess_tail converged"
+    )
+    assert set(summary["subject"]) == {"a", "b"}
+    shutil.rmtree("results/figures")
+    assert run("report results --jobs 1")[0] == 0
+    assert pd.read_csv("results/summary.csv").equals(summary)
+    assert Path("results/figures/a/corner.pdf").exists()
+
+
+def test_the_papers_protocol_starts_at_the_truth(run):
+    assert run("recover --paper --trials 16 --truth theta=1.5")[0] == 0
+    fit = ba.load_fit("results/draws/simulated.h5")
+    assert fit.draws["theta"].shape == (19, 3700)
+    assert np.exp(fit.sampler.start[0]) == pytest.approx(1.5)
+    assert fit.model.prior_set == "paper"
+    scores = pd.read_csv("results/recovery.csv")
+    assert scores["covered"].equals(scores["truth"].between(scores["hdi_low"], scores["hdi_high"]))
+    assert {"corner.png", "corner.pdf", "stimuli.png", "behaviour.pdf"} <= set(
+        os.listdir("results")
+    )
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("fit missing.csv", "does not exist"),
+        ("fit data.csv --subject z", "Unknown subject 'z'"),
+        ("fit data.csv --model adaptive-gain", "no column 'a_1'"),
+        ("fit data.csv --ranking pairwise", "does not apply"),
+        ("fit data.csv --iterations 10", "does not apply to the tempered"),
+        ("fit data.csv --sampler de --chains 5", "at least 18 chains"),
+        ("fit data.csv --fix eta=0,5", "one number"),
+        ("fit data.csv --prior theta", "NAME=VALUE"),
+        ("fit data.csv --seed -1", "seed"),
+        ("fit data.csv --jobs 0", "jobs"),
+        ("fit data.csv --budget nan", "budget"),
+        ("fit data.csv --out data.csv", "output folder"),
+        ("simulate --out data.csv", "--overwrite"),
+        ("simulate --design nowhere", "neither a file nor"),
+        ("recover --truth gamma=1", "Did you mean 'gamma0'"),
+        ("recover --trials 10,20", "--replicates"),
+        ("recover --replicates 2 --range theta=2:1", "LOW:HIGH"),
+        ("recover --replicates 0", "replicates"),
+        ("compare data.csv --method waic", "Unknown method"),
+        ("compare data.csv --fix gama0=1", "None of the models"),
+        ("compare data.csv --observed choices", "Only --method loo"),
+        ("decoy-map data.csv --model lasso", "decoy choices"),
+        ("report .", "no draws"),
+    ],
+)
+def test_bad_input_stops_before_any_work(run, line, message):
+    status, said = run(line)
+    assert (status, message in said) == (2, True), said
+    assert not list(Path().glob("**/*.h5"))
+
+
+def test_the_decoy_family_needs_no_more_than_its_name(run):
+    assert run("simulate --model adaptive-gain --trials 200 --out decoy.csv")[0] == 0
+    assert "rankings" in run("check decoy.csv")[1]
+    assert (
+        "Converged"
+        in run("fit decoy.csv --model adaptive-gain --prior 'tau=normal(-2,1)' --fix w=0.5")[1]
+    )
+    assert run("compare decoy.csv --method cv --searches 4 --jobs 1")[0] == 0
+    assert len(pd.read_csv("results/comparison.csv")) == 6
+
+
+def test_the_tutorial_runs_as_written(run):
+    page = (ROOT / "docs" / "tutorial.md").read_text()
+    shutil.copy(ROOT / "docs" / "examples" / "pilot.csv", ".")
+    blocks = "".join(re.findall(r"```sh\n(.*?)```", page, re.DOTALL)).replace("\\\n", "")
+    lines = [line.removeprefix("aarm ") for line in blocks.splitlines() if line.startswith("aarm ")]
+    assert [run(line)[0] for line in lines] == [2, *[0] * (len(lines) - 1)]
+    assert "alpha0[Colour]" in set(pd.read_csv("fit/summary.csv")["parameter"])
+
+
+def test_the_example_of_an_own_model(tmp_path):
+    (tmp_path / "example.py").write_text((ROOT / "docs" / "examples" / "own_model.py").read_text())
+    said = subprocess.run(
+        [sys.executable, "example.py"], cwd=tmp_path, capture_output=True, text=True, check=True
+    ).stdout
+    assert said.count("Converged") == 2
+    assert "StaticExemplar" in set(
+        pd.read_csv(tmp_path / "results/comparison/comparison.csv")["model"]
+    )
+
+
+def test_a_killed_run_resumes_to_the_unbroken_draws_and_a_second_run_is_refused(run):
+    line = (
+        "fit data.csv --subject a --model unconstrained --memory none --sampler de "
+        "--iterations 30000 --thin 20"
+    )
+    path, deadline = Path("results/draws/a.h5"), time.monotonic() + 120
+    with subprocess.Popen([*AARM, *line.split()], stderr=subprocess.DEVNULL) as process:
+        while not path.exists() and time.monotonic() < deadline:
+            time.sleep(0.02)
+        process.send_signal(signal.SIGSTOP)
+        status, said = run(line)
+        process.kill()
+    assert (status, "Another run" in said) == (2, True)
+    assert arviz_calls.load().from_netcdf(path).posterior["theta"].size > 0
+    stopped = ba.load_fit(path)
+    assert not stopped.snapshot.finished
+    assert run(line)[0] == 0
+    assert np.array_equal(
+        ba.load_fit(path).points(),
+        ba.fit(stopped.model, stopped.data, sampler=stopped.sampler).points(),
+    )
+
+
+def test_help_and_import_load_neither_numba_nor_arviz(tmp_path):
+    imported = aarm("fit", "--help", env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"})
+    assert "--subject" in re.sub(r"\x1b\[[0-9;]*m", "", imported.stdout)
+    assert not re.search(r"\| +(numba|arviz|numpy)$", imported.stderr, re.MULTILINE)
+    # A user's own recovery.py must not be mistaken for our package of that name.
+    (tmp_path / "recovery.py").write_text(
+        "import sys, bayes_aarm as ba\nba.AARM(), ba.fit, ba.compare\nprint({'numba', 'arviz'} "
+        "& set(sys.modules))"
+    )
+    assert (
+        subprocess.check_output([sys.executable, "recovery.py"], cwd=tmp_path, text=True)
+        == "set()\n"
+    )
+
+
+def test_only_the_first_run_compiles_even_where_the_package_cannot_be_written(tmp_path):
+    for package in ("bayes_aarm", "samplers"):
+        shutil.copytree(
+            ROOT / package, tmp_path / package, ignore=shutil.ignore_patterns("__pycache__")
+        )
+    for folder in [path for path in tmp_path.rglob("*") if path.is_dir()]:
+        (folder / "__pycache__").touch()  # A file in the cache's place stops even root.
+    program = "import bayes_aarm as ba; print(ba.__file__); ba.simulate(ba.AARM())"
+    environment = os.environ | {"XDG_CACHE_HOME": str(tmp_path / "cache"), "HOME": str(tmp_path)}
+    first, second = (
+        subprocess.run(
+            [sys.executable, "-c", program],
+            cwd=tmp_path,
+            env=environment,
+            capture_output=True,
+            text=True,
+            check=True,
+        )
+        for _ in range(2)
+    )
+    assert str(tmp_path) in first.stdout
+    assert ("Compiling" in first.stderr, second.stderr) == (True, "")

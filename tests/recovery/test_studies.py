@@ -1,0 +1,147 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+import bayes_aarm as ba
+import recovery
+from recovery.calibration import uniformity
+from tests.support import SMALL, learner
+
+DESIGN = ba.Design("shepard-1", 32, 4)
+QUICK = ba.DEMCMC(iterations=400, burn_in=150)
+ALONE = ba.Workers(1)
+
+
+def test_the_test_of_ranks_has_its_stated_false_alarm_rate_and_some_power():
+    rng = np.random.default_rng(0)
+    p_values = np.array(
+        list(
+            uniformity(
+                {str(n): rng.integers(256, size=200) for n in range(2000)}, 255
+            ).p_values.values()
+        )
+    )
+    assert np.mean(p_values < 0.05) == pytest.approx(0.05, abs=0.018)
+    ranks = {
+        "narrow": (256 * rng.beta(0.5, 0.5, 200)).astype(int),
+        "biased": (256 * rng.beta(1.5, 1, 200)).astype(int),
+        "even": np.arange(200) * 256 // 200,
+    }
+    test = uniformity(ranks, 255)
+    assert test.failures == ["narrow", "biased"]
+    assert [
+        name
+        for name, curve in test.curves.items()
+        if np.any((curve < test.low) | (curve > test.high))
+    ] == test.failures
+
+
+def with_a_wrong_jacobian(kind):
+    class Faulty(kind):
+        """Counts the Jacobian of the log transform for a prior that is already on the log scale."""
+
+        def target(self, data, *, threads=None):
+            target = super().target(data, threads=threads)
+            right, at = target.log_prior, target.names.index("gamma0")
+            target.log_prior, target.compiled = lambda points: right(points) + points[:, at], None
+            return target
+
+    return Faulty
+
+
+def test_calibration_passes_and_a_planted_fault_fails(tmp_path):
+    design = ba.Design("shepard-1", 8, 1)
+    sound = recovery.calibrate(SMALL, 40, design, tmp_path, sampler=QUICK, workers=ALONE)
+    assert sound.verdict.good
+    assert set(pd.read_csv(tmp_path / "ranks.csv")["parameter"]) == {
+        "theta",
+        "gamma0",
+        "alpha0",
+        "log_likelihood",
+    }
+    faulty = with_a_wrong_jacobian(ba.AARM)("unconstrained", "none", shared_alpha0=True)
+    assert (
+        "FAILED for gamma0"
+        in recovery.calibrate(faulty, 40, design, sampler=QUICK, workers=ALONE).verdict.headline
+    )
+
+
+def test_a_sweep_shares_its_truths_and_shows_what_eye_tracking_adds(tmp_path):
+    designs = [ba.Design("shepard-1", 32, rate) for rate in (0, 30)]
+    truths = recovery.Truths({"theta": 1.0}, {"gamma0": (0.1, 1.0)})
+    results = recovery.recover_many(
+        SMALL, 6, truths, designs, tmp_path, sampler=QUICK, workers=ALONE
+    )
+    scores = results.tables["recovery"].query("parameter == 'gamma0'")
+    assert scores.groupby("replicate")["truth"].nunique().max() == 1
+    assert scores["truth"].between(0.1, 1).all()
+    blind, tracked = scores.groupby("fixation_rate")["contraction"].mean()
+    assert tracked > blind
+    assert "NOT CONVERGED, but counted" in str(results.verdict)
+    assert (tmp_path / "sweep.png").exists()
+    with pytest.raises(ba.InputError, match="other data"):
+        recovery.recover_many(SMALL, 6, None, designs, tmp_path, sampler=QUICK)
+
+
+def test_verdicts_tell_an_informed_parameter_from_an_idle_one():
+    model = ba.AARM(
+        "unconstrained", "primacy", fixed={"eta": 1, "gamma0": 0, "alpha0": [1, 0.3, 0.3]}
+    )
+    summary = recovery.recover_many(model, 10, design=DESIGN, sampler=QUICK, workers=ALONE).tables[
+        "recovery_summary"
+    ]
+    assert summary.query("replicates == 'all'").set_index("parameter")["verdict"].to_dict() == {
+        "theta": "recoverable",
+        "epsilon": "not identified",
+    }
+
+
+def test_truths_from_a_table_and_from_an_earlier_fit(tmp_path):
+    model, data = ba.AARM(), learner()
+    table = pd.DataFrame(
+        {
+            "task": "a",
+            "theta": [1, 2],
+            "alpha0_1": 0.1,
+            "alpha0_2": 0.0,
+            "alpha0_3": 0.3,
+            "eta": 1.0,
+        }
+    )
+    plan = recovery.Truths(table=table).plan(model, data, 0)
+    third = plan.draw(model, data, 0, 3)
+    np.testing.assert_allclose(
+        [*third["theta"], *third["alpha0"], *third["eta"]], [1, 0.1, 0.0005, 0.3, 0.9995]
+    )
+    assert "gamma0" in plan.notes[1]
+    fit = ba.fit(SMALL, data, path=tmp_path / "draws" / "s.h5")
+    assert (
+        recovery.Truths(table=tmp_path).plan(SMALL, data, 0).draw(SMALL, data, 0, 1)["theta"]
+        in fit.draws["theta"]
+    )
+
+
+def test_distinct_models_are_told_apart(tmp_path):
+    models = [ba.Decoy("range"), ba.Decoy("adaptive-gain")]
+    truths = recovery.Truths({"tau": 0.1, "s": 0.05, "c1": 0, "c2": 0, "w": 0.5})
+    results = recovery.recover_models(models, 3, truths, out=tmp_path, searches=4, workers=ALONE)
+    assert results.tables["confusion"].set_index("true_model").to_numpy().tolist() == [
+        [1, 0],
+        [0, 1],
+    ]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("model", "design"),
+    [(ba.AARM(), ba.Design("shepard-2", 64, 4)), (ba.Decoy(), ba.Design(trials=300))],
+    ids=["aarm", "decoy"],
+)
+def test_the_default_sampler_is_calibrated(model, design):
+    assert recovery.calibrate(model, 200, design).verdict.good
+
+
+@pytest.mark.slow
+def test_the_papers_protocol_passes_its_own_criterion_for_most_seeds():
+    runs = [recovery.recover(paper=True, seed=seed).tables["summary"] for seed in range(6)]
+    assert sum(summary["r_hat_classic"].max() < 1.1 for summary in runs) > 3

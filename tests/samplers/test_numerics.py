@@ -1,0 +1,76 @@
+import numba
+import numpy as np
+import pytest
+from scipy import special, stats
+
+from samplers import lane_math, lanes, mixture
+from samplers.maximise import Box, maximise
+
+
+@numba.njit
+def mapped(function, x):
+    out = np.empty_like(x)
+    for first in range(0, len(x), lanes.WIDTH):
+        lanes.store(out, first, function(lanes.load(x, first)))
+    return out
+
+
+@pytest.mark.parametrize(
+    ("function", "reference", "x", "tolerance"),
+    [
+        (lane_math.exp2, np.exp2, np.linspace(-899, 1000, 8000), 1e-15),
+        (
+            lane_math.log,
+            np.log,
+            np.r_[np.logspace(-300, 300, 4000), np.linspace(0.5, 2, 4000)],
+            1e-15,
+        ),
+        (
+            lane_math.exprel,
+            special.exprel,
+            np.r_[0, np.logspace(-20, 1, 3999), -np.logspace(-20, 1, 4000)],
+            2e-14,
+        ),
+        (
+            lane_math.scaled_normal_tail,
+            lambda x: special.erfcx(x / np.sqrt(2)) / 2,
+            np.linspace(0, 40, 8000),
+            5e-14,
+        ),
+    ],
+)
+def test_lane_functions_match_the_libraries(function, reference, x, tolerance):
+    np.testing.assert_allclose(mapped(function, x), reference(x), rtol=tolerance)
+
+
+@pytest.mark.parametrize(("p", "size"), [(1, 16), (5, 32)])
+def test_mixture_density_matches_scipy(p, size):
+    rng = np.random.default_rng(0)
+    points = rng.gamma(2, size=(2000, p)) @ rng.normal(size=(p, p)) + 100
+    fitted = mixture.fit(points, size, rng)
+    parts = zip(fitted.weight[0], fitted.centre[0].T, fitted.colour[0], strict=True)
+    expected = sum(
+        w * stats.multivariate_t(c, root @ root.T, df=mixture.DOF).pdf(points)
+        for w, c, root in parts
+    )
+    np.testing.assert_allclose(mixture.log_density(fitted, points)[0], np.log(expected), atol=1e-8)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: -np.sum(100 * (x[:, 1:] - x[:, :-1] ** 2) ** 2 + (1 - x[:, :-1]) ** 2, axis=1),
+        lambda x: np.where(
+            x[:, 0] < -2,
+            np.nan,
+            -np.sum((x - 1) ** 2 + 3 * (1 - np.cos(2 * np.pi * (x - 1))), axis=1),
+        ),
+    ],
+    ids=["rosenbrock", "rastrigin with a hole"],
+)
+def test_maximise_finds_the_global_optimum(function):
+    rng = np.random.default_rng(0)
+    box = Box(np.full(4, -5.0), np.full(4, 5.0), np.full(4, 2.0))
+    np.testing.assert_allclose(
+        maximise(function, rng.uniform(-5, 5, (3000, 4)), box, rng, 48).points[0], 1, atol=1e-3
+    )
