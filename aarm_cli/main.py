@@ -150,7 +150,7 @@ def recover(
         study = partial(
             recovery.recover_many, choice.build(family), replicates, truth.build(), designs
         )
-    sampler = sampling.build("de", **PAPER_PROTOCOL, migration=0) if paper else sampling.build()
+    sampler = sampling.build("de", **PAPER_PROTOCOL) if paper else sampling.build()
     with running.workers() as workers:
         results = study(sampler=sampler, workers=workers, **running.options())
     terminal.finish(results, running.out, running.strict)

@@ -47,7 +47,7 @@ TrueValue = Annotated[
 def with_groups(command: Callable[..., None]) -> Callable[..., None]:
     """Show Typer the fields of each dataclass argument as options of their own."""
     own = inspect.signature(command).parameters
-    groups = {
+    groups: dict[str, Any] = {
         name: p.annotation for name, p in own.items() if dataclasses.is_dataclass(p.annotation)
     }
 
@@ -63,7 +63,8 @@ def with_groups(command: Callable[..., None]) -> Callable[..., None]:
     parameters += [
         p for kind in groups.values() for p in inspect.signature(kind).parameters.values()
     ]
-    expanded.__signature__ = inspect.Signature([p.replace(kind=p.KEYWORD_ONLY) for p in parameters])  # type: ignore[attr-defined]
+    keywords = [p.replace(kind=p.KEYWORD_ONLY) for p in parameters]
+    vars(expanded)["__signature__"] = inspect.Signature(keywords)
     expanded.__annotations__ = {p.name: p.annotation for p in parameters}
     return expanded
 
@@ -199,7 +200,7 @@ class Reading:
     ] = None
 
     def read(self, path: Path, model: str | None) -> "tuple[Subjects[Any], Family]":
-        """The chosen subjects, with the family of `model` or else the one that the columns suggest."""
+        """The chosen subjects, and the family of `model` or else of the columns."""
         from bayes_aarm import catalog
 
         if self.no_fixations and self.fixations:
@@ -357,7 +358,7 @@ class Computing:
 
     @contextmanager
     def workers(self) -> "Iterator[Workers]":
-        from aarm_cli.terminal import ProgressBar
+        from aarm_cli.progress import ProgressBar
         from bayes_aarm.tasks import Workers
 
         client = self._connect() if self.scheduler else None

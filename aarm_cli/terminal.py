@@ -2,10 +2,10 @@
 
 import logging
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any
 
 import typer
-from rich import box, progress
+from rich import box
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
@@ -14,8 +14,6 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from bayes_aarm.reports.group import Results
-    from bayes_aarm.tasks import Outcome
-    from samplers.run import Snapshot
 
 console = Console(markup=False, highlight=False, emoji=False)
 errors = Console(markup=False, highlight=False, emoji=False, stderr=True)
@@ -28,59 +26,6 @@ def say(text: str, style: str = "", to: Console = console) -> None:
 class Warnings(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         say(record.getMessage(), "yellow", errors)
-
-
-class ProgressBar:
-    """Tasks done and time left. Where the output is not a terminal, a line for each task."""
-
-    def __init__(self) -> None:
-        self._bar = progress.Progress(
-            progress.SpinnerColumn(),
-            progress.BarColumn(),
-            progress.TextColumn("{task.description}", markup=False),
-            progress.TimeElapsedColumn(),
-            progress.TimeRemainingColumn(),
-            progress.TextColumn("left"),
-            console=errors,
-            transient=True,
-            disable=not errors.is_terminal,
-            speed_estimate_period=3600,
-        )
-        self._task = self._bar.add_task("starting", total=None)
-        self._done = self._total = 0
-
-    def __enter__(self) -> Self:
-        self._bar.start()
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self._bar.stop()
-
-    def begin(self, n_tasks: int) -> None:
-        self._done, self._total = 0, n_tasks
-        self._bar.reset(self._task, total=n_tasks, description=f"0/{n_tasks} done")
-
-    def sampling(self, snapshot: "Snapshot") -> None:
-        text = (
-            f"{self._done}/{self._total} done; {snapshot.activity}, {snapshot.evaluations:,} "
-            "evaluations"
-        )
-        self._bar.update(
-            self._task, description=text, completed=self._done + 0.99 * (snapshot.fraction or 0)
-        )
-
-    def done(self, outcome: "Outcome") -> None:
-        self._done += 1
-        self._bar.update(
-            self._task, completed=self._done, description=f"{self._done}/{self._total} done"
-        )
-        if outcome.error or not errors.is_terminal:
-            status = f"failed: {outcome.error}" if outcome.error else "done"
-            say(
-                f"[{self._done}/{self._total}] {outcome.name} {status}",
-                "red" if outcome.error else "",
-                errors,
-            )
 
 
 def show_table(frame: "pd.DataFrame", most: int | None = 40) -> None:

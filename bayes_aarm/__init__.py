@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from bayes_aarm.aarm.model import AARM as AARM
+    from bayes_aarm.choices import Choices as Choices
     from bayes_aarm.comparison.selection import select_models as select_models
     from bayes_aarm.comparison.study import compare as compare
     from bayes_aarm.decoy.model import Decoy as Decoy
@@ -33,6 +34,7 @@ if TYPE_CHECKING:
 
 _HOMES = {
     "AARM": "bayes_aarm.aarm.model",
+    "Choices": "bayes_aarm.choices",
     "DEMCMC": "samplers",
     "Decoy": "bayes_aarm.decoy.model",
     "Design": "bayes_aarm.simulation",

@@ -82,7 +82,7 @@ def make_model(name: str, **options: Any) -> Model[Any]:
 def read(
     source: Source, model: str | None, options: Mapping[str, Any]
 ) -> tuple[Subjects[Any], Family]:
-    """Read for a model's family or, without a model, for the first family whose columns are there."""
+    """Read for a model's family, or else for the first family whose columns are there."""
     given = {name for name, value in options.items() if value is not None}
     suited = [
         family for family in FAMILIES if given <= inspect.signature(family.read).parameters.keys()

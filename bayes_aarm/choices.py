@@ -42,7 +42,7 @@ class Choices(Dataset):
 
     def __post_init__(self) -> None:
         self.check_shapes({"option": 3, "attribute": 2})
-        shown = ~np.isnan(self.options).any(axis=2)
+        shown = ~np.isnan(self.options.sum(axis=2))
         if not shown[:, :D].all() or np.any(self.options <= 0) or np.any(self.available > shown):
             raise InputError("A and B must be on every trial, and all attributes must be above 0.")
 

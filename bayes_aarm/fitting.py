@@ -75,7 +75,11 @@ def fit(
         wait = _CHECKPOINT_SECONDS / 3
         try:
             for snapshot in sampler.snapshots(
-                target, stream, resume=stored and stored.snapshot, judge=judge, threads=threads
+                target,
+                stream,
+                resume=stored.snapshot if stored else None,
+                judge=judge,
+                threads=threads,
             ):
                 latest = Fit(model, data, sampler, seed, snapshot, current_versions())
                 if stored and _nothing_new(stored, latest):

@@ -113,7 +113,7 @@ class Model(ABC, Generic[Data]):
         return space.constrain(middle[None]).row(0)
 
     def embed(self, other: "Model[Any]", values: Mapping[str, Any]) -> dict[str, Any] | None:
-        """Values at which this model behaves as `other` does at `values`, if it contains `other`."""
+        """If this model contains `other`, its values that act as `other` does at `values`."""
         return None
 
     def space(self, data: Data) -> Space:

@@ -55,7 +55,9 @@ class Fit:
 
     @cached_property
     def diagnosis(self) -> Diagnosis:
-        return self.snapshot.diagnosis or self.sampler.diagnose(self.draws, self.snapshot.draws)
+        return self.snapshot.diagnosis or self.sampler.diagnose(
+            self.draws, self.snapshot.draws
+        ).with_problems(self.snapshot.facts.get("problems", ()))
 
     @property
     def converged(self) -> bool:

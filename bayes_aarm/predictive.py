@@ -125,7 +125,7 @@ def bins_for(result: Check) -> int:
 
 
 def misses(result: Check) -> dict[str, tuple[int, int]]:
-    """For each panel of data, how many plotted points lie outside their 95% band, out of how many."""
+    """For each panel of data, the plotted points outside their 95% band, and all points."""
     found: dict[str, tuple[int, int]] = {}
     for (_, panel, _), tally in result.tallies.items():
         binned = curve(tally, result.places, bins_for(result))

@@ -140,7 +140,7 @@ def simulate_to_file(
     seed: int,
     overwrite: bool,
 ) -> list[str]:
-    """Write n subjects' trials, and beside them their true values and hidden states. Returns what to say."""
+    """Write n subjects' trials, true values and hidden states. Returns what to tell the user."""
     require_count("The number of subjects", n, 1)
     runs = {
         name: simulate(model, parameters, design, seed=seed, subject=name)

@@ -74,7 +74,7 @@ class Workers:
             require_count("jobs", self.jobs, 1)
 
     def run(self, tasks: Iterable[Task], n_tasks: int, folder: Path) -> Iterator[Outcome]:
-        """Outcomes as they come. Tasks are drawn only as workers fall free, so memory stays flat."""
+        """Outcomes as they come. Tasks are drawn as workers fall free, so memory stays flat."""
         cores = self.jobs or threads.available()
         self.progress.begin(n_tasks)
         if self.client is not None:

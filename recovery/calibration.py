@@ -46,7 +46,7 @@ class Uniformity(NamedTuple):
 
 
 def uniformity(ranks: dict[str, Array], n_draws: int) -> Uniformity:
-    """Test each quantity's ranks, which run from 0 to `n_draws`, at every point of its ECDF at once."""
+    """Test each quantity's ranks, from 0 to `n_draws`, at all points of its ECDF at once."""
     n = len(next(iter(ranks.values())))
     edges = np.unique(np.arange(1, _BINS) * (n_draws + 1) // _BINS)
     grid, counts = edges / (n_draws + 1), np.arange(n + 1)[:, None]

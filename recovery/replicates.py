@@ -87,9 +87,15 @@ class Study:
     def _fit(self, design: Design, replicate: int, name: str, place: Workplace) -> Replicate:
         simulation = simulate_replicate(self.model, design, self.plan, self.seed, replicate, name)
         result = fit(
-            self.model, simulation.data, seed=self.seed, sampler=self.sampler, overwrite=self.overwrite,
-            path=place.folder / "draws" / f"{name}.h5", threads=place.threads, progress=place.progress,
-        )  # fmt: skip
+            self.model,
+            simulation.data,
+            seed=self.seed,
+            sampler=self.sampler,
+            overwrite=self.overwrite,
+            path=place.folder / "draws" / f"{name}.h5",
+            threads=place.threads,
+            progress=place.progress,
+        )
         space, rng = result.space, generator(self.seed, "ties", name)
         rate = design.fixation_rate if design.fixation_rate is not None else np.nan
         about = {

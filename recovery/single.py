@@ -20,11 +20,11 @@ from bayes_aarm.reports.subject import report_subject
 from bayes_aarm.simulation import Design, Simulation, simulate
 from bayes_aarm.tasks import Outcome, Workers, output_folder
 from recovery.scores import score
-from samplers import DEMCMC, InputError
+from samplers import DEMCMC, Emcee, InputError
 from samplers.run import Sampler
 
-PAPER_PROTOCOL = {"chains": 19, "iterations": 4000, "burn_in": 300}
-"""With the paper's priors, every chain started at the truth, and no migration."""
+PAPER_PROTOCOL: dict[str, Any] = {"chains": 19, "iterations": 4000, "burn_in": 300, "migration": 0}
+"""With the paper's priors, and every chain started at the truth."""
 
 
 def recover(
@@ -52,21 +52,29 @@ def recover(
     simulation = simulate(model, truth, design, seed=seed)
     data = simulation.data
     if paper:
-        sampler = sampler or DEMCMC(**PAPER_PROTOCOL, migration=0)
-        if not hasattr(sampler, "start"):
+        sampler = sampler or DEMCMC(**PAPER_PROTOCOL)
+        if not isinstance(sampler, DEMCMC | Emcee):
             raise InputError(
                 "The paper's protocol starts chains at the truth, which needs the sampler de "
                 "or emcee."
             )
-        sampler = replace(sampler, start=model.target(data).to_unconstrained(simulation.parameters))
+        sampler = replace(
+            sampler, start=tuple(model.target(data).to_unconstrained(simulation.parameters))
+        )
 
     with output_folder(out) as folder:
         workers.progress.begin(1)
         path = folder / "draws" / f"{data.subject}.h5"
         result = fit(
-            model, data, seed=seed, sampler=sampler, path=path, overwrite=overwrite,
-            threads=workers.jobs, progress=workers.progress.sampling,
-        )  # fmt: skip
+            model,
+            data,
+            seed=seed,
+            sampler=sampler,
+            path=path,
+            overwrite=overwrite,
+            threads=workers.jobs,
+            progress=workers.progress.sampling,
+        )
         figures = folder / "figures" / data.subject
         outcome = Outcome(
             data.subject, report_subject(result, figures, width=1300, truth=simulation.parameters)

@@ -132,7 +132,9 @@ def _from_fits(folder: Path, model: Model[Any], seed: int) -> list[dict[str, Any
         fit = load_fit(path, model=None if catalog.is_built_in(model) else model)
         if fit.converged:
             rows.append(
-                fit.values().row(generator(seed, "draw", path.stem).integers(len(fit.points())))
+                fit.values().row(
+                    int(generator(seed, "draw", path.stem).integers(len(fit.points())))
+                )
             )
     if not rows:
         raise InputError(f"{folder} holds no converged fit to take true values from.")

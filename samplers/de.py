@@ -3,7 +3,7 @@
 import math
 from abc import abstractmethod
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -90,7 +90,7 @@ class _Population(Sampler):
         elif resume.facts["iterations"] > self.iterations:
             raise InputError(f"The stored run already has {resume.facts['iterations']} iterations.")
         elif resume.facts["iterations"] == self.iterations:
-            yield Snapshot(**vars(resume) | {"finished": True})
+            yield replace(resume, finished=True)
             return
         else:
             chains, accepted = (
@@ -175,7 +175,7 @@ class DEMCMC(_Population):
     ) -> Iterator[tuple[State, Array, int]]:
         from samplers.metropolis import accept  # Loads Numba.
 
-        n = len(chains.points)
+        n, n_nan = len(chains.points), 0
 
         def decide(rows: Array, points: Array, log_hastings: Any) -> None:
             nonlocal n_nan
@@ -189,7 +189,7 @@ class DEMCMC(_Population):
         for iteration in range(first, self.iterations):
             chains, moved, n_nan = chains.take(np.arange(n)), np.zeros(n, bool), 0
             order = rng.permutation(n)
-            if iteration < self.burn_in / 2 and rng.random() < self.migration:
+            if self.migration and iteration < self.burn_in / 2 and rng.random() < self.migration:
                 # A ring of chains, each offered its neighbour's place. This rescues strays but
                 # breaks detailed balance, so it ends well before draws are kept.
                 ring = order[: rng.integers(2, n + 1)]

@@ -1,7 +1,7 @@
 """Whether draws can be trusted, in numbers and in words."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -41,6 +41,10 @@ class Diagnosis:
     @property
     def converged(self) -> bool:
         return not self.problems
+
+    def with_problems(self, more: Sequence[str]) -> "Diagnosis":
+        """With problems of the run that its draws cannot show."""
+        return replace(self, problems=(*self.problems, *more))
 
     def column(self, statistic: str) -> Array:
         return np.array([row[statistic] for row in self.table.values()])
@@ -85,7 +89,7 @@ def ensemble_z(draws: Array, ensemble: Array) -> float:
 
 
 def stuck_chains(values: Array) -> tuple[int, ...]:
-    """Chains of (chains, draws, quantities) that barely move, or spend a quarter of the run at one point."""
+    """Of (chains, draws, quantities), those that barely move or long stay at one point."""
     spread = values.std(axis=1)
     narrow = np.all(spread <= 0.02 * np.median(spread, axis=0), axis=1)
     longest = np.array(

@@ -109,9 +109,10 @@ def race(
     rng: Generator,
     final: int = 2,
 ) -> Best:
-    """Search from every start, halving the field after each `generations` until `final` are left."""
+    """Search from every start, halving the field each `generations`, down to `final`."""
     searches = _Searches(function, starts, box, step)
-    points, values = [], []
+    points: list[Array] = []
+    values: list[Array] = []
     while True:
         last = len(searches.value) <= final
         searches.run(generations * (3 if last else 1), rng)

@@ -129,14 +129,27 @@ def _assemble(weight: Array, centre: Array, colour: Array) -> Mixtures:
     return Mixtures(*(np.array(part[None], order="C") for part in parts))
 
 
-def fit(points: Array, size: int, rng: np.random.Generator, iterations: int = 8) -> Mixtures:
-    """One mixture of `size` components for `points`, (n, p)."""
+def fit(
+    points: Array,
+    size: int,
+    rng: np.random.Generator,
+    iterations: int = 8,
+    outposts: Array | None = None,
+) -> Mixtures:
+    """One mixture of `size` components for `points`, (n, p).
+
+    `outposts` are further points, among which three of the components start.
+    """
+    starts = rng.integers(len(points), size=size)
+    if outposts is not None:
+        starts[:3] = len(points) + rng.integers(len(outposts), size=3)
+        points = np.concatenate([points, outposts])
     p = points.shape[1]
     middle = points.mean(axis=0, dtype=float)
     centred = points - middle
     overall = centred.T @ centred / len(points)
     overall += np.diag(1e-10 * np.diag(overall) + 1e-18 * (1 + middle**2))
-    weight, centre = np.full(size, 1 / size), centred[rng.integers(len(points), size=size)]
+    weight, centre = np.full(size, 1 / size), centred[starts]
     colour = np.broadcast_to(np.linalg.cholesky(overall / 3), (size, p, p))
     for _ in range(iterations):
         counts, zeroth, firsts, seconds = _moments(_assemble(weight, centre, colour), centred)

@@ -32,9 +32,15 @@ class Past(NamedTuple):
     mixtures: Mixtures
 
 
-def learn(samples: Array, n_components: int, rng: Generator) -> Past:
-    """The past of each rung from its samples, (rungs, n, p), which are in random order."""
-    fitted = [mixture.fit(points, n_components, rng) for points in samples]
+def learn(samples: Array, n_components: int, rng: Generator, outposts: Array | None = None) -> Past:
+    """The past of each rung from its samples, (rungs, n, p), which are in random order.
+
+    The first rung's mixture also covers the `outposts`.
+    """
+    fitted = [
+        mixture.fit(points, n_components, rng, outposts=None if rung else outposts)
+        for rung, points in enumerate(samples)
+    ]
     return Past(samples[:, :_ARCHIVE].copy(), mixture.stack(fitted))
 
 

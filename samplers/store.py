@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import filelock
 import h5netcdf
+import h5py
 import numpy as np
 import xarray as xr
 
@@ -102,12 +103,24 @@ def write(path: Path, tree: xr.DataTree, state: Mapping[str, Any]) -> None:
     """Store a `to_tree`, with the state that resumes its run."""
     packed, content = io.BytesIO(), io.BytesIO()
     np.savez(packed, **state)
-    tree = tree.copy()
-    tree["sampler_state"] = xr.Dataset(
+    groups = {name: node.to_dataset() for name, node in tree.children.items()}
+    groups["sampler_state"] = xr.Dataset(
         {"npz": ("byte", np.frombuffer(packed.getvalue(), np.uint8))}
     )
-    # HDF5 copes badly with a failing disk, so it only ever writes to memory.
-    tree.to_netcdf(content, engine="h5netcdf")
+    # HDF5 copes badly with a failing disk, so it only ever writes to memory. xarray's own writer
+    # cannot do that while a dask client exists.
+    with h5netcdf.File(content, "w") as file:
+        file.attrs.update(tree.attrs)
+        for name, dataset in groups.items():
+            group = file.create_group(name)
+            group.dimensions = dict(dataset.sizes)
+            group.attrs.update(dataset.attrs)
+            for key, variable in dataset.variables.items():
+                text = variable.dtype.kind in "OU"
+                data = variable.to_numpy().astype(object if text else variable.dtype)
+                group.create_variable(
+                    key, variable.dims, h5py.string_dtype() if text else data.dtype, data
+                )
     write_atomically(path, content.getvalue())
 
 

@@ -59,7 +59,8 @@ def concatenate(states: list[State]) -> State:
 
 def start_from_prior(target: Target, rng: np.random.Generator, n: int) -> tuple[State, int, int]:
     """n draws from the prior with a likelihood above zero, and the evaluations and NaNs spent."""
-    found, evaluations, n_nan = [], 0, 0
+    found: list[State] = []
+    evaluations = n_nan = 0
     while sum(len(state.points) for state in found) < n:
         if evaluations >= 200 * n:
             raise SamplingError(

@@ -26,7 +26,8 @@ _FIRST_ROUND = 16  # Blocks before a round can be given up. Each round is allowe
 _CHECK_GROWTH = 1.25
 _HEATING = 3.0  # How much hotter each round's ladder reaches.
 _MOST_DRAWS = 512  # For each chain. Beyond it, every other draw is dropped.
-_HASTY_WARM_UP = 0.6  # The share of the budget at which annealing jumps to the posterior.
+_HURRIED = "The budget cut the warm-up short, so the chains may have missed a mode."
+_HASTY_WARM_UP = 0.8  # The share of the budget at which annealing jumps to the posterior.
 
 
 class _Clock(NamedTuple):
@@ -36,6 +37,7 @@ class _Clock(NamedTuple):
     thin: int = 1
     next_check: int = 0
     give_up: bool = False
+    hurried: int = 0  # The budget, if it cut the annealing short.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,8 +45,8 @@ class Tempered(Sampler):
     """Differential evolution with parallel tempering and learned proposals. It needs no tuning.
 
     Args:
-        budget: The likelihood evaluations after which to stop, converged or not. A very small one
-            is exceeded by the few steps that it takes to have any draws.
+        budget: The likelihood evaluations after which to stop, converged or not. It can be
+            exceeded by one block of steps, and a run takes about 40,000 at the least.
         min_ess: The bulk and tail effective sample size to reach for every parameter.
         ensembles: How many, at least 2. They share nothing, so their agreement is evidence.
         chains: In each ensemble, at each temperature.
@@ -97,9 +99,11 @@ class Tempered(Sampler):
                 threads,
             )
 
+        if resume is not None and 0 < resume.state["clock.hurried"] < self.budget:
+            resume = None  # A hurried warm-up is nothing to build on.
         run = _Run(self, target, seed, threads, judge or judge_points, resume)
         if resume is not None and resume.finished:
-            diagnosis = run.judge(run.draws)
+            diagnosis = run.verdict()
             if diagnosis.converged or run.evaluations >= self.budget:
                 yield replace(resume, diagnosis=diagnosis)
                 return
@@ -122,7 +126,7 @@ class _Run:
         judge: Judge,
         resume: Snapshot | None,
     ) -> None:
-        from samplers import ensemble  # Loads Numba.
+        from samplers import annealing, ensemble  # Loads Numba.
 
         self.settings, self.target, self.seed, self.threads, self.judge = (
             settings,
@@ -131,14 +135,14 @@ class _Run:
             threads,
             judge,
         )
-        self.steps = ensemble
+        self.annealing, self.steps = annealing, ensemble
         self.ensembles: list[Any] = [None] * settings.ensembles
         self.no_draws = Draws.empty(
             np.repeat(np.arange(settings.ensembles), settings.chains), len(target.names)
         )
         if resume is None:
             self.clock, self.draws = _Clock(), self.no_draws
-            self.ensembles = self._each(lambda _, rng: ensemble.begin(target, rng))
+            self.ensembles = self._each(lambda _, rng: annealing.begin(target, rng))
         else:
             self.clock, self.draws = _unflatten(_Clock, "clock", resume.state), resume.draws
             self.ensembles = [
@@ -149,6 +153,13 @@ class _Run:
     @property
     def evaluations(self) -> int:
         return sum(each.evaluations for each in self.ensembles)
+
+    @property
+    def problems(self) -> list[str]:
+        return [_HURRIED] if self.clock.hurried else []
+
+    def verdict(self) -> Diagnosis:
+        return self.judge(self.draws).with_problems(self.problems)
 
     def _each(self, work: Callable[["Ensemble", np.random.Generator], Any]) -> list[Any]:
         tick = self.clock.tick
@@ -161,10 +172,14 @@ class _Run:
 
     def advance(self) -> Snapshot:
         if any(each.betas[0] < 1 for each in self.ensembles):
-            hurry = self.evaluations > _HASTY_WARM_UP * self.settings.budget
+            cost = len(self.ensembles) * self.annealing.STAGE_COST
+            hurry = self.evaluations + cost > _HASTY_WARM_UP * self.settings.budget
+            self.clock = self.clock._replace(hurried=self.settings.budget * hurry)
             self.ensembles = self._each(
                 lambda each, rng: (
-                    self.steps.anneal(each, self.target, rng, hurry) if each.betas[0] < 1 else each
+                    self.annealing.anneal(each, self.target, rng, hurry)
+                    if each.betas[0] < 1
+                    else each
                 )
             )
             return self._snapshot("warming up")
@@ -174,7 +189,7 @@ class _Run:
         spent = self.evaluations >= self.settings.budget
         diagnosis = self._check() if self.clock.blocks >= self.clock.next_check else None
         if spent or (diagnosis and diagnosis.converged):
-            return self._snapshot("done", diagnosis or self.judge(self.draws))
+            return self._snapshot("done", diagnosis or self.verdict())
         return self._snapshot(f"round {self.clock.round}")
 
     def _begin_round(self) -> None:
@@ -187,8 +202,12 @@ class _Run:
             return self.steps.advance(tuned, self.target, rng)[0]
 
         self.ensembles, self.draws = self._each(prepare), self.no_draws
-        self.clock = _Clock(
-            self.clock.tick, self.clock.round + 1, next_check=_FIRST_CHECK * 2**self.clock.round
+        self.clock = self.clock._replace(
+            round=self.clock.round + 1,
+            blocks=0,
+            thin=1,
+            next_check=_FIRST_CHECK * 2**self.clock.round,
+            give_up=False,
         )
 
     def _keep_block(self) -> None:
@@ -211,11 +230,11 @@ class _Run:
         self.draws, self.clock = draws, self.clock._replace(blocks=blocks + 1, thin=thin)
 
     def _check(self) -> Diagnosis | None:
-        """Judge the draws if they may pass, and decide whether this round is worth going on with."""
+        """Judge the draws if they may pass, and decide whether to give this round up."""
         blocks = self.clock.blocks
         # R-hat² - 1 falls as one over the length of the run.
         shortfall = (quick_r_hat(self.draws.points) ** 2 - 1) / (MAX_R_HAT**2 - 1)
-        diagnosis = self.judge(self.draws) if shortfall < 0.9 else None
+        diagnosis = self.verdict() if shortfall < 0.9 else None
         only_short = diagnosis is not None and diagnosis.mixed
         patience = blocks / (_FIRST_ROUND * 2 ** (self.clock.round - 1))
         hopeless = not only_short and (patience >= 3 or (patience >= 1 and shortfall > 2))
@@ -236,6 +255,7 @@ class _Run:
             "round": self.clock.round,
             "iterations": self.clock.blocks * self.steps.BLOCK,
             "thin": self.clock.thin,
+            "problems": self.problems,
             "ladders": [each.betas.tolist() for each in self.ensembles],
         }
         n_nan = sum(each.n_nan for each in self.ensembles)
@@ -253,13 +273,13 @@ class _Run:
 
 def _flatten(record: Any, prefix: str) -> dict[str, Array]:
     """Nested named tuples as arrays under dotted names."""
-    if not isinstance(record, tuple):
+    if not hasattr(record, "_fields"):
         return {prefix: np.asarray(record)}
     return {
         key: array
-        for name, part in record._asdict().items()
+        for name, part in zip(record._fields, record, strict=True)
         for key, array in _flatten(part, f"{prefix}.{name}").items()
-    }  # type: ignore[attr-defined]
+    }
 
 
 def _unflatten(kind: Any, prefix: str, arrays: Mapping[str, Array]) -> Any:

@@ -5,7 +5,8 @@
     python scripts/convergence_study.py reference A.csv B.csv C.csv:30
     python scripts/convergence_study.py units A.csv B.csv C.csv:30
 
-All but `converge` use `--people` of them, evenly spaced through the files.
+All but `converge` use `--people` of them, evenly spaced through the files. Category data get
+the default AARM, and decoy data get adaptive gain.
 """
 
 import argparse
@@ -19,16 +20,20 @@ import pandas as pd
 from loky import get_reusable_executor
 
 import bayes_aarm as ba
+from bayes_aarm import catalog
 
 
 def _fit(job: tuple[str, Any, int, dict[str, int]]) -> pd.DataFrame:
     source, trials, seed, settings = job
+    model = ba.AARM() if isinstance(trials, ba.Trials) else ba.Decoy()
     began = time.perf_counter()
-    fit = ba.fit(ba.AARM(), trials, seed=seed, sampler=ba.Tempered(**settings), threads=1)
+    fit = ba.fit(model, trials, seed=seed, sampler=ba.Tempered(**settings), threads=1)
     seconds = time.perf_counter() - began
     rungs = max(map(len, fit.snapshot.facts["ladders"]))
     facts = {"evaluations": fit.snapshot.evaluations, "rungs": rungs, "modes": len(fit.modes)}
-    return fit.summary().assign(source=source, seed=seed, seconds=seconds, **facts, **fit.flags)
+    return fit.summary().assign(
+        source=source, seed=seed, seconds=seconds, **facts, runaway=fit.flags.get("runaway", 0)
+    )
 
 
 def fit_each(people: list[tuple[str, Any]], seeds: range, **settings: int) -> pd.DataFrame:
@@ -112,7 +117,7 @@ def main() -> None:
     people = []
     for argument in arguments.files:
         path, _, first = argument.rpartition(":") if argument[-1].isdigit() else (argument, "", "")
-        subjects = list(ba.read_trials(path).values())[: int(first) if first else None]
+        subjects = list(catalog.read(path, None, {})[0].values())[: int(first) if first else None]
         people += [(Path(path).stem, trials) for trials in subjects]
     if arguments.study != "converge":
         people = [people[int(place)] for place in np.linspace(0, len(people) - 1, arguments.people)]

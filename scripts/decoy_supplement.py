@@ -7,6 +7,7 @@ Figure S3 is fitted to the pooled choices in FILE, or without one, to a simulate
 
 import sys
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -66,7 +67,7 @@ def s1() -> Figure:
 def s4_and_s5() -> Figure:
     figure, axes = style.panels(6, 3)
     for n, k in enumerate([0.001, 0.25, 0.5, 0.75, 1]):
-        look = {"color": style.colour(n), "label": f"k = {k}"}
+        look: dict[str, Any] = {"color": style.colour(n), "label": f"k = {k}"}
         for panel, s in zip(axes, [0.05, 0.1, 0.5, 1], strict=False):
             panel.plot(
                 VALUES,
@@ -87,7 +88,7 @@ def s3(data: Choices) -> Figure:
     table, maps = supplement.model_space(data)
     observed = influence.smoothed(influence.cell_shares(data, data.a_above_b)[None])
     x, y = supplement.embed(
-        np.concatenate([maps, np.nan_to_num(observed, nan=np.nanmean(observed))])
+        np.concatenate([maps, np.nan_to_num(observed, nan=float(np.nanmean(observed)))])
     ).T
     figure, axes = style.panels(3, 3, width=4.4, height=3.8)
     for panel, (name, label) in zip(

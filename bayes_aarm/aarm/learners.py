@@ -94,7 +94,7 @@ class Learners:
 
     def log_likelihood(self, values: Values) -> Array:
         total = self._run(values)[0] + self._constant
-        for row in np.nonzero(total == np.inf)[0]:
+        for row in np.nonzero(total == np.inf)[0].tolist():
             with np.errstate(all="ignore"):
                 total[row] = plain.log_likelihood(
                     values.row(row), self._trials, self._memory, self._link
@@ -109,7 +109,7 @@ class Learners:
         total = self._run(values, trace)[0]
         trace = np.moveaxis(trace, 3, 1).reshape(-1, *trace.shape[1:3])[:n]
         trace[..., :n_categories] += self._log_allotted
-        for row in np.nonzero(total == np.inf)[0]:
+        for row in np.nonzero(total == np.inf)[0].tolist():
             with np.errstate(all="ignore"):
                 trace[row] = np.hstack(
                     plain.learn(values.row(row), self._trials, self._memory, self._link)

@@ -195,7 +195,7 @@ class AARM(Model[Trials]):
             name: _EXAMPLE[name] for name in example.keys() & _EXAMPLE.keys() - self.fixed.keys()
         }
         if self._constrained and "share0" not in self.fixed:
-            example["share0"] = 1 / len(data.feature_names)
+            example["share0"] = [1 / len(data.feature_names)] * len(data.feature_names)
         return example
 
     def embed(self, other: Model[Any], values: Mapping[str, Any]) -> dict[str, Any] | None:

@@ -21,7 +21,7 @@ SWITCH_MEMORY = {"eta": 0.01, "epsilon": 0.9}
 def memory_profile(
     memory: str, n: int = 100, eta: float = 0.01, epsilon: float = 0.9
 ) -> tuple[Array, Array]:
-    """Figure 1: summed strength after each of n trials, and each exemplar's strength after the last."""
+    """Figure 1: summed strength after each of n trials, and all strengths after the last."""
     settings = plain.memory_parameters({"eta": eta, "epsilon": epsilon}, memory)
     strengths = [np.exp(plain.log_memory_strength(stored, *settings)) for stored in range(1, n + 1)]
     return np.array([each.sum() for each in strengths]), strengths[-1]
@@ -54,7 +54,7 @@ def switch_learner(environment: str, memory: str, seed: int = 0) -> Learner:
 
 
 def switch_accuracy(environment: str, memory: str, runs: int = 100) -> Array:
-    """Figure 2: the probability of a correct choice on each trial, averaged over stimulus orders."""
+    """Figure 2: the chance of being correct on each trial, averaged over stimulus orders."""
     return np.mean(
         [switch_learner(environment, memory, seed).p_correct for seed in range(runs)], axis=0
     )
@@ -66,8 +66,8 @@ def landscape(
     """Figures 3 and 4: the objective that attention climbs, (second, first), on a trial from 0.
 
     It is log P(feedback) less the LASSO and ridge penalties, with the memory of that trial and the
-    given attention to the first two features. One probe gives a ragged surface, so the last `window`
-    stimuli each probe the other exemplars, and their values are averaged.
+    given attention to the first two features. One probe gives a ragged surface, so the last
+    `window` stimuli each probe the other exemplars, and their values are averaged.
     """
     trials, values = learner.trials, learner.parameters | penalties
     stored = np.flatnonzero(trials.feedback[: trial + 1] != BLANK)

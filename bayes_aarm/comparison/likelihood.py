@@ -14,6 +14,7 @@ from samplers.maximise import Box, maximise, race
 from samplers.target import Array
 
 _GUESSES_A_SEARCH = 64
+_POLISHED = 5
 _NO_WORSE = 1e-3  # In log-likelihood.
 _PROBIT_BOUND = 8.0  # The last whole number at which Φ differs from 1 in double precision.
 _LOG_BOUNDS = (-40.0, 12.0)  # From the prior's middle. The lower one is zero for every purpose.
@@ -64,9 +65,15 @@ class Surface:
             raise SamplingError("The likelihood is zero at every point that was tried.")
         return best.points[0]
 
-    def polish(self, starts: Array, rng: Generator) -> Array:
-        """The best point near any of the starts, and never worse than one of them."""
-        return race(self, starts, self.box, 0.05, 15, rng, final=1).points[0]
+    def polish(self, guesses: Array, rng: Generator) -> Array:
+        """The best point near the best few guesses, and never worse than one of them."""
+        values = np.fmax(self(guesses), -np.inf)
+        best = np.unique(-values.round(2), return_index=True)[1][
+            :_POLISHED
+        ]  # Nested models give twins.
+        starts = guesses[[*best, values.argmax()]]
+        steps = 0.02 * 10 ** rng.random(len(starts))
+        return race(self, starts, self.box, steps, 20, rng, final=1).points[0]
 
     def report(self, point: Array) -> dict[str, Any]:
         """The maximum, the estimates, and which of them would do as well at a bound."""

@@ -15,7 +15,7 @@ def psis_loo(log_likelihood: Array) -> dict[str, float]:
     """From pointwise log-likelihoods, (draws, observations)."""
     pointwise = log_likelihood.T
     elpd, shapes = pointwise[:, 0].copy(), np.zeros(len(pointwise))
-    # The first trial of a learner is the same for every draw. It has no tail to fit, and needs none.
+    # A learner's first trial is the same for every draw, and has no tail to fit.
     varies = np.ptp(pointwise, axis=1) > 1e-9
     if varies.any():
         weights, shapes[varies] = arviz_calls.smooth_importance_weights(-pointwise[varies])

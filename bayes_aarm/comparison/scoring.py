@@ -20,6 +20,7 @@ from samplers.run import Sampler
 
 Record = dict[str, Any]
 """JSON values."""
+_SWEEPS = 2
 
 
 class Method(NamedTuple):
@@ -34,13 +35,29 @@ class Method(NamedTuple):
 
 METHODS = {
     "aic": Method("aic", -0.5, "AIC", False, "AIC, from maximum likelihood by a global search"),
-    "evidence": Method("log_evidence", 1, "log evidence", True, "the log marginal likelihood, by bridge sampling (Meng & Wong 1996)"),
-    "loo": Method("elpd_loo", 1, "elpd (LOO)", True, "Pareto-smoothed leave-one-trial-out cross-validation (Vehtari, Gelman & Gabry 2017)"),
-    "cv": Method(
-        "cv_log_likelihood", 1, "held-out log-likelihood", False,
-        "half-split cross-validation: maximum likelihood on a random half of the trials, " "scored on the other half, both ways round",
+    "evidence": Method(
+        "log_evidence",
+        1,
+        "log evidence",
+        True,
+        "the log marginal likelihood, by bridge sampling (Meng & Wong 1996)",
     ),
-}  # fmt: skip
+    "loo": Method(
+        "elpd_loo",
+        1,
+        "elpd (LOO)",
+        True,
+        "Pareto-smoothed leave-one-trial-out cross-validation (Vehtari, Gelman & Gabry 2017)",
+    ),
+    "cv": Method(
+        "cv_log_likelihood",
+        1,
+        "held-out log-likelihood",
+        False,
+        "half-split cross-validation: maximum likelihood on a random half of the trials, "
+        "scored on the other half, both ways round",
+    ),
+}
 
 
 def observations(model: Model[Any], data: Dataset) -> dict[str, Any]:
@@ -142,20 +159,16 @@ class Scorer:
         records = dict(records)
         if self.method != "aic" or len(records) < 2:
             return records
-        for label in sorted(records, key=lambda label: (records[label]["n_parameters"], label)):
-            model = models[label]
-            surface = Surface(model, data)
-            found = {name: records[name]["parameters"] for name in sorted(records)}
+        order = sorted(records, key=lambda label: (records[label]["n_parameters"], label))
+        surfaces = {label: Surface(models[label], data) for label in order}
+        rng = generator(self.seed, "polish", data.subject)
+        for label in order * _SWEEPS:
+            surface, embed = surfaces[label], models[label].embed
+            found = {name: records[name]["parameters"] for name in order}
             guesses = np.array(
-                [
-                    surface.point(model.embed(models[name], values) or values)
-                    for name, values in found.items()
-                ]
+                [surface.point(embed(models[name], each) or each) for name, each in found.items()]
             )
-            best = np.argsort(-np.nan_to_num(surface(guesses), nan=-np.inf), kind="stable")[:4]
-            polished = surface.report(
-                surface.polish(guesses[best], generator(self.seed, "polish", data.subject, label))
-            )
+            polished = surface.report(surface.polish(guesses, rng))
             if polished["log_likelihood"] > records[label]["log_likelihood"]:
                 records[label] = records[label] | polished
         return records

@@ -38,7 +38,7 @@ def grid_design(ranked: bool, n: int, rng: Generator) -> Choices:
 
 
 def cell_shares(data: Choices, counts: Counts) -> Array:
-    """The share in each cell of the decoy, by attribute 1 and attribute 2. NaN where it is empty."""
+    """The share in each cell of the decoy, by attribute 1 and 2. NaN where it is empty."""
     shown = ~np.isnan(data.options[:, D, 0])
     cells = np.clip(
         np.floor(SIZE * data.options[shown, D] + 0.5 + 1e-9).astype(int) - 1, 0, SIZE - 1

@@ -76,7 +76,7 @@ def _saturate(drive: Lanes, floor: Lanes) -> Lanes:
 def _add_attribute(
     sets: Sets, n: int, j: int, table: Buffer, weight: Lanes, strength: Buffer
 ) -> Lanes:
-    """Add attribute j's part to each option's U / τ. The result is not above 0 if that is undefined."""
+    """Add attribute j's part to each option's U / τ. Returns over 0 where that is defined."""
     model, one, gain = sets.model, filled(1.0), 1.0 / table[_S]
     mu = (table[_C1] if j == 0 else table[_C2]) + sets.mean[n, j]
     if model == _GRANDMOTHER:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -44,7 +43,8 @@ class Decoy(Model[Choices]):
     """A model in which each attribute is valued against the other options on show.
 
     Args:
-        variant: `divisive`, `recurrent`, `recurrent-power`, `adaptive-gain`, `range` or `grandmother`.
+        variant: `divisive`, `recurrent`, `recurrent-power`, `adaptive-gain`, `range` or
+            `grandmother`.
         ranking: The likelihood of a full ranking: `plackett-luce`, or `pairwise` for the sum of
             three Bernoulli terms. First choices always use the softmax.
         priors: Replacements by name, such as `{"tau": "normal(-2, 1)"}`.
@@ -96,7 +96,7 @@ class Decoy(Model[Choices]):
                 "Decoy needs one subject's choices, such as read_choices(path)['1'], not "
                 f"{type(data).__name__}."
             )
-        # Slopes and biases are in units of the attributes under adaptive gain, and ratios elsewhere.
+        # Under adaptive gain the slope is in the attributes' units. Elsewhere it is an exponent.
         slope, bias = (
             ("normal(-1.5, 1)", "normal(0, 0.25)")
             if self.variant == "adaptive-gain"
@@ -122,8 +122,8 @@ class Decoy(Model[Choices]):
         )
 
     def likelihood(self, data: Choices, space: Space) -> Callable[[Values], Array]:
-        run = partial(*self.compiled(data, space))
-        return lambda values: run(values.matrix)
+        function, sets = self.compiled(data, space)
+        return lambda values: function(sets, values.matrix)
 
     def strengths(self, values: Values, options: Array) -> Array:
         """U / τ for each parameter set, trial and option, (n, T, 3)."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from matplotlib import animation
@@ -17,9 +18,9 @@ def draw_landscape(
     trial: int,
     reach: float,
     path: bool = True,
-    **penalties: float,
+    **penalties: Any,
 ) -> None:
-    """The first learner's landscape, with yellow high and a star at the top, under every path so far."""
+    """The first learner's landscape, with a star at its top, under every path so far."""
     grid = np.linspace(0, reach, 41)
     surface = landscape(learners[0], trial, grid, grid, **penalties)
     floor = np.quantile(surface, 0.1)

@@ -78,7 +78,7 @@ def effects_plot(effects: Mapping[str, pd.DataFrame]) -> Figure:
         places = np.arange(len(names)) + width * (index - (len(effects) - 1) / 2)
         scatter = places + rng.uniform(-0.3, 0.3, (len(table), 1)) * width
         axes.plot(scatter, table[names], ".", color=style.colour(index), alpha=0.3, markersize=3)
-        look = {
+        look: dict[str, Any] = {
             "marker": "osD^"[index % 4],
             "color": style.colour(index),
             "ecolor": "k",

@@ -78,10 +78,20 @@ def corner_plot(result: Fit, truth: Mapping[str, Any] | None = None) -> Figure:
                     axes.axvline(true[x], color=RED)
             else:
                 corner.hist2d(
-                    draws[x], draws[y], bins=28, range=[limits[x], limits[y]], smooth=0.8, levels=(0.5, 0.8, 0.95),
-                    color=BLUE, ax=axes, quiet=True, plot_datapoints=False, plot_density=False,
-                    fill_contours=True, contour_kwargs={"linewidths": 0.5},
-                )  # fmt: skip
+                    draws[x],
+                    draws[y],
+                    bins=28,
+                    range=[limits[x], limits[y]],
+                    smooth=0.8,
+                    levels=(0.5, 0.8, 0.95),
+                    color=BLUE,
+                    ax=axes,
+                    quiet=True,
+                    plot_datapoints=False,
+                    plot_density=False,
+                    fill_contours=True,
+                    contour_kwargs={"linewidths": 0.5},
+                )
                 axes.set(xticks=[], yticks=[])
                 if true:
                     axes.plot(true[x], true[y], "x", color="k", markersize=7, markeredgewidth=1.8)

@@ -1,5 +1,7 @@
 """A simulated subject's stimuli and behaviour (the AARM supplement's Figures 11 and 12)."""
 
+from typing import Any
+
 import numpy as np
 from matplotlib.figure import Figure
 
@@ -20,11 +22,13 @@ def stimulus_plot(data: Dataset) -> Figure:
     views = [names] if len(names) == 2 else [names, names[:2], names[::2], names[:0:-1]]
     figure = style.new_figure(3.4 * len(views) + 1.2, 3.7)
     for place, view in enumerate(views, 1):
-        axes = figure.add_subplot(1, len(views), place, projection="3d" if len(view) == 3 else None)
+        axes: Any = figure.add_subplot(
+            1, len(views), place, projection="3d" if len(view) == 3 else None
+        )
         for index, group in enumerate(np.unique(groups)):
             points = np.column_stack([coordinates[name][groups == group] for name in view])
             distinct, repeats = np.unique(points, axis=0, return_counts=True)
-            look = {
+            look: dict[str, Any] = {
                 "color": style.colour(index),
                 "marker": _MARKERS[index % 6],
                 "alpha": 0.6,
@@ -63,7 +67,7 @@ def behaviour_plot(data: Dataset, latent: dict[str, dict[str, Array]]) -> Figure
             ):
                 axes.set_yscale("log")
         for index, (name, curve) in enumerate(curves.items()):
-            look = (
+            look: dict[str, Any] = (
                 {"color": "#555555", "linestyle": "--"}
                 if name == "total"
                 else {"color": style.colour(index)}

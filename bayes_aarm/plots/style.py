@@ -76,7 +76,7 @@ def literal(text: object) -> str:
 
 def labels(space: Space) -> dict[str, str]:
     """The label of each column of `Space.columns`."""
-    found = {}
+    found: dict[str, str] = {}
     for p in space.free:
         symbol = f"${p.symbol}$" if p.symbol else literal(p.name)
         names = [f"{symbol} ({literal(label)})" for label in p.labels] or [symbol]

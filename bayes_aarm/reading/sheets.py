@@ -7,7 +7,7 @@ import zipfile
 from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import charset_normalizer
 import pandas as pd
@@ -20,7 +20,7 @@ _SUFFIXES = (".csv", ".tsv", ".txt", ".dat", ".parquet", *_EXCEL)
 _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252"]
 _TITLE_ROWS = 50
 
-Source = str | Path | pd.DataFrame
+Source: TypeAlias = str | Path | pd.DataFrame
 
 
 @dataclass(frozen=True)

@@ -74,7 +74,8 @@ class Table:
     @classmethod
     def read(cls, source: Source, expected: Collection[str]) -> "Table":
         sheets = read_sheets(source, expected)
-        frames, headers, repeated = [], {}, set()
+        headers: dict[str, str] = {}
+        frames, repeated = [], set()
         for sheet in sheets:
             frame = sheet.cells.rename(columns=key)
             headers |= {key(header): header for header in sheet.cells.columns if key(header)}

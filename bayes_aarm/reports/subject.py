@@ -1,4 +1,4 @@
-"""What a report says of one subject. It is made where the draws are, and is small enough to send."""
+"""What a report says of one subject. It is made beside the draws, and is small to send."""
 
 import hashlib
 from collections.abc import Mapping

@@ -10,7 +10,7 @@ TARGET = TARGETS["banana"]
 
 def spikes(x):
     """Rough enough to need several rounds."""
-    return -0.5 * np.sum(x**2, axis=1) + 4 * np.sum(np.cos(40 * x), axis=1)
+    return -0.5 * np.sum(x**2, axis=1) + 8 * np.sum(np.cos(40 * x), axis=1)
 
 
 ROUGH = Known(4, spikes, None, prior_sd=2.0)
@@ -77,7 +77,10 @@ def test_at_the_budget_draws_are_kept_and_not_called_converged():
     assert run.finished
     assert not run.diagnosis.converged
     assert run.draws.points.shape[1] > 0
+    assert "warm-up" in run.diagnosis.problems[-1]
     assert run.evaluations < 60_000
+    *_, extended = Tempered(budget=800_000).snapshots(ROUGH, 1, resume=run)
+    assert same(extended, Tempered(budget=800_000).sample(ROUGH, 1))
 
 
 def test_what_is_kept_stays_bounded():

@@ -1,0 +1,25 @@
+PYTHON ?= python3
+VENV ?= .venv
+
+.PHONY: demo test test-slow lint
+
+demo: $(VENV)/.ready
+	$(VENV)/bin/aarm recover --out results
+
+test: $(VENV)/.ready
+	$(VENV)/bin/python -m pytest -q -n auto
+
+test-slow: $(VENV)/.ready
+	$(VENV)/bin/python -m pytest -q -m slow
+
+lint: $(VENV)/.ready
+	$(VENV)/bin/ruff check .
+	$(VENV)/bin/ruff format --check .
+	$(VENV)/bin/mypy
+	$(VENV)/bin/lint-imports
+
+$(VENV)/.ready: pyproject.toml
+	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed. Try: make PYTHON=python3.12 ...")'
+	$(PYTHON) -m venv $(VENV)
+	$(VENV)/bin/python -m pip install --quiet --editable ".[test,lint]"
+	touch $@

@@ -1,0 +1,353 @@
+"""Measures every speed and memory figure of docs/benchmark.md, side by side in one run.
+
+    python scripts/benchmark.py [--people FILE] [--only likelihood,fits,...] [--peer-seconds 120]
+
+FILE holds real people with fixations. Without it, simulated ones stand in. The `peers` part needs
+the `benchmark` extra. Run it on an idle machine with at least two cores.
+"""
+
+import argparse
+import multiprocessing
+import os
+import subprocess
+import sys
+import tempfile
+import time
+import timeit
+import tracemalloc
+from collections.abc import Callable
+from functools import cache, partial
+from importlib.util import find_spec
+from typing import Any
+
+import numpy as np
+import rivals
+from threadpoolctl import threadpool_limits
+
+import bayes_aarm as ba
+import samplers
+from bayes_aarm.designs import gaussian
+from samplers.target import Array
+
+MODEL = ba.AARM()
+RECOVERY = ba.simulate(MODEL)
+
+
+def show(work: str, result: str, target: str = "") -> None:
+    print(f"| {work} | {result} | {target} |", flush=True)
+
+
+def quickest(*calls: Callable[[], Any], repeats: int = 9) -> list[float]:
+    """Each call's shortest time. They take turns, so that a busy moment hits all alike."""
+    return list(
+        np.min([[timeit.timeit(call, number=1) for call in calls] for _ in range(repeats)], axis=0)
+    )
+
+
+def batch(model: Any, data: Any, n: int = 128) -> tuple[Any, Array]:
+    target = model.target(data, threads=1)
+    centre = target.to_unconstrained(model.example(data))
+    return target, centre + 0.1 * np.random.default_rng(0).normal(size=(n, len(centre)))
+
+
+def against_baseline(data: Any) -> tuple[float, float, float]:
+    """Seconds for our evaluation, the baseline's, and numpy.exp on 79,800 doubles."""
+    target, points = batch(MODEL, data)
+    baseline, exponents = rivals.baseline_likelihood(target, data), -np.linspace(0, 20, 79_800)
+    np.testing.assert_allclose(baseline(points[:8]), target.log_likelihood(points[:8]), rtol=1e-7)
+    out = np.empty_like(exponents)
+    ours, theirs, yardstick = quickest(
+        partial(target.log_likelihood, points),
+        partial(baseline, points[:16]),
+        lambda: [np.exp(exponents, out=out) for _ in points],
+    )
+    return ours / len(points), theirs / 16, yardstick / len(points)
+
+
+def likelihood(_: argparse.Namespace) -> None:
+    for d, k in [(3, 2), (2, 2), (8, 2), (2, 4), (3, 4), (8, 4)]:
+        means = np.zeros((k, d))
+        means[:, 1] = 5 * np.arange(k)
+        template = gaussian(means.tolist(), 400, np.random.default_rng(0))
+        ours, theirs, yardstick = against_baseline(
+            ba.simulate(MODEL, design=ba.Design(template, fixation_rate=20)).data
+        )
+        result = (
+            f"{ours * 1e6:.0f} µs: {ours / yardstick:.2f} × numpy.exp, {theirs / ours:.1f} × "
+            "faster than the baseline"
+        )
+        show(
+            f"Likelihood, 400 continuous trials, D = {d}, K = {k}",
+            result,
+            "≤ 1.5 × numpy.exp" * ((d, k) == (3, 2)),
+        )
+    mack = ba.simulate(MODEL, design=ba.Design("mack-6-1-2", fixation_rate=0)).data
+    ours, theirs, _yardstick = against_baseline(mack)
+    show(
+        "Likelihood, 384 trials of 8 stimuli",
+        f"{ours * 1e6:.1f} µs: {theirs / ours:.0f} × faster than the baseline",
+        "≥ 30 ×",
+    )
+    for name, data in {"continuous": RECOVERY.data, "repeated": mack}.items():
+        free, constrained = quickest(
+            *(
+                partial(t.log_likelihood, x)
+                for t, x in (batch(m, data) for m in (MODEL, ba.AARM("norm-below-one")))
+            )
+        )
+        show(
+            f"`norm-below-one` against the default, {name} stimuli",
+            f"{constrained / free:.2f} × the time",
+        )
+    for design, wanted in {"mack-6-1-2": "≤ 12 ×, linear", "paper": "≤ 100 ×, linear"}.items():
+        sets = [ba.simulate(MODEL, design=ba.Design(design, n)).data for n in (400, 4000)]
+        small, large = quickest(
+            *(partial(t.log_likelihood, x) for t, x in (batch(MODEL, data, 32) for data in sets))
+        )
+        memory = [peak_memory(data) for data in sets]
+        show(
+            f"Ten times the trials, `{design}`",
+            f"{large / small:.1f} × the time, {memory[1] / memory[0]:.1f} × the memory",
+            wanted,
+        )
+
+    choices = ba.simulate(ba.Decoy()).data
+    target, points = batch(ba.Decoy(), choices)
+    values = [target.to_natural(point) for point in points]
+    np.testing.assert_allclose(
+        rivals.decoy_by_trial(values[0], choices), target.log_likelihood(points[0])
+    )
+    ours, theirs = quickest(
+        partial(target.log_likelihood, points),
+        lambda: [rivals.decoy_by_trial(v, choices) for v in values],
+    )
+    show(
+        "Adaptive gain, 1,000 rankings",
+        f"{ours / len(points) * 1e6:.1f} µs: {theirs / ours:.0f} × faster than NumPy over trials",
+        "≥ 10 ×",
+    )
+
+
+def peak_memory(data: Any) -> int:
+    tracemalloc.start()
+    target, points = batch(MODEL, data, 8)
+    tracemalloc.reset_peak()
+    target.log_likelihood(points)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak
+
+
+@cache
+def people(path: str | None) -> list[Any]:
+    """Nine, evenly spaced through the file."""
+    if path is None:
+        return [
+            ba.simulate(MODEL, design=ba.Design("shepard-2", 120, 4), subject=str(n)).data
+            for n in range(9)
+        ]
+    everyone = list(ba.read_trials(path).values())
+    return [everyone[int(place)] for place in np.linspace(0, len(everyone) - 1, 9)]
+
+
+def contest(arguments: argparse.Namespace) -> dict[str, Any]:
+    return {"the recovery design": RECOVERY.data} | {
+        f"person {data.subject}": data for data in people(arguments.people)[1::3]
+    }
+
+
+@cache
+def timed_fit(
+    data: Any, threads: int, model: Any = MODEL, sampler: Any = None
+) -> tuple[Any, float]:
+    ba.fit(
+        model, data.resized(16), sampler=ba.Tempered(budget=1), threads=threads
+    )  # Loads everything.
+    began = time.perf_counter()
+    fit = ba.fit(model, data, sampler=sampler, threads=threads)
+    return fit, time.perf_counter() - began
+
+
+def worth(points: Array, seconds: float) -> tuple[float, str]:
+    """The smallest bulk or tail ESS a second, and a phrase with the verdict."""
+    found = samplers.diagnose({str(j): points[..., j] for j in range(points.shape[2])})
+    rate = np.nan_to_num([found.column("ess_bulk"), found.column("ess_tail")]).min() / seconds
+    verdict = (
+        "" if found.converged else f", not converged (R-hat {found.column('r_hat').max():.2f})"
+    )
+    return rate, f"{rate:,.{int(rate < 100)}f}{verdict}"
+
+
+def our_worth(data: Any) -> tuple[float, str]:
+    fit, seconds = timed_fit(data, 1)
+    return worth(fit.snapshot.draws.points, seconds)
+
+
+def fits(arguments: argparse.Namespace) -> None:
+    paper = ba.AARM(prior_set="paper")
+    truth = paper.target(RECOVERY.data).to_unconstrained(RECOVERY.parameters)
+    baseline = rivals.baseline_sampler(paper, RECOVERY.data, truth, 300)
+    protocol = ba.DEMCMC(burn_in=300, migration=0, start=tuple(truth))
+    seconds = timed_fit(RECOVERY.data, 2, paper, protocol)[1]
+    show(
+        "The paper's protocol, two cores",
+        f"{seconds:.1f} s against {baseline[1]:.0f} s: {baseline[1] / seconds:.1f} × faster",
+        "≥ 10 ×",
+    )
+    (_, one), (fit, two) = (timed_fit(RECOVERY.data, threads) for threads in (1, 2))
+    show(
+        "Default `recover` from the prior, two cores",
+        f"{two:.1f} s, converged: {fit.converged}",
+        f"< {baseline[1]:.0f} s",
+    )
+    show("Two cores against one, the recovery design", f"{one / two:.2f} ×", "≥ 1.7 ×")
+
+    inside, whole, paired = np.zeros((3, 9))
+    for n, data in enumerate(people(arguments.people)):
+        (fit, whole[n]), paired[n] = timed_fit(data, 1), timed_fit(data, 2)[1]
+        (each,) = quickest(partial(MODEL.target(data, threads=1).log_likelihood, fit.points(2048)))
+        inside[n] = each / 2048 * fit.snapshot.evaluations
+    shares, gains = 1 - inside / whole, whole / paired
+    show(
+        "Two cores against one, nine people",
+        f"{whole.sum() / paired.sum():.2f} × in all ({gains.min():.2f} to {gains.max():.2f})",
+        "≥ 1.7 ×",
+    )
+    result = (
+        f"{1 - inside.sum() / whole.sum():.0%} of {whole.sum():.0f} s ({shares.min():.0%} to "
+        f"{shares.max():.0%})"
+    )
+    show("Time outside the likelihood, nine people", result, "< 25%")
+
+    for name, data in contest(arguments).items():
+        ours, theirs = (
+            our_worth(data),
+            worth(
+                *(
+                    baseline
+                    if data is RECOVERY.data
+                    else rivals.baseline_sampler(MODEL, data, None, 1000)
+                )
+            ),
+        )
+        show(
+            f"ESS a second on one core, {name}",
+            f"{ours[1]}; baseline {theirs[1]}: {ours[0] / theirs[0]:.0f} ×",
+            "≥ 20 ×",
+        )
+
+
+def peers(arguments: argparse.Namespace) -> None:
+    if not all(map(find_spec, ["numpyro", "pocomc"])):
+        show("NUTS and pocoMC", 'not run: pip install ".[benchmark]"')
+        return
+    limit = arguments.peer_seconds
+    for name, data in contest(arguments).items():
+        for peer, label, most in [
+            (rivals.nuts, "NUTS", np.prod(rivals.NUTS_DRAWS)),
+            (rivals.poco, "pocoMC", rivals.POCO_DRAWS),
+        ]:
+            with multiprocessing.get_context("spawn").Pool(1, one_core) as pool:
+                try:
+                    result, seconds = pool.apply_async(peer, [data]).get(
+                        limit + 10
+                    )  # 10 s for imports.
+                except multiprocessing.TimeoutError:
+                    said = (
+                        f"unfinished after {limit} s, so under {most / limit:.0f} even if every "
+                        "draw were independent"
+                    )
+                else:
+                    said = (
+                        worth(result, seconds)[1]
+                        if result.ndim > 1
+                        else f"{1 / np.sum(result**2) / seconds:.0f} by its weights, unchecked"
+                    )
+            show(
+                f"ESS a second on one core, {name}",
+                f"{our_worth(data)[1]}; {label} {said}",
+                "ahead",
+            )
+
+
+def one_core() -> None:
+    if hasattr(os, "sched_setaffinity"):
+        os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
+
+
+def python(program: str, **environment: str) -> tuple[str, str, float]:
+    began = time.perf_counter()
+    with tempfile.TemporaryDirectory() as folder:
+        run = subprocess.run(
+            [sys.executable, "-c", program],
+            cwd=folder,
+            env=os.environ | environment,
+            capture_output=True,
+            text=True,
+            check=True,
+        )
+    return run.stdout, run.stderr, time.perf_counter() - began
+
+
+def command(line: str, finally_print: str = "''") -> str:
+    """A program that runs an `aarm` command line."""
+    return (
+        f"import atexit, sys; atexit.register(lambda: print('\\n', {finally_print})); "
+        f"sys.argv[1:] = {line.split()}\n"
+        "from aarm_cli.main import main; main()"
+    )
+
+
+def startup(_: argparse.Namespace) -> None:
+    said, _errors, seconds = python(command("--help", "len({'numba', 'arviz'} & set(sys.modules))"))
+    show(
+        "`aarm --help`",
+        f"{seconds:.2f} s; imports {said.split()[-1]} of Numba and ArviZ",
+        "neither",
+    )
+    with tempfile.TemporaryDirectory() as cache_folder:
+        study = command("recover --replicates 2 --design shepard-1 --trials 16 --budget 1 --jobs 2")
+        runs = [
+            python(study, NUMBA_CACHE_DIR=cache_folder, NUMBA_DEBUG_CACHE="1", PYTHONUNBUFFERED="1")
+            for _ in range(2)
+        ]
+    said = "; ".join(
+        f"{out.count('data saved')} kernels compiled, {'with' if 'Compiling' in err else 'no'} "
+        f"notice, {s:.0f} s"
+        for out, err, s in runs
+    )
+    show("A first and a second run with two workers", said, "second: none")
+
+
+def studies(_: argparse.Namespace) -> None:
+    line = "calibrate --model adaptive-gain --replicates {} --jobs {}"
+    python(command(line.format(1, 1)))
+    one, two = (python(command(line.format(150, jobs)))[2] for jobs in (1, 2))
+    show(
+        "Two workers against one, 150 replicates",
+        f"{one:.0f} s against {two:.0f} s: {one / two:.2f} ×",
+        "≥ 1.8 ×",
+    )
+    line = (
+        "recover --model range --trials 50 --sampler de --iterations 100 --jobs 2 --replicates {}"
+    )
+    peak = "__import__('resource').getrusage(0).ru_maxrss"
+    few, many = (int(python(command(line.format(n), peak))[0].split()[-1]) for n in (20, 200))
+    show("The coordinator's peak memory, 200 replicates against 20", f"{many / few:.2f} ×", "flat")
+
+
+def main() -> None:
+    parts = {part.__name__: part for part in (likelihood, fits, startup, studies, peers)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--people")
+    parser.add_argument("--only", default=",".join(parts))
+    parser.add_argument("--peer-seconds", type=int, default=120)
+    arguments = parser.parse_args()
+    print("| work | measured | target |\n|---|---|---|")
+    with threadpool_limits(1):
+        for name in arguments.only.split(","):
+            parts[name](arguments)
+
+
+if __name__ == "__main__":
+    main()
