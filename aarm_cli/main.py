@@ -1,7 +1,9 @@
 """The commands."""
 
+import io
 import logging
 import sys
+from contextlib import chdir
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
@@ -204,11 +206,21 @@ def report(
     computing: Computing,
 ) -> None:
     """Rebuild tables, figures and the report from stored draws."""
+    from aarm_cli import replay
     from bayes_aarm import study
 
+    if remembered := replay.recall(folder):
+        # A study finds all of its work stored, so running it again only rebuilds its report.
+        arguments, directory = remembered
+        arguments += [
+            f"--{name}={value}" for name, value in vars(computing).items() if value is not None
+        ]
+        sys.argv[1:] = [*arguments, f"--out={folder.absolute()}"]
+        with chdir(directory):
+            app(prog_name="aarm")
     with computing.workers() as workers:
         results = study.report(folder, workers=workers)
-    terminal.finish(results, folder, strict=False)
+    terminal.finish(results, folder, strict=False, rebuilt=True)
 
 
 @app.command()
@@ -223,6 +235,8 @@ def models() -> None:
 
 def main() -> None:
     """Run a command. A problem that the user can mend is a message, never a traceback."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A terminal may not have every subject's letters.
+        sys.stdout.reconfigure(errors="backslashreplace")
     for package in ("bayes_aarm", "samplers"):
         logging.getLogger(package).addHandler(terminal.Warnings())
         logging.getLogger(package).propagate = False

@@ -49,8 +49,12 @@ def show_table(frame: "pd.DataFrame", most: int | None = 40) -> None:
         say(f"... and {len(frame) - most} more rows.")
 
 
-def finish(results: "Results", out: Path, strict: bool) -> None:
+def finish(results: "Results", out: Path, strict: bool, rebuilt: bool = False) -> None:
     """Print the results and the verdict, and exit with the status that they call for."""
+    from aarm_cli import replay
+
+    if not rebuilt:
+        replay.remember(out)
     if results.highlights is not None and len(results.highlights):
         show_table(results.highlights)
     say(results.verdict.headline, "bold green" if results.verdict.good else "bold red")

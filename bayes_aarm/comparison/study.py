@@ -1,5 +1,7 @@
 """Comparing models across subjects, with every score stored as soon as it is known."""
 
+import hashlib
+import json
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -87,8 +89,13 @@ def compare(
             if record := found[name]:
                 records[pair.data.subject][pair.label] = record
         if method == "aic" and len(named) > 1:
+            files = {name: f"polished/{stems[name]}.json" for name in records}
             tasks = [
-                Task(name, partial(_reconcile, scorer, named, subjects[name], each))
+                Task(
+                    name,
+                    partial(_reconcile, scorer, named, subjects[name], each, files[name]),
+                    (files[name],),
+                )
                 for name, each in records.items()
             ]
             for name, polished, error in workers.run(tasks, len(tasks), folder):
@@ -101,9 +108,16 @@ def compare(
 
 
 def _reconcile(
-    scorer: Scorer, models: Any, data: Dataset, records: Any, place: Workplace
+    scorer: Scorer, models: Any, data: Dataset, records: Any, path: str, place: Workplace
 ) -> dict[str, Record]:
-    return scorer.reconcile(models, data, records)
+    """Stored too, and done again when any of the subject's scores is new."""
+    scores = hashlib.sha256(
+        json.dumps([data.fingerprint(), records], sort_keys=True).encode()
+    ).hexdigest()
+    slot = Slot(path, {}, {"scores": scores})
+    return slot.read(place.folder) or slot.write(
+        place.folder, scorer.reconcile(models, data, records)
+    )
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 import io
 import math
+import threading
 from collections.abc import Callable
 from functools import wraps
 from pathlib import Path
@@ -33,6 +34,7 @@ _STYLE: Any = {
     "pdf.fonttype": 42,
     "text.usetex": False,
 }
+_DRAWING = threading.RLock()  # Matplotlib is not thread-safe, and a dask worker may have threads.
 Arguments = ParamSpec("Arguments")
 
 
@@ -45,7 +47,7 @@ class _Figure(Figure):
 def styled(draw: Callable[Arguments, Figure]) -> Callable[Arguments, Figure]:
     @wraps(draw)
     def wrapper(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Figure:
-        with mpl.rc_context(_STYLE):
+        with _DRAWING, mpl.rc_context(_STYLE):
             return draw(*args, **kwargs)
 
     return wrapper
@@ -112,7 +114,7 @@ def natural_ticks(axis: Axis, parameter: Parameter, low: float, high: float, n: 
 
 def render(figure: Figure, kind: str) -> bytes:
     content = io.BytesIO()
-    with mpl.rc_context(_STYLE):
+    with _DRAWING, mpl.rc_context(_STYLE):
         figure.savefig(content, format=kind, dpi=DPI)
     return content.getvalue()
 

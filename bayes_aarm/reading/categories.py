@@ -71,7 +71,7 @@ def read_trials(
     counts = _counts(table, count_columns) if count_columns else None
     (feedback, choice), labels = table.labels(roles["category"], roles["choice"], blank=no_response)
     names = tuple(table.headers[key(column)] for column in feature_columns)
-    groups = roles.subjects()
+    groups = roles.subjects((choice != BLANK) | (counts is not None and counts.any(axis=1)))
     _check_categories(roles, groups, feedback, choice, labels)
     table.check()
 
@@ -116,7 +116,10 @@ def _feature(table: Table, column: str) -> Array:
             coding = ", ".join(f"{label} = {code}" for code, label in enumerate(labels))
             table.notes.append(f"{table.headers[key(column)]} is coded as {coding}.")
             return codes.astype(float)
-    expected = "Expected a finite number. A feature may also be text with exactly two values."
+    expected = (
+        "Expected a finite number, without units or thousands separators. A feature may also "
+        "be text with exactly two values."
+    )
     return table.numbers(column, expected)
 
 
@@ -148,6 +151,14 @@ def _check_categories(
     labels: list[str],
 ) -> None:
     table = roles.table
+    # A mistyped category would quietly change every choice probability.
+    for code in np.setdiff1d(feedback, np.append(choice, BLANK)):
+        if (rows := np.flatnonzero(feedback == code)).size == 1:
+            table.warnings.append(
+                f"{table.origins[rows[0]]}, row {table.lines[rows[0]]}: the category "
+                f"{labels[code]!r} appears only here, and is never chosen. Check that it is not "
+                "a typing error."
+            )
     strays: dict[str, Array] = {}
     for rows, common in groups:
         taught = np.setdiff1d(feedback[rows], BLANK)

@@ -64,7 +64,7 @@ def read_choices(
         if roles.present("rt")
         else None
     )
-    groups = roles.subjects()
+    groups = roles.subjects(choice != BLANK)
     table.check()
 
     scaling = []

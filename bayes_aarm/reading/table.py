@@ -3,6 +3,7 @@
 import difflib
 import logging
 import re
+import unicodedata
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
@@ -322,8 +323,11 @@ class Roles:
             {self[role]: f"--column {role}=NAME" for role in used} | dict(others or {})
         )
 
-    def subjects(self) -> list[tuple[Array, dict[str, Any]]]:
-        """Each subject's rows in order, with the fields that every `Dataset` has."""
+    def subjects(self, responded: Array) -> list[tuple[Array, dict[str, Any]]]:
+        """Each subject's rows in order, with the fields that every `Dataset` has.
+
+        `responded` marks the rows that hold any response.
+        """
         order = [self["trial"]] if self.present("trial") else []
         if "block" in self.given:
             if not order:
@@ -335,19 +339,27 @@ class Roles:
         if "condition" in self.given:
             (codes,), names = self.table.labels(self["condition"])
             condition = np.array([*names, "(blank)"])[codes]
-        return [
-            (
-                rows,
-                {
-                    "subject": subject,
-                    "trial": trial,
-                    "condition": None if condition is None else condition[rows],
-                },
+        groups = []
+        for subject, rows, trial in self.table.subjects(
+            self["subject"] if self.present("subject") else None, order
+        ):
+            if not responded[rows].any():
+                place = f"{self.table.origins[rows[0]]}, row {self.table.lines[rows[0]]}"
+                self.table.problems.append(
+                    f"{place}: subject {subject!r} has no response at all. Remove those rows, "
+                    "or any row of totals."
+                )
+            groups.append(
+                (
+                    rows,
+                    {
+                        "subject": subject,
+                        "trial": trial,
+                        "condition": None if condition is None else condition[rows],
+                    },
+                )
             )
-            for subject, rows, trial in self.table.subjects(
-                self["subject"] if self.present("subject") else None, order
-            )
-        ]
+        return groups
 
 
 def _each(cells: Array, function: Any, dtype: type) -> Array:
@@ -362,5 +374,6 @@ def _number(cell: str) -> float:
 
 
 def _label_key(cell: str) -> str:
-    number = _number(str(cell).strip())
-    return f"{number + 0.0:.15g}" if np.isfinite(number) else " ".join(str(cell).casefold().split())
+    text = " ".join(unicodedata.normalize("NFKC", str(cell)).casefold().split())
+    number = _number(text)
+    return f"{number + 0.0:.15g}" if np.isfinite(number) else text.rstrip(".") or text

@@ -64,6 +64,10 @@ def test_the_papers_protocol_starts_at_the_truth(run):
     assert {"corner.png", "corner.pdf", "stimuli.png", "behaviour.pdf"} <= set(
         os.listdir("results")
     )
+    Path("results/recovery.csv").unlink()
+    shutil.move("results", "moved")
+    assert run("report moved")[0] == 0
+    assert pd.read_csv("moved/recovery.csv").equals(scores)
 
 
 @pytest.mark.parametrize(
@@ -107,6 +111,7 @@ def test_the_decoy_family_needs_no_more_than_its_name(run):
         "Converged"
         in run("fit decoy.csv --model adaptive-gain --prior 'tau=normal(-2,1)' --fix w=0.5")[1]
     )
+    assert "cover" in run("recover --model recurrent --trials 200 --out recovered")[1]
     assert run("compare decoy.csv --method cv --searches 4 --jobs 1")[0] == 0
     assert len(pd.read_csv("results/comparison.csv")) == 6
 

@@ -8,7 +8,7 @@ from bayes_aarm.plots import landscapes
 
 def late_accuracy(environment):
     return [
-        supplement.switch_accuracy(environment, memory, 25)[-5:].mean()
+        supplement.switch_accuracy(environment, memory)[-5:].mean()
         for memory in ("none", "primacy", "recency")
     ]
 

@@ -164,6 +164,13 @@ def test_milliseconds_get_a_warning(read):
     )
 
 
+def test_a_mistyped_category_is_mended_or_pointed_out(read):
+    words = "x1,category,choice\n0,cat,dog\n1,dog,dog\n0,{},cat\n"
+    for typed in ("Cat.", "ｃａｔ"):
+        assert read(words.format(typed))["data"].feedback.tolist() == [0, 1, 0]
+    assert "row 4: the category 'cta'" in read(words.format("cta")).warnings[0]
+
+
 def test_limits_are_refused(read, monkeypatch):
     wide = pd.DataFrame({"category": [1, 2], "choice": 1} | {f"x{n + 1}": 0 for n in range(65)})
     with pytest.raises(ba.InputError, match="limit is 64"):
@@ -204,6 +211,7 @@ def test_decoy_choices(read):
     [
         ("A,d", "c,d", "row 2, column choice.*a, b or d"),
         ("A,d", "d,d", "differs"),
+        ("b,,d\n", "b,,d\nTotal,2.4,600,0.9,300,1.5,500,,,\n", "row 5.*totals"),
         ("b,,d", "d,,d", "row 4.*unavailable"),
         ("0.6,400", "0.6,", "row 2, column d_2"),
     ],
