@@ -115,7 +115,8 @@ def natural_ticks(axis: Axis, parameter: Parameter, low: float, high: float, n: 
 def render(figure: Figure, kind: str) -> bytes:
     content = io.BytesIO()
     with _DRAWING, mpl.rc_context(_STYLE):
-        figure.savefig(content, format=kind, dpi=DPI)
+        quick: dict[str, Any] = {"pil_kwargs": {"compress_level": 3}} if kind == "png" else {}
+        figure.savefig(content, format=kind, dpi=DPI, **quick)
     return content.getvalue()
 
 

@@ -224,6 +224,15 @@ def _doubts(scores: pd.DataFrame) -> list[str]:
             f"{those(scores['pareto_k_high'] > 0)}. If the gaps are small, check them with "
             "--method evidence or cv."
         )
+    if "cv_log_likelihood" in scores:
+        held_out = scores["cv_log_likelihood"]
+        if (
+            wild := held_out < 3 * held_out.groupby(scores["subject"]).transform("median") - 10
+        ).any():
+            said.append(
+                f"One half's estimates predict the other half very badly for {those(wild)}. "
+                "That sways the sums more than the frequencies."
+            )
     if "log_evidence_se" in scores and (loose := scores["log_evidence_se"] > 0.5).any():
         said.append(f"The log evidence has a standard error over 0.5 for {those(loose)}.")
     return said

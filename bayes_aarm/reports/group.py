@@ -130,7 +130,9 @@ class Group:
             headline += f" NOT CONVERGED: {some(unsettled)}."
             details += [f"Subject {name}: {statuses[name]['verdict']}" for name in unsettled[:3]]
             details += ["The others' reasons are in convergence.csv."] * (len(unsettled) > 3)
-        if split := [name for name, status in statuses.items() if status["modes"] > 1]:
+        if split := [
+            name for name, status in statuses.items() if status["modes"] > 1 and status["converged"]
+        ]:
             details.append(
                 "These posteriors have separate modes, which a mean does not describe: "
                 f"{some(split)}."

@@ -51,7 +51,7 @@ def picture(png: Path, caption: str, width: int = 1300) -> Picture:
         image = full.convert("RGB")
     image.thumbnail((width, 16_000), Image.Resampling.BICUBIC)
     content = io.BytesIO()
-    image.save(content, "WEBP", quality=70, method=2)
+    image.save(content, "WEBP", quality=70 if width > 1000 else 40, method=2)
     return Picture(caption, content.getvalue(), *image.size)
 
 
