@@ -4,19 +4,8 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Any
 
 from aarm_cli import terminal
-from aarm_cli.options import (
-    Experiment,
-    File,
-    ModelSettings,
-    Reading,
-    Running,
-    Sampling,
-    TrueValues,
-    fail,
-    names,
-    option,
-    with_groups,
-)
+from aarm_cli.options import Experiment, File, ModelSettings, Reading, Running, Sampling, TrueValues
+from aarm_cli.parsing import fail, names, option, with_groups
 
 if TYPE_CHECKING:
     from bayes_aarm.catalog import Family

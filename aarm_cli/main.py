@@ -23,11 +23,8 @@ from aarm_cli.options import (
     Sampling,
     TrueValue,
     TrueValues,
-    fail,
-    option,
-    values,
-    with_groups,
 )
+from aarm_cli.parsing import fail, option, values, with_groups
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 

@@ -18,7 +18,8 @@ from bayes_aarm.model import Model
 from bayes_aarm.reading.categories import read_trials
 from bayes_aarm.reading.decoys import read_choices
 from bayes_aarm.reading.sheets import Source
-from bayes_aarm.reading.table import MissingColumns, Subjects
+from bayes_aarm.reading.table import MissingColumns
+from bayes_aarm.subjects import Subjects
 from bayes_aarm.trials import Trials
 from samplers.errors import InputError, require_one_of
 

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     import pandas as pd
     import xarray as xr
 
+MAX_TRIALS = 50_000
 BLANK = -1
 """The code for no response, or for no feedback."""
 

@@ -19,8 +19,7 @@ from bayes_aarm.files import make_folder
 from bayes_aarm.model import Model
 from bayes_aarm.posterior import Fit, natural_columns
 from bayes_aarm.seeds import task_seed
-from samplers import DEMCMC, Emcee, Tempered, store
-from samplers import threads as threading
+from samplers import DEMCMC, Emcee, Tempered, parallel, store
 from samplers.diagnostics import Diagnosis
 from samplers.errors import InputError, require_count, require_one_of
 from samplers.run import Draws, Sampler, Snapshot
@@ -52,7 +51,7 @@ def fit(
         threads: By default, all cores.
         progress: Called with each snapshot of the run.
     """
-    sampler, threads = sampler or Tempered(), threading.available() if threads is None else threads
+    sampler, threads = sampler or Tempered(), parallel.available() if threads is None else threads
     require_count("threads", threads, 1)
     if not isinstance(data, Dataset):
         raise InputError(

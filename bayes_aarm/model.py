@@ -11,7 +11,7 @@ import numpy as np
 from bayes_aarm.data import Dataset
 from bayes_aarm.parameters import Parameter, Space, Values
 from bayes_aarm.priors import Prior
-from samplers import threads as threading
+from samplers import parallel
 from samplers.errors import InputError, require_one_of
 from samplers.target import Array, Compiled
 
@@ -143,7 +143,7 @@ class Model(ABC, Generic[Data]):
 
     def target(self, data: Data, *, threads: int | None = None) -> "ModelTarget":
         """The posterior for one subject as a sampler sees it, by default on all cores."""
-        return ModelTarget(self, data, threads or threading.available())
+        return ModelTarget(self, data, threads or parallel.available())
 
     def settings(self) -> dict[str, Any]:
         """Everything that tells this model from another, as JSON values."""
@@ -223,7 +223,7 @@ class ModelTarget:
         size = -(-n // (shares * _BLOCK)) * _BLOCK
         parts = [values.take(slice(first, first + size)) for first in range(0, n, size)]
         began = time.perf_counter()
-        result = np.concatenate(threading.run(self._likelihood, parts, shares))
+        result = np.concatenate(parallel.run(self._likelihood, parts, shares))
         self._seconds_a_point = min(self._seconds_a_point, (time.perf_counter() - began) / size)
         return result
 

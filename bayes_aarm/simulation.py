@@ -10,10 +10,9 @@ import pandas as pd
 from numpy.random import Generator
 
 from bayes_aarm import catalog
-from bayes_aarm.data import Dataset
+from bayes_aarm.data import MAX_TRIALS, Dataset
 from bayes_aarm.files import csv_bytes, make_folder, write_csv
 from bayes_aarm.model import Model
-from bayes_aarm.reading.table import MAX_TRIALS
 from bayes_aarm.seeds import generator
 from samplers.errors import InputError, require_count, require_one_of
 

@@ -9,10 +9,10 @@ from typing import Any
 from bayes_aarm.data import Dataset
 from bayes_aarm.fitting import fit, identity, load_fit, require_same
 from bayes_aarm.model import Model
-from bayes_aarm.reading.table import Subjects
 from bayes_aarm.reports.group import Group, Results, some
 from bayes_aarm.reports.subject import SubjectReport, report_subject
 from bayes_aarm.seeds import task_seed
+from bayes_aarm.subjects import Subjects
 from bayes_aarm.tasks import Task, Workers, Workplace, output_folder
 from samplers import Tempered, store
 from samplers.errors import InputError

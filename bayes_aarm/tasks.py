@@ -20,7 +20,7 @@ from typing import Any, NamedTuple
 from threadpoolctl import threadpool_limits
 
 from bayes_aarm.files import make_folder
-from samplers import store, threads
+from samplers import parallel, store
 from samplers.errors import InputError, SamplingError, require_count
 from samplers.run import Snapshot
 
@@ -75,7 +75,7 @@ class Workers:
 
     def run(self, tasks: Iterable[Task], n_tasks: int, folder: Path) -> Iterator[Outcome]:
         """Outcomes as they come. Tasks are drawn as workers fall free, so memory stays flat."""
-        cores = self.jobs or threads.available()
+        cores = self.jobs or parallel.available()
         self.progress.begin(n_tasks)
         if self.client is not None:
             outcomes = _on_cluster(iter(tasks), folder, self.client)

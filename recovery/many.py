@@ -64,7 +64,12 @@ def recover_many(
         shown = ["trials", "fixation_rate"] * (len(designs) > 1)
         results = Results(
             _verdict(done, overall, pairs),
-            {"recovery": done.scores, "recovery_summary": summary, "trade_offs": pairs},
+            {
+                "recovery": done.scores,
+                "summary": done.summary,
+                "recovery_summary": summary,
+                "trade_offs": pairs,
+            },
             done.failed,
             done.converged,
             overall[
@@ -190,6 +195,8 @@ def _figures(done: Replicates, overall: pd.DataFrame, space: Space, folder: Path
             "Correlations within a posterior, averaged over replicates.",
         ),
     }
+    fit, truth = done.example(folder)
+    figures["corner"] = fit.plot_corner(truth), "One replicate, as an example."
     if len(designs) > 1:
         figures = {
             "sweep": (

@@ -9,10 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from bayes_aarm.fitting import current_versions, fit, identity, require_same
+from bayes_aarm.fitting import current_versions, fit, identity, load_fit, require_same
 from bayes_aarm.model import Model
+from bayes_aarm.posterior import Fit
 from bayes_aarm.reports import methods
-from bayes_aarm.reports.group import Results, failure_lines, some
+from bayes_aarm.reports.group import Results, failure_lines, natural_order, some
 from bayes_aarm.reports.page import Verdict
 from bayes_aarm.seeds import generator
 from bayes_aarm.simulation import Design, Simulation, respond
@@ -40,6 +41,7 @@ class Replicate(NamedTuple):
 
     scores: list[dict[str, Any]]
     ranks: list[dict[str, Any]]
+    summary: list[dict[str, Any]]
     correlation: pd.DataFrame
 
 
@@ -73,16 +75,26 @@ class Study:
             Task(cell[2], partial(self._fit, *cell), (f"draws/{cell[2]}.h5",))
             for cell in self.cells()
         )
-        scores, ranks, failed, correlation, fitted = [], [], {}, pd.DataFrame(), pd.DataFrame()
+        scores, ranks, summary, failed = [], [], [], {}
+        correlation, fitted = pd.DataFrame(), pd.DataFrame()
         for name, result, error in workers.run(tasks, self.n * len(self.designs), folder):
             if error is not None:
                 failed[name] = error
                 continue
             scores += result.scores
             ranks += result.ranks
+            summary += result.summary
             correlation = correlation.add(result.correlation, fill_value=0)
             fitted = fitted.add(result.correlation.notna().astype(int), fill_value=0)
-        return Replicates(self, _in_order(scores), _in_order(ranks), correlation / fitted, failed)
+        summary.sort(key=lambda row: natural_order(row["subject"]))
+        return Replicates(
+            self,
+            _in_order(scores),
+            _in_order(ranks),
+            pd.DataFrame(summary),
+            correlation / fitted,
+            failed,
+        )
 
     def _fit(self, design: Design, replicate: int, name: str, place: Workplace) -> Replicate:
         simulation = simulate_replicate(self.model, design, self.plan, self.seed, replicate, name)
@@ -127,7 +139,12 @@ class Study:
             for quantity, draws in drawn.items()
         ]
         scores = score(result, simulation.parameters, replicate).assign(**about).to_dict("records")
-        return Replicate(scores, ranks, pd.DataFrame(space.unbounded(result.values())).corr())
+        return Replicate(
+            scores,
+            ranks,
+            result.summary().to_dict("records"),
+            pd.DataFrame(space.unbounded(result.values())).corr(),
+        )
 
 
 def _in_order(rows: list[dict[str, Any]]) -> pd.DataFrame:
@@ -144,6 +161,7 @@ class Replicates(NamedTuple):
     study: Study
     scores: pd.DataFrame
     ranks: pd.DataFrame
+    summary: pd.DataFrame
     correlation: pd.DataFrame
     """Between parameters within a posterior, averaged over replicates."""
     failed: dict[str, str]
@@ -162,6 +180,15 @@ class Replicates(NamedTuple):
             if flag in fits and fits[flag].any():
                 said.append(f"In {int(fits[flag].sum())} of the simulated subjects, {meaning}.")
         return [*said, *self.study.plan.notes, *failure_lines(self.failed, "The fit of")]
+
+    def example(self, folder: Path) -> tuple[Fit, dict[str, Any]]:
+        """The first replicate that was fitted, with its true values."""
+        study = self.study
+        design, replicate, name = next(cell for cell in study.cells() if cell[2] not in self.failed)
+        truth = simulate_replicate(
+            study.model, design, study.plan, study.seed, replicate, name
+        ).parameters
+        return load_fit(folder / "draws" / f"{name}.h5", model=study.model), truth
 
     def nothing(self, folder: Path) -> Results:
         """The results when every fit failed."""

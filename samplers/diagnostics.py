@@ -5,8 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from samplers import arviz_calls
-from samplers import threads as threading
+from samplers import arviz_calls, parallel
 from samplers.target import Array
 
 MAX_R_HAT = 1.01
@@ -134,7 +133,7 @@ def diagnose(
     values = np.stack(list(columns.values()), axis=2)
     labels = np.zeros(len(values), int) if ensemble is None else np.asarray(ensemble)
     arviz_calls.load()
-    rows = threading.run(
+    rows = parallel.run(
         lambda draws: _statistics(draws, labels, independent), list(columns.values()), threads
     )
     table = dict(zip(columns, rows, strict=True))

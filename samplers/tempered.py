@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, get_type_hints
 
 import numpy as np
 
-from samplers import threads as threading
+from samplers import parallel
 from samplers.diagnostics import MAX_R_HAT, MIN_ESS, Diagnosis, quick_r_hat
 from samplers.errors import require_count
 from samplers.run import Draws, Judge, Sampler, Snapshot
@@ -164,7 +164,7 @@ class _Run:
     def _each(self, work: Callable[["Ensemble", np.random.Generator], Any]) -> list[Any]:
         tick = self.clock.tick
         self.clock = self.clock._replace(tick=tick + 1)
-        return threading.run(
+        return parallel.run(
             lambda n: work(self.ensembles[n], stream(self.seed, n, tick)),
             range(len(self.ensembles)),
             self.threads,

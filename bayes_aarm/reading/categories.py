@@ -7,8 +7,10 @@ from typing import Any
 import numpy as np
 
 from bayes_aarm.data import BLANK
+from bayes_aarm.reading.roles import Roles
 from bayes_aarm.reading.sheets import Source, key
-from bayes_aarm.reading.table import Roles, Subjects, Table
+from bayes_aarm.reading.table import Table
+from bayes_aarm.subjects import Subjects
 from bayes_aarm.trials import Trials
 from samplers.target import Array
 
@@ -95,7 +97,7 @@ def read_trials(
         table.notes.append(
             f"Only choices are modelled for those without any fixation: {', '.join(blind)}."
         )
-    return table.finish(subjects.values())
+    return roles.finish(subjects.values())
 
 
 def _numbered(table: Table, prefix: str) -> list[str]:

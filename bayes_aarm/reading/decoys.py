@@ -6,8 +6,9 @@ import numpy as np
 
 from bayes_aarm.choices import OPTIONS, Choices, D
 from bayes_aarm.data import BLANK
+from bayes_aarm.reading.roles import Roles
 from bayes_aarm.reading.sheets import Source
-from bayes_aarm.reading.table import Roles, Subjects
+from bayes_aarm.subjects import Subjects
 from samplers.errors import InputError
 from samplers.target import Array
 
@@ -79,7 +80,7 @@ def read_choices(
         "second": second,
         "rt": rt,
     }
-    return table.finish(
+    return roles.finish(
         Choices(
             **common,
             **{name: a[rows] for name, a in arrays.items() if a is not None},

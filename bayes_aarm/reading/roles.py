@@ -1,0 +1,175 @@
+"""What both readers share: which column plays which part, and how rows become subjects."""
+
+import logging
+import re
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+import pandas as pd
+
+from bayes_aarm.data import MAX_TRIALS, Dataset
+from bayes_aarm.reading.sheets import Source, key
+from bayes_aarm.reading.table import MissingColumns, Table, each_cell, label_key
+from bayes_aarm.subjects import Subjects
+from samplers.errors import InputError
+from samplers.target import Array
+
+logger = logging.getLogger(__name__)
+Data = TypeVar("Data", bound=Dataset)
+
+
+@dataclass(frozen=True)
+class Roles:
+    """Which of the user's columns plays each part."""
+
+    table: Table
+    given: Mapping[str, str]
+
+    @classmethod
+    def read(
+        cls,
+        source: Source,
+        roles: Collection[str],
+        given: Mapping[str, str] | None,
+        others: Collection[str] = (),
+    ) -> "Roles":
+        given = dict(given or {})
+        known = ("subject", "trial", "block", "condition", *roles)
+        if unknown := sorted(given.keys() - set(known)):
+            raise MissingColumns(
+                f"No column has the role {unknown[0]!r}. The roles are: {', '.join(known)}."
+            )
+        return cls(
+            Table.read(source, ["subject", "trial", *roles, *given.values(), *others]), given
+        )
+
+    def __getitem__(self, role: str) -> str:
+        return self.given.get(role, role)
+
+    def present(self, role: str) -> bool:
+        return role in self.given or self.table.has(role)
+
+    def require(
+        self, *roles: str, optional: Collection[str] = (), others: Mapping[str, str] | None = None
+    ) -> None:
+        used = [*roles, *filter(self.present, ("subject", "trial", *optional)), *self.given]
+        if not self.present("subject"):
+            # Pooling people who were meant to be apart would be a silent error.
+            for header in self.table.headers.values():
+                if re.fullmatch(
+                    r"(sub(j|ject)?|participant|person|pp?)(id|nr|no|num|number)?|id|pid|sid",
+                    key(header),
+                ):
+                    self.table.problems.append(
+                        f"{self.table.name} has no column 'subject'. If it is {header!r}, say "
+                        f"so with --column subject={header}."
+                    )
+        self.table.require(
+            {self[role]: f"--column {role}=NAME" for role in used} | dict(others or {})
+        )
+
+    def subjects(self, responded: Array) -> list[tuple[Array, dict[str, Any]]]:
+        """Each subject's rows in order, with the fields that every `Dataset` has.
+
+        `responded` marks the rows that hold any response.
+        """
+        order = [self["trial"]] if self.present("trial") else []
+        if "block" in self.given:
+            if not order:
+                raise InputError(
+                    "A block column needs a trial column too. Name it with --column trial=NAME."
+                )
+            order.insert(0, self["block"])
+        condition = None
+        if "condition" in self.given:
+            (codes,), names = self.table.labels(self["condition"])
+            condition = np.array([*names, "(blank)"])[codes]
+        groups = []
+        for subject, rows, trial in self._order(
+            self["subject"] if self.present("subject") else None, order
+        ):
+            if not responded[rows].any():
+                place = f"{self.table.origins[rows[0]]}, row {self.table.lines[rows[0]]}"
+                self.table.problems.append(
+                    f"{place}: subject {subject!r} has no response at all. Remove those rows, "
+                    "or any row of totals."
+                )
+            groups.append(
+                (
+                    rows,
+                    {
+                        "subject": subject,
+                        "trial": trial,
+                        "condition": None if condition is None else condition[rows],
+                    },
+                )
+            )
+        return groups
+
+    def finish(self, subjects: Iterable[Data]) -> Subjects[Data]:
+        for warning in self.table.warnings:
+            logger.warning(warning)
+        return Subjects(
+            {data.subject: data for data in subjects}, self.table.notes, self.table.warnings
+        )
+
+    def _order(
+        self, column: str | None, order: Sequence[str]
+    ) -> Iterator[tuple[str, Array, Array]]:
+        """Each subject's id, rows in order, and trial numbers."""
+        table = self.table
+        ids = table.stems
+        if column:
+            table.complain(
+                each_cell(table.text(column), lambda c: c in ("", "NA", "NaN"), bool),
+                column,
+                "Every row needs a subject.",
+            )
+            ids = each_cell(
+                table.text(column), lambda cell: re.sub(r"^(\d+)[.,]0$", r"\1", cell), object
+            )
+        elif len(set(ids)) == 1:
+            table.notes.append(
+                f"There is no subject column, so all rows are one subject, {ids[0]!r}."
+            )
+        places = pd.DataFrame(
+            {
+                n: table.numbers(c, "Expected a number that orders the trials.")
+                for n, c in enumerate(order)
+            },
+            index=table.cells.index,
+        )
+        if order:
+            again = (
+                places.assign(id=ids).duplicated().to_numpy()
+                & places.notna().all(axis=1).to_numpy()
+            )
+            remedy = (
+                "If numbers restart in each block, name the block's column with --column "
+                "block=NAME."
+            )
+            table.complain(
+                again,
+                order[-1],
+                f"This subject already has that trial. Remove the duplicate. {remedy}",
+            )
+        groups = pd.Series(np.arange(len(table))).groupby(ids, sort=False).indices
+        spellings = (
+            pd.Series(list(groups)).groupby(lambda n: label_key(str(list(groups)[n]))).agg(list)
+        )
+        for alike in spellings[spellings.map(len) > 1]:
+            table.warnings.append(
+                f"{' and '.join(map(repr, alike))} are taken to be different subjects."
+            )
+        for subject, rows in groups.items():
+            if len(rows) > MAX_TRIALS:
+                table.problems.append(
+                    f"Subject {subject} has {len(rows):,} trials; the limit is {MAX_TRIALS:,}."
+                )
+            if order:
+                rows = rows[np.lexsort(places.to_numpy()[rows].T[::-1])]
+            numbers = places[0].to_numpy()[rows] if len(order) == 1 else np.arange(1, len(rows) + 1)
+            whole = np.all(np.abs(numbers) < 2**53) and np.all(numbers == np.round(numbers))
+            yield str(subject), rows, numbers.astype(int) if whole else numbers
