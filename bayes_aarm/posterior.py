@@ -97,12 +97,8 @@ class Fit:
         from samplers.modes import label_modes
 
         labels = label_modes(self.points())
-        table = (
-            pd.DataFrame(self.space.columns(self.values()))[labels >= 0]
-            .groupby(labels[labels >= 0])
-            .median()
-        )
-        table.insert(0, "weight", np.bincount(labels[labels >= 0]) / len(labels))
+        table = pd.DataFrame(self.space.columns(self.values())).groupby(labels).median()
+        table.insert(0, "weight", np.bincount(labels) / len(labels))
         return table
 
     def summary(self) -> pd.DataFrame:

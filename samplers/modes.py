@@ -14,7 +14,7 @@ def label_modes(points: Array) -> Array:
     """For each of (n, p) points, its mode, numbered from the heaviest.
 
     The sample is covered with a mixture, and components that share points are joined. What stays
-    apart has a valley of low density around it. A group with under 2% of the points is labelled -1.
+    apart has a valley of low density around it. A group with under 2% of the points joins another.
     """
     rng = np.random.default_rng(0)
     fitted = mixture.fit(points[rng.permutation(len(points))[:4096]], 16, rng, iterations=25)
@@ -24,7 +24,7 @@ def label_modes(points: Array) -> Array:
     overlap = (
         shares.T @ shares / np.maximum(np.minimum.outer(sizes, sizes), _SMALLEST * len(points))
     )
-    groups = connected_components(overlap > _TOUCHING, directed=False)[1][shares.argmax(axis=1)]
-    weights = np.bincount(groups) / len(groups)
-    rank = np.argsort(np.argsort(-weights, kind="stable"))
-    return np.where(weights >= _SMALLEST, rank, -1)[groups]
+    group = connected_components(overlap > _TOUCHING, directed=False)[1]
+    major = np.bincount(group, sizes)[group] >= _SMALLEST * len(points)
+    labels = group[major][shares[:, major].argmax(axis=1)]
+    return np.argsort(np.argsort(-np.bincount(labels), kind="stable"))[labels]

@@ -144,9 +144,9 @@ def trace_plot(result: Fit) -> Figure:
         name: column.reshape(draws.log_prior.shape)
         for name, column in space.unbounded(result.values()).items()
     }
-    figure, all_axes = style.panels(len(series) + 1, 2, width=5.0, height=1.35)
+    figure, all_axes = style.panels(len(series) + 1, 2, width=5.0, height=1.35, layout=None)
     height = figure.get_figheight()
-    figure.set_layout_engine("none")  # It would take longer than the drawing.
+    # Automatic layout would take longer than the drawing.
     figure.subplots_adjust(0.08, 0.5 / height, 0.99, 1 - 0.6 / height, wspace=0.2, hspace=0.55)
     shown = np.unique(np.linspace(0, draws.log_prior.shape[1] - 1, 120).astype(int))
     several = len(set(draws.ensemble)) > 1

@@ -58,12 +58,12 @@ def new_figure(width: float, height: float, layout: Any = "constrained") -> Figu
 
 
 def panels(
-    n: int, columns: int, width: float = 3.2, height: float = 2.5
+    n: int, columns: int, width: float = 3.2, height: float = 2.5, layout: Any = "constrained"
 ) -> tuple[Figure, list[Axes]]:
     """A figure with n axes in rows of up to `columns`."""
     columns = min(n, columns)
     rows = math.ceil(n / columns)
-    figure = new_figure(width * columns, height * rows + 0.3)
+    figure = new_figure(width * columns, height * rows + 0.3, layout)
     return figure, [figure.add_subplot(rows, columns, place + 1) for place in range(n)]
 
 

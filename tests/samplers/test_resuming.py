@@ -35,7 +35,7 @@ def same(a, b):
     [
         (DEMCMC(iterations=450, burn_in=150, thin=3), TARGET),
         (Emcee(iterations=450, burn_in=150), TARGET),
-        (Tempered(budget=1_500_000), ROUGH),
+        (Tempered(budget=1_500_000, chains=4), ROUGH),
     ],
     ids=["de", "emcee", "tempered"],
 )
