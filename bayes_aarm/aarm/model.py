@@ -194,6 +194,8 @@ class AARM(Model[Trials]):
         example |= {
             name: _EXAMPLE[name] for name in example.keys() & _EXAMPLE.keys() - self.fixed.keys()
         }
+        if "beta" in example and "beta" not in self.fixed:  # With more rivals, it would run away.
+            example["beta"] *= 2 / max(len(data.feature_names) - 1, 2)
         if self._constrained and "share0" not in self.fixed:
             example["share0"] = [1 / len(data.feature_names)] * len(data.feature_names)
         return example
