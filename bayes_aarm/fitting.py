@@ -57,7 +57,7 @@ def fit(
         raise InputError(
             "fit takes one subject's data, such as subjects['s1']. fit_all takes many."
         )
-    target = model.target(data, threads=sampler.threads_for_target(threads))
+    target = model.target(data, threads=threads)
     stream = task_seed(seed, "fit", data.subject)
     file = None if path is None else make_folder(Path(path).parent) / Path(path).name
 

@@ -18,6 +18,7 @@ from samplers.target import Array, Compiled
 Data = TypeVar("Data", bound=Dataset)
 
 _WORTH_A_THREAD = 2e-4  # Seconds of work that repay waking one.
+_SLOW = 2.5e-5  # Seconds a point.
 _BLOCK = 8  # Compiled likelihoods take this many points at a time, so shares are multiples of it.
 
 
@@ -182,16 +183,17 @@ class ModelTarget:
         self.threads = threads
         self._likelihood = model.likelihood(data, self.space)
         self._seconds_a_point = np.inf
-        self.compiled = None
-        # A compiled sampler calls its target on one thread, and cannot call SciPy's densities.
-        if (
-            threads == 1
-            and self.space.all_priors_normal
-            and (own := model.compiled(data, self.space))
-        ):
+        self._compiled = None
+        # Compiled code cannot call SciPy's densities.
+        if self.space.all_priors_normal and (own := model.compiled(data, self.space)):
             from bayes_aarm.space_kernel import posterior
 
-            self.compiled = posterior(self.space.tables, own)
+            self._compiled = posterior(self.space.tables, own)
+
+    @property
+    def compiled(self) -> Compiled | None:
+        """It uses one thread, so a slow likelihood does without. The values are the same."""
+        return self._compiled if self.threads == 1 or self._seconds_a_point < _SLOW else None
 
     def to_unconstrained(self, parameters: Mapping[str, Any]) -> Array:
         """A point, (p,), from values on the natural scale."""

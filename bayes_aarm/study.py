@@ -95,7 +95,7 @@ def check_subjects(subjects: Mapping[str, Dataset], models: list[Model[Any]]) ->
         )
     for model in models:
         for data in subjects.values():
-            model.target(data, threads=2)
+            model.target(data)
     if isinstance(subjects, Subjects):
         return subjects
     return Subjects({str(name): data.renamed(str(name)) for name, data in subjects.items()})

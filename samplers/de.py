@@ -161,46 +161,48 @@ class DEMCMC(_Population):
         ):
             raise InputError("jitter must be positive, and full_jumps and migration from 0 to 1.")
 
-    def propose(self, points: Array, others: Array, rng: Generator) -> tuple[Array, Array]:
-        """Each point plus a scaled difference of two others, and the log Hastings factors."""
-        (n, p), m = points.shape, len(others)
-        first = rng.integers(m, size=n)
-        second = (first + rng.integers(1, m, size=n)) % m
-        size = np.where(rng.random((n, 1)) < self.full_jumps, 1.0, 2.38 / math.sqrt(2 * p))
-        noise = rng.uniform(-self.jitter, self.jitter, (n, p))
-        return points + size * (others[first] - others[second]) + noise, np.zeros(n)
+    def propose(self, points: Array, others: Array, rng: Generator) -> tuple[Array, Array | float]:
+        """Proposals for `points`, with their log Hastings factors."""
+        from samplers.de_move import propose  # Loads Numba.
+
+        return propose(rng, points, others, float(self.full_jumps), float(self.jitter)), 0.0
 
     def _iterate(
         self, target: Target, chains: State, first: int, rng: Generator
     ) -> Iterator[tuple[State, Array, int]]:
         from samplers.metropolis import accept  # Loads Numba.
 
-        n, n_nan = len(chains.points), 0
+        n = len(chains.points)
+        cold, halves = np.ones(n), (slice(n // 2), slice(n // 2, n))
 
-        def decide(rows: Array, points: Array, log_hastings: Any) -> None:
-            nonlocal n_nan
-            current, taken = chains.take(rows), np.empty(len(rows), bool)
-            threshold = -rng.standard_exponential(len(rows)) - log_hastings
-            n_nan += accept(current, evaluate(target, points), np.ones(len(rows)), threshold, taken)
-            moved[rows] = taken
-            for whole, part in zip(chains, current, strict=True):
-                whole[rows] = part
+        def decide(rows: slice, points: Array, log_hastings: Any) -> int:
+            threshold = -log_hastings - rng.standard_exponential(len(points))
+            return accept(
+                shuffled.take(rows), evaluate(target, points), cold[rows], threshold, moved[rows]
+            )
 
         for iteration in range(first, self.iterations):
-            chains, moved, n_nan = chains.take(np.arange(n)), np.zeros(n, bool), 0
             order = rng.permutation(n)
+            shuffled, moved = chains.take(order), np.zeros(n, bool)
             if self.migration and iteration < self.burn_in / 2 and rng.random() < self.migration:
                 # A ring of chains, each offered its neighbour's place. This rescues strays but
                 # breaks detailed balance, so it ends well before draws are kept.
-                ring = order[: rng.integers(2, n + 1)]
-                noise = rng.uniform(-self.jitter, self.jitter, chains.points[ring].shape)
-                decide(ring, chains.points[np.roll(ring, 1)] + noise, 0.0)
+                ring = slice(int(rng.integers(2, n + 1)))
+                places = np.roll(shuffled.points[ring], 1, axis=0)
+                n_nan = decide(
+                    ring, places + rng.uniform(-self.jitter, self.jitter, places.shape), 0.0
+                )
             else:
                 # Moving all chains at once from each other's places would break it too.
-                halves = order[: n // 2], order[n // 2 :]
-                for moving, still in (halves, halves[::-1]):
-                    decide(moving, *self.propose(chains.points[moving], chains.points[still], rng))
-            yield chains, moved, n_nan
+                n_nan = sum(
+                    decide(
+                        moving, *self.propose(shuffled.points[moving], shuffled.points[still], rng)
+                    )
+                    for moving, still in (halves, halves[::-1])
+                )
+            back = order.argsort()
+            chains = shuffled.take(back)
+            yield chains, moved[back], n_nan
 
 
 @dataclass(frozen=True, kw_only=True)

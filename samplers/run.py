@@ -102,10 +102,6 @@ class Sampler(ABC):
     def settings(self) -> dict[str, Any]:
         return {"name": self.name, **asdict(self)}
 
-    def threads_for_target(self, threads: int) -> int:
-        """How many of the threads each call of the target should use."""
-        return threads
-
     def diagnose(self, columns: Mapping[str, Array], draws: Draws, threads: int = 1) -> "Diagnosis":
         """Diagnostics of quantities, each (chains, draws), that were computed from `draws`."""
         from samplers.diagnostics import MIN_ESS, diagnose

@@ -80,9 +80,6 @@ class Tempered(Sampler):
             "evaluations"
         )
 
-    def threads_for_target(self, threads: int) -> int:
-        return max(1, threads // self.ensembles)
-
     def snapshots(
         self,
         target: Target,

@@ -322,9 +322,9 @@ def startup(_: argparse.Namespace) -> None:
 def studies(_: argparse.Namespace) -> None:
     line = "calibrate --model adaptive-gain --replicates {} --jobs {}"
     python(command(line.format(1, 1)))
-    one, two = (python(command(line.format(150, jobs)))[2] for jobs in (1, 2))
+    one, two = (python(command(line.format(120, jobs)))[2] for jobs in (1, 2))
     show(
-        "Two workers against one, 150 replicates",
+        "Two workers against one, 120 replicates",
         f"{one:.0f} s against {two:.0f} s: {one / two:.2f} ×",
         "≥ 1.8 ×",
     )

@@ -46,6 +46,16 @@ def test_one_seed_gives_the_same_draws_on_any_number_of_threads(sampler):
     assert not np.array_equal(one[:10], other[:10])
 
 
+def test_the_compiled_loop_and_the_python_loop_give_the_same_draws():
+    class Uncompiled(ba.AARM):
+        def compiled(self, data, space):
+            return None
+
+    fast, slow = (ba.fit(model, DATA, threads=1) for model in (ba.AARM(), Uncompiled()))
+    assert fast.model.target(DATA, threads=1).compiled is not None
+    assert np.array_equal(fast.points(), slow.points())
+
+
 def test_units_do_not_change_the_posterior(stored):
     tables = [
         fit.summary().set_index("parameter").loc[["theta", "gamma0", "beta"]]

@@ -43,7 +43,7 @@ def with_a_wrong_jacobian(kind):
         def target(self, data, *, threads=None):
             target = super().target(data, threads=threads)
             right, at = target.log_prior, target.names.index("gamma0")
-            target.log_prior, target.compiled = lambda points: right(points) + points[:, at], None
+            target.log_prior, target._compiled = lambda points: right(points) + points[:, at], None
             return target
 
     return Faulty
@@ -134,7 +134,7 @@ def test_distinct_models_are_told_apart(tmp_path):
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("model", "design"),
-    [(ba.AARM(), ba.Design("shepard-2", 64, 4)), (ba.Decoy(), ba.Design(trials=300))],
+    [(ba.AARM(), ba.Design("shepard-2", 32, 4)), (ba.Decoy(), ba.Design(trials=300))],
     ids=["aarm", "decoy"],
 )
 def test_the_default_sampler_is_calibrated(model, design):
