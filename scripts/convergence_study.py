@@ -2,7 +2,6 @@
 
     python scripts/convergence_study.py converge A.csv B.csv C.csv:30   # `:30` takes the first 30
     python scripts/convergence_study.py repeat A.csv B.csv C.csv:30
-    python scripts/convergence_study.py reference A.csv B.csv C.csv:30
     python scripts/convergence_study.py units A.csv B.csv C.csv:30
 
 All but `converge` use `--people` of them, evenly spaced through the files. Category data get
@@ -23,11 +22,11 @@ import bayes_aarm as ba
 from bayes_aarm import catalog
 
 
-def _fit(job: tuple[str, Any, int, dict[str, int]]) -> pd.DataFrame:
-    source, trials, seed, settings = job
+def _fit(job: tuple[str, Any, int]) -> pd.DataFrame:
+    source, trials, seed = job
     model = ba.AARM() if isinstance(trials, ba.Trials) else ba.Decoy()
     began = time.perf_counter()
-    fit = ba.fit(model, trials, seed=seed, sampler=ba.Tempered(**settings), threads=1)
+    fit = ba.fit(model, trials, seed=seed, threads=1)
     seconds = time.perf_counter() - began
     rungs = max(map(len, fit.snapshot.facts["ladders"]))
     facts = {"evaluations": fit.snapshot.evaluations, "rungs": rungs, "modes": len(fit.modes)}
@@ -36,8 +35,8 @@ def _fit(job: tuple[str, Any, int, dict[str, int]]) -> pd.DataFrame:
     )
 
 
-def fit_each(people: list[tuple[str, Any]], seeds: range, **settings: int) -> pd.DataFrame:
-    jobs = [(source, trials, seed, settings) for source, trials in people for seed in seeds]
+def fit_each(people: list[tuple[str, Any]], seeds: range) -> pd.DataFrame:
+    jobs = [(source, trials, seed) for source, trials in people for seed in seeds]
     table = pd.concat(get_reusable_executor().map(_fit, jobs))
     return table.set_index(["source", "subject", "parameter"])
 
@@ -93,11 +92,6 @@ def _contrast(first: pd.DataFrame, second: pd.DataFrame) -> None:
     )
 
 
-def reference(people: list[tuple[str, Any]]) -> None:
-    """The default against eight ensembles, which are much less likely all to miss a mode."""
-    _contrast(fit_each(people, range(1)), fit_each(people, range(1, 2), ensembles=8, chains=8))
-
-
 def units(people: list[tuple[str, Any]]) -> None:
     """The unit-free parameters, before and after multiplying all features by 90."""
     scaled = [(source, replace(trials, features=90 * trials.features)) for source, trials in people]
@@ -108,7 +102,7 @@ def units(people: list[tuple[str, Any]]) -> None:
 
 
 def main() -> None:
-    studies = {study.__name__: study for study in (converge, repeat, reference, units)}
+    studies = {study.__name__: study for study in (converge, repeat, units)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("study", choices=studies)
     parser.add_argument("files", nargs="+")
