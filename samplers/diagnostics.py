@@ -66,7 +66,9 @@ def quick_r_hat(points: Array) -> float:
     It skips the ranking, so a sampler can afford it often, to see if `diagnose` is worth calling.
     """
     half = points.shape[1] // 2
-    split = np.concatenate([points[:, :half], points[:, half : 2 * half]])
+    # Draws are contiguous in memory, which NumPy sums several times faster.
+    split = points[:, : 2 * half].reshape(-1, half, points.shape[2]).swapaxes(1, 2).copy()
+    split = split.swapaxes(1, 2)
     folded = np.abs(split - np.median(split[:, ::8], axis=(0, 1)))
     return float(np.nan_to_num([gelman_rubin(split), gelman_rubin(folded)], nan=np.inf).max())
 

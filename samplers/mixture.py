@@ -95,15 +95,18 @@ def log_density(mixture: Mixtures, points: Array) -> tuple[Array, Array]:
 
 
 @kernel(lanes, lane_math)
-def _moments(mixture: Mixtures, points: Array) -> tuple[Array, Array, Array, Array]:
-    """EM's sufficient statistics: counts, and weighted sums of 1, x and the lower half of xx'."""
+def _moments(mixture: Mixtures, points: Array, copies: Array) -> tuple[Array, Array, Array, Array]:
+    """EM's sufficient statistics: counts, and weighted sums of 1, x and the lower half of xx'.
+
+    Each point counts as many times as `copies` says.
+    """
     p, size = mixture.centre.shape[1:]
     counts, zeroth, firsts = np.zeros(size), np.zeros(size), np.zeros((p, size))
     seconds, found = np.zeros((p, p, size)), np.empty((2, size))
     for row in range(len(points)):
         membership(mixture, 0, points, row, found)
         for first in range(0, size, WIDTH):
-            share = load(found, first)
+            share = load(found, first) * copies[row]
             weight = share * (DOF + p) / (DOF + load(found, size + first))
             store(counts, first, load(counts, first) + share)
             store(zeroth, first, load(zeroth, first) + weight)
@@ -151,8 +154,12 @@ def fit(
     overall += np.diag(1e-10 * np.diag(overall) + 1e-18 * (1 + middle**2))
     weight, centre = np.full(size, 1 / size), centred[starts]
     colour = np.broadcast_to(np.linalg.cholesky(overall / 3), (size, p, p))
+    # Resampling and rejection repeat about half of the points. A projection finds the copies.
+    key = centred @ np.sqrt(np.arange(2, p + 2) / np.diag(overall))
+    _, distinct, copies = np.unique(key, return_index=True, return_counts=True)
+    merged = centred[distinct], copies.astype(float)
     for _ in range(iterations):
-        counts, zeroth, firsts, seconds = _moments(_assemble(weight, centre, colour), centred)
+        counts, zeroth, firsts, seconds = _moments(_assemble(weight, centre, colour), *merged)
         centre = (firsts / (zeroth + 1e-9)).T
         scatter = seconds.transpose(2, 0, 1) - firsts.T[:, :, None] * centre[:, None, :]
         # A trace of the overall covariance keeps a component with few points from collapsing.

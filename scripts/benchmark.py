@@ -202,23 +202,6 @@ def fits(arguments: argparse.Namespace) -> None:
     )
     show("Two cores against one, the recovery design", f"{one / two:.2f} ×", "≥ 1.7 ×")
 
-    inside, whole, paired = np.zeros((3, 9))
-    for n, data in enumerate(people(arguments.people)):
-        (fit, whole[n]), paired[n] = timed_fit(data, 1), timed_fit(data, 2)[1]
-        (each,) = quickest(partial(MODEL.target(data, threads=1).log_likelihood, fit.points(2048)))
-        inside[n] = each / 2048 * fit.snapshot.evaluations
-    shares, gains = 1 - inside / whole, whole / paired
-    show(
-        "Two cores against one, nine people",
-        f"{whole.sum() / paired.sum():.2f} × in all ({gains.min():.2f} to {gains.max():.2f})",
-        "≥ 1.7 ×",
-    )
-    result = (
-        f"{1 - inside.sum() / whole.sum():.0%} of {whole.sum():.0f} s ({shares.min():.0%} to "
-        f"{shares.max():.0%})"
-    )
-    show("Time outside the likelihood, nine people", result, "< 25%")
-
     for name, data in contest(arguments).items():
         ours, theirs = (
             our_worth(data),
@@ -235,6 +218,48 @@ def fits(arguments: argparse.Namespace) -> None:
             f"{ours[1]}; baseline {theirs[1]}: {ours[0] / theirs[0]:.0f} ×",
             "≥ 20 ×",
         )
+
+
+def shadowed_fit(data: Any) -> tuple[float, float]:
+    """Seconds for a fit on one core, and for as many evaluations of the likelihood alone.
+
+    The two take turns every few milliseconds, so that a busy moment hits both alike.
+    """
+    target, points = batch(MODEL, data, 512)
+    done, alone = 0, 0.0
+
+    def catch_up(snapshot: Any) -> None:
+        nonlocal done, alone
+        batches = (snapshot.evaluations - done) // len(points)
+        alone += timeit.timeit(partial(target.log_likelihood, points), number=batches)
+        done += batches * len(points)
+
+    both = timeit.timeit(partial(ba.fit, MODEL, data, threads=1, progress=catch_up), number=1)
+    return both - alone, alone
+
+
+def overhead(arguments: argparse.Namespace) -> None:
+    nine = people(arguments.people)
+    timed_fit(nine[0], 2)  # Loads everything.
+    whole, inside = np.transpose([shadowed_fit(data) for data in nine])
+    shares = 1 - inside / whole
+    show(
+        "Time outside the likelihood, nine people",
+        f"{1 - inside.sum() / whole.sum():.1%} of {whole.sum():.0f} s ({shares.min():.0%} to "
+        f"{shares.max():.0%})",
+        "< 25%",
+    )
+    one, two = np.transpose(
+        [
+            quickest(*(partial(ba.fit, MODEL, data, threads=n) for n in (1, 2)), repeats=3)
+            for data in nine
+        ]
+    )
+    show(
+        "Two cores against one, nine people",
+        f"{one.sum() / two.sum():.2f} × in all ({min(one / two):.2f} to {max(one / two):.2f})",
+        "≥ 1.7 ×",
+    )
 
 
 def peers(arguments: argparse.Namespace) -> None:
@@ -337,7 +362,7 @@ def studies(_: argparse.Namespace) -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (likelihood, fits, startup, studies, peers)}
+    parts = {part.__name__: part for part in (likelihood, fits, overhead, startup, studies, peers)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--people")
     parser.add_argument("--only", default=",".join(parts))

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import signal
 
-from samplers import diagnose
+from samplers import arviz_calls, diagnose
 from samplers.diagnostics import gelman_rubin
 
 
@@ -24,6 +24,18 @@ def test_figures_match_the_closed_forms_of_an_autoregression(rng):
     assert row["ess_bulk"] == pytest.approx(ess, rel=0.15)
     assert row["mcse_mean"] == pytest.approx(2 / np.sqrt(ess), rel=0.15)
     assert (row["hdi_low"], row["hdi_high"]) == pytest.approx((5 - 3.92, 5 + 3.92), abs=0.2)
+
+
+@pytest.mark.parametrize("n_draws", [9, 200, 201])
+@pytest.mark.parametrize("decimals", [0, 12])
+@pytest.mark.parametrize(("shift", "stretch"), [(0, 1), (1, 1), (0, 4)])
+def test_rank_figures_are_the_ones_that_arviz_gives(rng, n_draws, decimals, shift, stretch):
+    chains = signal.lfilter([1], [1, -0.6], rng.standard_t(3, size=(4, n_draws)))
+    chains[0] = shift + stretch * chains[0]
+    chains, az = chains.round(decimals), arviz_calls.load()
+    row = diagnose({"x": chains}).table["x"]
+    assert row["r_hat"] == pytest.approx(float(az.rhat(chains, method="rank")), rel=1e-12)
+    assert row["ess_bulk"] == pytest.approx(float(az.ess(chains, method="bulk")), rel=1e-12)
 
 
 def test_the_interval_is_the_highest_density_one(rng):
