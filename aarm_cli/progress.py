@@ -40,10 +40,8 @@ class ProgressBar(Progress):
         self._bar.reset(self._task, total=n_tasks, description=f"0/{n_tasks} done")
 
     def sampling(self, snapshot: Snapshot) -> None:
-        text = (
-            f"{self._done}/{self._total} done; {snapshot.activity}, {snapshot.evaluations:,} "
-            "evaluations"
-        )
+        activity = "summarising" if snapshot.finished else snapshot.activity
+        text = f"{self._done}/{self._total} done; {activity}, {snapshot.evaluations:,} evaluations"
         self._bar.update(
             self._task, description=text, completed=self._done + 0.99 * (snapshot.fraction or 0)
         )

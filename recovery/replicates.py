@@ -174,8 +174,9 @@ class Replicates(NamedTuple):
         """Sentences that count the replicates which were not typical. None is left out."""
         fits = self.scores.drop_duplicates(["replicate", "trials", "fixation_rate"])
         said = [f"{int(fits['converged'].sum())} of {len(fits) + len(self.failed)} fits converged."]
-        if unsettled := [str(n) for n in fits["replicate"][~fits["converged"].astype(bool)]]:
-            said[0] += f" NOT CONVERGED, but counted in the results: replicate {some(unsettled)}."
+        if not self.converged:
+            unsettled = self.summary["subject"][~self.summary["converged"]].unique()
+            said[0] += f" NOT CONVERGED, but counted in the results: {some(list(unsettled))}."
         for flag, meaning in self.study.model.flag_meanings.items():
             if flag in fits and fits[flag].any():
                 said.append(f"In {int(fits[flag].sum())} of the simulated subjects, {meaning}.")

@@ -77,7 +77,9 @@ def test_a_sweep_shares_its_truths_and_shows_what_eye_tracking_adds(tmp_path):
     assert scores["truth"].between(0.1, 1).all()
     blind, tracked = scores.groupby("fixation_rate")["contraction"].mean()
     assert tracked > blind
-    assert "NOT CONVERGED, but counted" in str(results.verdict)
+    unsettled = results.tables["summary"].query("not converged")["subject"].iloc[0]
+    assert f"NOT CONVERGED, but counted in the results: {unsettled}" in str(results.verdict)
+    assert (tmp_path / "draws" / f"{unsettled}.h5").exists()
     assert (tmp_path / "sweep.png").exists()
     with pytest.raises(ba.InputError, match="other data"):
         recovery.recover_many(SMALL, 6, None, designs, tmp_path, sampler=QUICK)
