@@ -154,7 +154,7 @@ class Scorer:
     ) -> dict[str, Record]:
         """Let each model's maximum gain from the estimates of the others.
 
-        Smaller models go first, so that no model ends below one that is nested in it.
+        Smaller models go first, so that a model can catch up with those nested in it.
         """
         records = dict(records)
         if self.method != "aic" or len(records) < 2:
