@@ -183,17 +183,17 @@ class ModelTarget:
         self.threads = threads
         self._likelihood = model.likelihood(data, self.space)
         self._seconds_a_point = np.inf
-        self._compiled = None
+        self.compiled: Compiled | None = None
         # Compiled code cannot call SciPy's densities.
         if self.space.all_priors_normal and (own := model.compiled(data, self.space)):
             from bayes_aarm.space_kernel import posterior
 
-            self._compiled = posterior(self.space.tables, own)
+            self.compiled = posterior(self.space.tables, own)
 
     @property
-    def compiled(self) -> Compiled | None:
-        """It uses one thread, so a slow likelihood does without. The values are the same."""
-        return self._compiled if self.threads == 1 or self._seconds_a_point < _SLOW else None
+    def gains_from_threads(self) -> bool:
+        """Whether `log_likelihood` on several threads beats `compiled` on one."""
+        return self.threads > 1 and self._seconds_a_point >= _SLOW
 
     def to_unconstrained(self, parameters: Mapping[str, Any]) -> Array:
         """A point, (p,), from values on the natural scale."""

@@ -32,6 +32,7 @@ class Compiled(NamedTuple):
 
     A target may offer one as its `compiled` attribute, where `function(data, points)` is the
     `State` that `evaluate` gives. The sampler then takes many steps without returning to Python.
+    That uses one thread, so it does without if threads are idle and `target.gains_from_threads`.
     """
 
     function: Any
@@ -47,6 +48,14 @@ class State(NamedTuple):
 
     def take(self, rows: Array | slice) -> "State":
         return State(self.points[rows], self.log_prior[rows], self.log_likelihood[rows])
+
+
+class Uncompiled:
+    """A target with its `compiled` attribute hidden."""
+
+    def __init__(self, target: Target) -> None:
+        self.names, self.sample_prior = target.names, target.sample_prior
+        self.log_prior, self.log_likelihood = target.log_prior, target.log_likelihood
 
 
 def evaluate(target: Target, points: Array) -> State:

@@ -16,7 +16,7 @@ from samplers import parallel
 from samplers.diagnostics import MAX_R_HAT, MIN_ESS, Diagnosis, quick_r_hat
 from samplers.errors import require_count
 from samplers.run import Draws, Judge, Sampler, Snapshot
-from samplers.target import Array, State, Target, stream
+from samplers.target import Array, State, Target, Uncompiled, stream
 
 if TYPE_CHECKING:
     from samplers.ensemble import Ensemble
@@ -28,6 +28,7 @@ _HEATING = 3.0  # How much hotter each round's ladder reaches.
 _MOST_DRAWS = 512  # For each chain. Beyond it, every other draw is dropped.
 _HURRIED = "The budget cut the warm-up short, so the chains may have missed a mode."
 _HASTY_WARM_UP = 0.8  # The share of the budget at which annealing jumps to the posterior.
+_BUSY_ENOUGH = 0.8  # Splitting each batch across threads wastes about the rest.
 
 
 class _Clock(NamedTuple):
@@ -125,13 +126,8 @@ class _Run:
     ) -> None:
         from samplers import annealing, ensemble  # Loads Numba.
 
-        self.settings, self.target, self.seed, self.threads, self.judge = (
-            settings,
-            target,
-            seed,
-            threads,
-            judge,
-        )
+        self.settings, self.whole_target, self.judge = settings, target, judge
+        self.seed, self.threads = seed, threads
         self.annealing, self.steps = annealing, ensemble
         self.ensembles: list[Any] = [None] * settings.ensembles
         self.no_draws = Draws.empty(
@@ -146,6 +142,15 @@ class _Run:
                 ensemble.unpacked(_unflatten(ensemble.Ensemble, str(n), resume.state))
                 for n in range(settings.ensembles)
             ]
+
+    @property
+    def target(self) -> Target:
+        """Compiled steps take a thread for each ensemble, which may leave others idle."""
+        loads = [len(each.chains.points) for each in self.ensembles]
+        busy = sum(loads) / (max(loads) * self.threads)
+        if busy < _BUSY_ENOUGH and getattr(self.whole_target, "gains_from_threads", False):
+            return Uncompiled(self.whole_target)
+        return self.whole_target
 
     @property
     def evaluations(self) -> int:

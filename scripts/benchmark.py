@@ -27,6 +27,7 @@ from threadpoolctl import threadpool_limits
 import bayes_aarm as ba
 import samplers
 from bayes_aarm.designs import gaussian
+from samplers import parallel
 from samplers.target import Array
 
 MODEL = ba.AARM()
@@ -249,6 +250,13 @@ def overhead(arguments: argparse.Namespace) -> None:
         f"{shares.max():.0%})",
         "< 25%",
     )
+    target, points = batch(MODEL, nine[0], 16_384)
+    halves = [partial(parallel.run, target.log_likelihood, [points] * 2, n) for n in (1, 2)]
+    alone, paired = np.sum([quickest(*halves, repeats=1) for _ in range(50)], axis=0)
+    show(
+        "Two cores against one, the machine's own limit (likelihood alone)",
+        f"{alone / paired:.2f} ×",
+    )
     one, two = np.transpose(
         [
             quickest(*(partial(ba.fit, MODEL, data, threads=n) for n in (1, 2)), repeats=3)
@@ -347,12 +355,13 @@ def startup(_: argparse.Namespace) -> None:
 def studies(_: argparse.Namespace) -> None:
     line = "calibrate --model adaptive-gain --replicates {} --jobs {}"
     python(command(line.format(1, 1)))
-    one, two = (python(command(line.format(120, jobs)))[2] for jobs in (1, 2))
-    show(
-        "Two workers against one, 120 replicates",
-        f"{one:.0f} s against {two:.0f} s: {one / two:.2f} ×",
-        "≥ 1.8 ×",
-    )
+    for replicates in (20, 200):
+        one, two = (python(command(line.format(replicates, jobs)))[2] for jobs in (1, 2))
+        show(
+            f"Two workers against one, a whole command of {replicates} replicates",
+            f"{two:.0f} s against {one:.0f} s: {one / two:.2f} ×",
+            "≥ 1.8 ×",
+        )
     line = (
         "recover --model range --trials 50 --sampler de --iterations 100 --jobs 2 --replicates {}"
     )

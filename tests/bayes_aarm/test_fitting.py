@@ -11,6 +11,7 @@ from scipy.special import softmax
 
 import bayes_aarm as ba
 from bayes_aarm import predictive
+from bayes_aarm.model import ModelTarget
 from samplers import arviz_calls, store
 from tests.support import SMALL, learner
 
@@ -54,6 +55,19 @@ def test_the_compiled_loop_and_the_python_loop_give_the_same_draws():
     fast, slow = (ba.fit(model, DATA, threads=1) for model in (ba.AARM(), Uncompiled()))
     assert fast.model.target(DATA, threads=1).compiled is not None
     assert np.array_equal(fast.points(), slow.points())
+
+
+def test_a_slow_likelihood_is_split_only_when_threads_outnumber_ensembles(monkeypatch):
+    batches, split = [], ModelTarget.log_likelihood
+    monkeypatch.setattr(ModelTarget, "gains_from_threads", True)
+    monkeypatch.setattr(
+        ModelTarget, "log_likelihood", lambda *both: batches.append(1) or split(*both)
+    )
+    two = ba.fit(SMALL, DATA, threads=2)
+    assert len(batches) < 10  # Only to place the chains.
+    four = ba.fit(SMALL, DATA, threads=4)
+    assert len(batches) > 1000
+    assert np.array_equal(two.points(), four.points())
 
 
 def test_units_do_not_change_the_posterior(stored):

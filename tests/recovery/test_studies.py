@@ -43,7 +43,7 @@ def with_a_wrong_jacobian(kind):
         def target(self, data, *, threads=None):
             target = super().target(data, threads=threads)
             right, at = target.log_prior, target.names.index("gamma0")
-            target.log_prior, target._compiled = lambda points: right(points) + points[:, at], None
+            target.log_prior, target.compiled = lambda points: right(points) + points[:, at], None
             return target
 
     return Faulty
