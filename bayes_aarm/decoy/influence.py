@@ -1,11 +1,14 @@
 """Influence maps: how the decoy's place shifts the preference between A and B."""
 
+from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.random import Generator
 from scipy.ndimage import uniform_filter
+from scipy.spatial import KDTree
 
 from bayes_aarm.choices import A, B, Choices, D
 from bayes_aarm.data import BLANK, Counts
@@ -20,6 +23,8 @@ BOXES = {
     "repulsion": np.s_[8:10, 3:8],
 }
 """The cells, by attribute 1 and attribute 2, whose decoys define each effect for A."""
+_ON_TARGET = 0.95  # Of the trials, which leaves room for a few catch trials.
+_ALIKE = 0.99 / SIZE  # Options count as the same if they are less than a cell apart.
 
 
 def grid_design(ranked: bool, n: int, rng: Generator) -> Choices:
@@ -35,6 +40,28 @@ def grid_design(ranked: bool, n: int, rng: Generator) -> Choices:
         choice=np.full(n, A),
         second=np.full(n, B if ranked else BLANK),
     )
+
+
+def oriented(data: Choices) -> tuple[Choices, Array]:
+    """The data with A as the better on attribute 1 wherever A and B trade off, and those changed.
+
+    Labs often use a and b for places on the screen. A map would then pool opposite trials.
+    """
+    lead = data.options[:, A] - data.options[:, B]
+    swapped = (lead[:, 0] < 0) & (lead[:, 1] > 0)
+    order = np.where(swapped[:, None], [B, A, D], [A, B, D])
+    trials = np.arange(len(data))
+
+    def renamed(responses: Array) -> Array:
+        return np.where(responses == BLANK, BLANK, order[trials, responses])
+
+    return replace(
+        data,
+        options=data.options[trials[:, None], order],
+        available=data.available[trials[:, None], order],
+        choice=renamed(data.choice),
+        second=renamed(data.second),
+    ), swapped
 
 
 def cell_shares(data: Choices, counts: Counts) -> Array:
@@ -54,22 +81,29 @@ def group_mean(maps: Array) -> Array:
 
 
 def smoothed(maps: Array) -> Array:
-    """As for the published statistics: empty cells take the group's mean, then a 3 × 3 box."""
-    return uniform_filter(
-        np.where(np.isnan(maps), group_mean(maps), maps), size=(1, 3, 3), mode="nearest"
+    """As for the published statistics: empty cells take the group's mean, then a 3 × 3 box.
+
+    The box leaves out cells that are empty for everyone, as some are in half of a small study.
+    """
+    filled = np.where(np.isnan(maps), group_mean(maps), maps)
+    total, share = (
+        uniform_filter(part, size=(1, 3, 3), mode="nearest")
+        for part in (np.nan_to_num(filled), 1.0 - np.isnan(filled))
     )
+    return np.divide(total, share, out=np.full(maps.shape, np.nan), where=share > 0.05)
 
 
 def fits_the_grid(subjects: list[Choices], maps: Array) -> str | None:
     """Why the published statistics cannot be computed, or None if they can."""
     if empty := int(np.isnan(group_mean(maps)).sum()):
         return f"{empty} of the grid's {SIZE**2} cells have no decoy"
-    targets = np.median(np.concatenate([data.options[:, :D] for data in subjects]), axis=0)
-    return (
-        None
-        if np.allclose(targets, TARGETS, atol=0.05)
-        else "A and B are not at (0.8, 0.3) and (0.3, 0.8)"
+    pairs = np.concatenate(
+        [data.options[~np.isnan(data.options[:, D, 0]), :D] for data in subjects]
     )
+    on_target = np.isclose(pairs, TARGETS, atol=0.5 / SIZE).all(axis=(1, 2)).mean()
+    if on_target < _ON_TARGET:
+        return f"A and B are not at (0.8, 0.3) and (0.3, 0.8) on {1 - on_target:.0%} of the trials"
+    return None
 
 
 def box_effects(maps: Array) -> pd.DataFrame:
@@ -106,16 +140,28 @@ def _decoy_kinds(target: Array, rival: Array, decoy: Array) -> dict[str, Array]:
 
 
 def trial_effects(data: Choices, counts: Counts) -> dict[str, float]:
-    """A's share when a kind of decoy is aimed at A, less its share when that kind is aimed at B."""
+    """A's share when a kind of decoy is aimed at A, less its share when that kind is aimed at B.
+
+    Only trials with nearly the same A and B are compared. Otherwise a difference between the
+    options themselves, as on filler trials, would pass for an effect of the decoy.
+    """
     a, b, decoy = data.options.transpose(1, 0, 2)
     for_a, for_b = _decoy_kinds(a, b, decoy), _decoy_kinds(b, a, decoy)
+    pairs, (hits, told) = np.hstack([a, b]), np.asarray(counts, float)
 
-    def share(trials: Array) -> float:
-        return (
-            counts.hits[trials].sum() / total if (total := counts.out_of[trials].sum()) else np.nan
+    def difference(left: Array, right: Array) -> float:
+        if not (left.any() and right.any()):
+            return np.nan
+        summed = partial(
+            KDTree(pairs[left]).count_neighbors, KDTree(pairs[right]), _ALIKE, p=np.inf
         )
+        for_left, for_right, matches = (
+            float(summed(weights=(x[left], y[right])))
+            for x, y in [(hits, told), (told, hits), (told, told)]
+        )
+        return (for_left - for_right) / matches if matches else np.nan
 
-    return {name: share(for_a[name]) - share(for_b[name]) for name in BOXES}
+    return {name: difference(for_a[name], for_b[name]) for name in BOXES}
 
 
 def t_tests(effects: pd.DataFrame) -> pd.DataFrame:

@@ -39,7 +39,7 @@ class _View(NamedTuple):
 
 def _view(people: list[Choices], counts: list[Counts], on_grid: bool) -> _View:
     raw = np.array([influence.cell_shares(*pair) for pair in zip(people, counts, strict=True)])
-    if on_grid and np.isfinite(influence.group_mean(raw)).all():
+    if on_grid:
         maps = influence.smoothed(raw)
         return _View(raw, maps, influence.box_effects(maps))
     return _View(
@@ -51,7 +51,8 @@ def _view(people: list[Choices], counts: list[Counts], on_grid: bool) -> _View:
 
 def _predict(model: Model[Any], data: Choices, scorer: Scorer, place: Workplace) -> Array:
     estimates = scorer.score(model, data, threads=place.threads)["parameters"]
-    return model.predictions(model.values(estimates, model.space(data)), data)["p_a_above_b"][0]
+    ahead = model.predictions(model.values(estimates, model.space(data)), data)["p_a_above_b"][0]
+    return np.where(influence.oriented(data)[1], 1 - ahead, ahead)
 
 
 def _by_speed(data: Choices, fast: bool) -> Counts:
@@ -80,7 +81,8 @@ def decoy_map(
         raise InputError(
             f"Influence maps are for decoy choices, and {model.name} is not a model of them."
         )
-    people = list(subjects.values())
+    oriented = [influence.oriented(data) for data in subjects.values()]
+    people, swapped = [data for data, _ in oriented], sum(int(s.sum()) for _, s in oriented)
     observed = [data.a_above_b for data in people]
     raw = _view(people, observed, False).raw
     if np.isnan(raw).all():
@@ -114,6 +116,11 @@ def decoy_map(
         tables = _tables(list(subjects), views, obstacle is None)
         notes = [
             *_findings(tables, obstacle, "fast" in views),
+            *[
+                "Here A is the option that is better on attribute 1, so a and b traded names on "
+                f"{swapped:,} trials."
+            ]
+            * bool(swapped),
             *failure_lines(failed, "The fit of subject"),
             *subjects.warnings,
             *subjects.notes,
@@ -193,7 +200,8 @@ def _findings(tables: dict[str, pd.DataFrame], obstacle: str | None, timed: bool
         name for name in influence.BOXES if name not in set(tables["effects"]["effect"])
     ]:
         said.append(
-            f"Not computed, for lack of such decoys aimed at both A and B: {', '.join(missing)}."
+            "Not computed, for lack of such decoys aimed at each option of the same pair: "
+            f"{', '.join(missing)}."
         )
     if "svd" in tables:
         first = tables["svd"].iloc[0]

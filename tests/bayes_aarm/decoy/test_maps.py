@@ -79,3 +79,64 @@ def test_a_whole_study_and_one_that_leaves_the_grid_empty(tmp_path):
     results = ba.decoy_map(sparse, workers=ba.Workers(1))
     assert "51 of the grid's 100 cells" in str(results.verdict)
     assert results.tables["effects"]["effect"].tolist() == ["attraction", "similarity"]
+
+
+def with_names_traded(data, trials):
+    """Written apart from `influence.oriented`, which it tests."""
+    options = data.options.copy()
+    options[trials, :2] = options[trials, 1::-1]
+    choice, second = (
+        np.where(trials & (each < 2), 1 - each, each) for each in (data.choice, data.second)
+    )
+    return replace(data, options=options, choice=choice, second=second)
+
+
+@pytest.mark.parametrize("share", [0.45, 1])
+def test_effects_do_not_depend_on_which_option_is_called_a(share):
+    data = ba.simulate(ba.Decoy()).data
+    traded = with_names_traded(data, np.random.default_rng(0).random(len(data)) < share)
+    before, after = (ba.decoy_map({"s": each}, workers=ba.Workers(1)) for each in (data, traded))
+    for name in ("effects", "maps"):
+        pd.testing.assert_frame_equal(before.tables[name], after.tables[name], atol=1e-4)
+    assert "traded names" in str(after.verdict)
+    assert "traded names" not in str(before.verdict)
+
+
+def test_targets_that_move_on_a_minority_of_trials_are_off_the_grid():
+    options = GRID.options.copy()
+    options[:40, 0] = 0.6, 0.5
+    moved = replace(GRID, options=options)
+    maps = influence.cell_shares(GRID, GRID.a_above_b)[None]
+    assert influence.fits_the_grid([GRID], maps) is None
+    assert "40% of the trials" in influence.fits_the_grid([moved], maps)
+
+
+def test_fast_and_slow_effects_keep_the_boxes_when_a_half_leaves_a_cell_empty():
+    twice = GRID.resized(200)
+    decoy = twice.options[:, 2]
+    b_first = np.all(np.isclose(decoy, (0.5, 0.2)), axis=1)
+    rt = np.repeat([1.0, 2.0], 100)
+    rt[np.all(decoy == 1, axis=1)] = 1.0  # No slow trial has its decoy in this corner.
+    data = replace(twice, choice=b_first.astype(int), second=1 - b_first, rt=rt)
+    effects = ba.decoy_map({"s": data}, workers=ba.Workers(1)).tables["effects"]
+    assert effects["mean"][0] == pytest.approx(-6 / 9 / 10)  # 6 of the 9 smoothed cells are boxed.
+    for half in ("mean_fast", "mean_slow"):
+        np.testing.assert_allclose(effects[half], effects["mean"], atol=1e-12)
+
+
+def test_a_difference_between_pairs_is_not_taken_for_a_decoy_effect():
+    near, far, filler = [[0.8, 0.3], [0.3, 0.8]], [[0.7, 0.5], [0.5, 0.7]], [[0.9, 0.2], [0.1, 0.3]]
+    rows = [  # The pair, the option that dominates the decoy, trials, and A's share.
+        (near, 0, 30, 0.9),
+        (near, 1, 10, 0.8),
+        (far, 0, 10, 0.3),
+        (far, 1, 30, 0.2),
+        (filler, 0, 20, 1.0),
+    ]
+    sets = [[*pair, np.subtract(pair[target], 0.05)] for pair, target, _, _ in rows]
+    n, shares = np.array([row[2:] for row in rows]).T
+    options = np.repeat(sets, n.astype(int), axis=0)
+    options += np.random.default_rng(0).uniform(-0.02, 0.02, options.shape)
+    counts = Counts(np.repeat(shares, n.astype(int)), np.ones(100))
+    effects = influence.trial_effects(replace(GRID, options=options), counts)
+    assert effects["attraction"] == pytest.approx(0.1)
