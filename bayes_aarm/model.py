@@ -107,6 +107,14 @@ class Model(ABC, Generic[Data]):
         """Which parameter sets behave in a way that a reader must be told of, (n,) booleans."""
         return {}
 
+    def caveats(self, data: Data) -> list[str]:
+        """Sentences that a reader of any posterior of this model for these data must see."""
+        return []
+
+    def defined(self, values: Values, data: Data) -> Array:
+        """Which parameter sets the model can run on these stimuli, (n,). The prior is cut to them."""
+        return np.ones(len(values.matrix), bool)
+
     def example(self, data: Data) -> dict[str, Any]:
         """Plausible values to simulate with. By default, the middle of the prior."""
         space = self.space(data)

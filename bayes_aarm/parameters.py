@@ -72,7 +72,11 @@ class Parameter:
     @property
     def axis(self) -> Transform:
         """The scale on which each value is drawn and compared with its prior."""
-        return Probit() if isinstance(self.transform, StickBreaking) else self.scale
+        if isinstance(self.transform, StickBreaking):
+            return Probit()
+        if self.prior.family == "beta" and isinstance(self.scale, Probit):
+            return replace(self.scale, high=min(self.scale.high, self.prior.unit))
+        return self.scale
 
     def unbounded(self, natural: Array) -> Array:
         """Values on `axis`. One that lies on a bound goes just inside it."""

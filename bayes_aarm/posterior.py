@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -21,6 +21,15 @@ if TYPE_CHECKING:
 
 _PAPER_R_HAT = 1.1
 _WEAK_CONTRACTION = 0.25
+_FEWEST_PRIOR_DRAWS = 20
+
+
+class PriorSample(NamedTuple):
+    columns: dict[str, Array]
+    """Each value on its own unconstrained scale."""
+    mass: float
+    """The share of the stated prior in which the model is defined."""
+    n_tried: int
 
 
 def natural_columns(space: Space, draws: Draws) -> dict[str, Array]:
@@ -83,12 +92,18 @@ class Fit:
         }
 
     @cached_property
+    def prior(self) -> PriorSample:
+        """The prior as the fit felt it: cut to where the model is defined for these stimuli."""
+        values = self.space.prior_values()
+        kept = self.model.defined(values, self.data)
+        # With almost none left, there is nothing to estimate the cut prior from.
+        kept = kept if kept.sum() >= _FEWEST_PRIOR_DRAWS else kept | True
+        return PriorSample(self.space.unbounded(values.take(kept)), float(kept.mean()), len(kept))
+
+    @cached_property
     def contraction(self) -> dict[str, float]:
         """1 - posterior variance / prior variance, on the unconstrained scale."""
-        prior, posterior = (
-            self.space.unbounded(self.space.prior_values()),
-            self.space.unbounded(self.values()),
-        )
+        prior, posterior = self.prior.columns, self.space.unbounded(self.values())
         return {name: float(1 - posterior[name].var() / prior[name].var()) for name in prior}
 
     @cached_property
@@ -141,7 +156,7 @@ class Fit:
         """What else a reader should know before using the summary."""
         if not len(self.points()):
             return []
-        said = []
+        said = self.model.caveats(self.data)
         if len(self.modes) > 1:
             weights = ", ".join(f"{weight:.0%}" for weight in self.modes["weight"])
             sd = self.summary().set_index("parameter")["sd"]

@@ -18,6 +18,7 @@ from bayes_aarm.simulation import Design
 from bayes_aarm.tasks import Workers, output_folder
 from recovery import plots
 from recovery.replicates import Replicates, Study
+from recovery.scores import require_inside
 from recovery.truths import Truths
 from samplers import InputError, Tempered
 from samplers.run import Sampler
@@ -53,6 +54,7 @@ def recover_many(
     templates = [each.template(model, generator(seed, "example")) for each in designs]
     template = max(templates, key=lambda each: len(model.space(each).names))
     plan = (truths or Truths()).plan(model, template, seed)
+    require_inside(model, template, plan.values)
     with output_folder(out) as folder:
         study = Study(model, designs, plan, replicates, sampler or Tempered(), seed, overwrite)
         done = study.run(folder, workers or Workers())

@@ -6,7 +6,24 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayes_aarm.data import Dataset
+from bayes_aarm.model import Model
 from bayes_aarm.posterior import Fit
+from samplers import InputError
+
+
+def require_inside(model: Model[Any], template: Dataset, truth: Mapping[str, Any]) -> None:
+    """A true value on a bound is infinitely far off on the scale where errors are measured."""
+    space = model.space(template)
+    for name in model.used(truth, space.parameters):
+        parameter = space.parameters[name]
+        values, low, high = parameter.checked(truth[name]), parameter.axis.low, parameter.axis.high
+        if parameter.n_free and not np.all((low < values) & (values < high)):
+            raise InputError(
+                f"The true {name} must lie between {low:g} and {high:g}, and not on either, or no "
+                "interval can cover it. Move it just inside, or --fix it. To ask whether a "
+                "parameter is needed at all, use recover-models."
+            )
 
 
 def score(result: Fit, truth: Mapping[str, Any], replicate: int) -> pd.DataFrame:
@@ -17,7 +34,7 @@ def score(result: Fit, truth: Mapping[str, Any], replicate: int) -> pd.DataFrame
     """
     space, true_values = result.space, result.model.values(truth, result.space)
     natural, true = space.columns(true_values), space.unbounded(true_values)
-    posterior, prior = space.unbounded(result.values()), space.unbounded(space.prior_values())
+    posterior, prior = space.unbounded(result.values()), result.prior.columns
     rows = []
     for name, summary in result.diagnosis.table.items():
         value = float(natural[name][0])

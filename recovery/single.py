@@ -19,7 +19,7 @@ from bayes_aarm.reports.page import Section, Table, Verdict, picture
 from bayes_aarm.reports.subject import report_subject
 from bayes_aarm.simulation import Design, Simulation, simulate
 from bayes_aarm.tasks import Outcome, Workers, output_folder
-from recovery.scores import score
+from recovery.scores import require_inside, score
 from samplers import DEMCMC, Emcee, InputError
 from samplers.run import Sampler
 
@@ -51,6 +51,7 @@ def recover(
     design, workers = design or Design(), workers or Workers()
     simulation = simulate(model, truth, design, seed=seed)
     data = simulation.data
+    require_inside(model, data, truth or {})
     if paper:
         sampler = sampler or DEMCMC(**PAPER_PROTOCOL)
         if not isinstance(sampler, DEMCMC | Emcee):

@@ -89,6 +89,7 @@ class Truths:
             notes.append(
                 f"The table has no {', '.join(rest)}, so those true values come from the prior."
             )
+        notes += model.caveats(template)
         return Plan(dict(self.values), dict(self.ranges), rows, notes, self.describe())
 
 

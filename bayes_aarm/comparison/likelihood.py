@@ -1,6 +1,7 @@
 """Maximum likelihood, on the parameters' unconstrained scales."""
 
 from collections.abc import Mapping
+from copy import copy
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ from numpy.random import Generator
 
 from bayes_aarm.data import Dataset
 from bayes_aarm.model import Model
+from bayes_aarm.parameters import Parameter
 from bayes_aarm.transforms import Identity, Log, LogRate
 from samplers.errors import SamplingError
 from samplers.maximise import Box, maximise, race
@@ -22,11 +24,24 @@ _LOG_RATE_BOUNDS = (-3.5, 35.0)  # The same values as the probit's bounds.
 _REAL_BOUND = 4.0  # Prior standard deviations.
 
 
+def _reach(parameter: Parameter) -> Array:
+    """The range to search for an unbounded parameter, in round numbers."""
+    sample = parameter.prior.sample(np.random.default_rng(0), 20_000, 1, parameter.scale)
+    width = _REAL_BOUND * sample.std()
+    ends = np.median(sample) + np.array([-width, width])
+    return ends.round(int(np.ceil(np.log10(5 / width))))
+
+
 class Surface:
-    """One subject's log-likelihood under one model. Priors only say where to start looking."""
+    """One subject's log-likelihood under one model. The model's own priors say where to look.
+
+    A user's prior can widen the range of an unbounded parameter, and changes nothing else.
+    """
 
     def __init__(self, model: Model[Any], data: Dataset, threads: int = 1) -> None:
-        self.model, self.target = model, model.target(data, threads=threads)
+        stated, self.model = model.space(data), copy(model)
+        self.model.priors = {}
+        self.target = self.model.target(data, threads=threads)
         self.space = self.target.space
         prior = self.space.sample_prior(np.random.default_rng(0), 2000)
         self._middle, spread = np.median(prior, axis=0), prior.std(axis=0)
@@ -38,10 +53,9 @@ class Surface:
             elif isinstance(p.scale, LogRate):
                 low[at], high[at] = _LOG_RATE_BOUNDS
             elif isinstance(p.scale, Identity):
-                low[at], high[at] = (
-                    self._middle[at] + np.outer([-_REAL_BOUND, _REAL_BOUND], spread[at])
-                ).round(1)
-        self.box = Box(low, high, np.maximum(spread, 0.05))
+                ends = [*_reach(p), *_reach(stated.parameters[p.name])]
+                low[at], high[at] = min(ends), max(ends)
+        self.box = Box(low, high, np.maximum(spread, np.minimum(0.05, (high - low) / 8)))
 
     def __call__(self, points: Array) -> Array:
         return self.target.log_likelihood(points)

@@ -147,7 +147,12 @@ class Scorer:
         from samplers.evidence import log_evidence  # Loads Numba.
 
         value, error = log_evidence(model.target(data, threads=threads), result.snapshot.draws, rng)
-        return record | {"log_evidence": value, "log_evidence_se": error}
+        # The prior must sum to one over the values at which the model makes predictions.
+        _, mass, n = result.prior
+        return record | {
+            "log_evidence": value - math.log(mass),
+            "log_evidence_se": math.sqrt(error**2 + (1 - mass) / (mass * n)),
+        }
 
     def reconcile(
         self, models: Mapping[str, Model[Any]], data: Dataset, records: Mapping[str, Record]

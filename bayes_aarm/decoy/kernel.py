@@ -11,7 +11,7 @@ import numpy as np
 
 from bayes_aarm.choices import Choices
 from bayes_aarm.data import BLANK
-from bayes_aarm.decoy.plain import LARGEST_DRIVE
+from bayes_aarm.decoy.plain import LARGEST_DRIVE, LINEAR_K
 from samplers import lane_math, lanes
 from samplers.jit import helper, kernel
 from samplers.lane_math import exp, exprel, log
@@ -85,7 +85,7 @@ def _add_attribute(
     if model in (_POWER, _GRANDMOTHER):
         log_mu = log(maximum(mu, 1e-300))
     if model == _GRANDMOTHER:
-        scale, margin = exp(table[_K] * log_mu), if_less(table[_K], 1.0, mu, 1.0)
+        scale, margin = exp(table[_K] * log_mu), if_less(table[_K], LINEAR_K, mu, 1.0)
     elif model < _ADAPTIVE:
         margin = mu
     for i in range(3):
@@ -104,7 +104,7 @@ def _add_attribute(
             utility = filled(v / sets.spread[n, j] if sets.spread[n, j] > 0 else 0.0)
         else:
             curved = scale * log_ratio * exprel(table[_K] * log_ratio)
-            utility = _saturate(if_less(table[_K], 1.0, curved, v - mu) * gain, table[_BETA1])
+            utility = _saturate(if_less(table[_K], LINEAR_K, curved, v - mu) * gain, table[_BETA1])
             margin = if_less(_LARGEST_UTILITY, utility, 0.0, margin)
         strength[i] = fma(weight, utility, strength[i])
     return margin

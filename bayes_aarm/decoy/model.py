@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from scipy.special import expit, log_expit
+from scipy.special import expit
 
 from bayes_aarm.choices import OPTIONS, A, B, Choices
 from bayes_aarm.data import BLANK
@@ -35,8 +35,6 @@ AS_GRANDMOTHER = {
     "range": {"c1": 0.0, "c2": 0.0, "s": 1.0, "beta1": 0.0, "beta2": 0.0, "k": 0.0},
 }
 """The supplement's Table S2, with the limit k = 0 in place of 0.001."""
-
-_FIRST, _SECOND = np.array([(i, j) for i in range(3) for j in range(3) if i != j]).T
 
 
 class Decoy(Model[Choices]):
@@ -133,12 +131,25 @@ class Decoy(Model[Choices]):
             :, which.ravel()
         ]
 
+    def _scores_pairs(self, data: Choices) -> bool:
+        return self.ranking == "pairwise" and bool(np.any(data.second != BLANK))
+
+    def caveats(self, data: Choices) -> list[str]:
+        return [
+            "The pairwise likelihood counts the three pairs in a ranking as independent, so its "
+            "intervals are too narrow. Use plackett-luce for intervals."
+        ] * self._scores_pairs(data)
+
+    def defined(self, values: Values, data: Choices) -> Array:
+        return self.likelihood(data, self.space(data))(values) > -np.inf
+
     def pointwise(self, values: Values, data: Choices) -> dict[str, Array]:
         # Three Bernoulli terms are not the probability of a ranking, so they go by another name.
-        kind = "pairs" if self.ranking == "pairwise" and np.any(data.second != BLANK) else "choices"
+        kind = "pairs" if self._scores_pairs(data) else "choices"
         return {kind: plain.log_response(self.strengths(values, data.options), data, self.ranking)}
 
     def respond(self, values: Values, data: Choices, rng: np.random.Generator) -> list[Choices]:
+        """Plackett-Luce rankings. Each pair in them follows the pairwise likelihood's term too."""
         strength = self.strengths(values, data.options)
         if not np.isfinite(strength[:, data.available == 1]).all():
             raise InputError(
@@ -146,17 +157,7 @@ class Decoy(Model[Choices]):
             )
         noisy = np.where(data.available, strength + rng.gumbel(size=strength.shape), -np.inf)
         first, second = np.moveaxis(np.argsort(-noisy, axis=2)[..., :2], 2, 0)
-        ranked = data.second != BLANK
-        if (
-            self.ranking == "pairwise"
-        ):  # Three independent comparisons, given that they form no cycle.
-            top, middle, last = (
-                strength[:, ranked][..., order] for order in (_FIRST, _SECOND, 3 - _FIRST - _SECOND)
-            )
-            log_p = log_expit(top - middle) + log_expit(top - last) + log_expit(middle - last)
-            drawn = np.argmax(log_p + rng.gumbel(size=log_p.shape), axis=2)
-            first[:, ranked], second[:, ranked] = _FIRST[drawn], _SECOND[drawn]
-        first[:, data.choice == BLANK], second[:, ~ranked] = BLANK, BLANK
+        first[:, data.choice == BLANK], second[:, data.second == BLANK] = BLANK, BLANK
         return [
             replace(data, choice=a, second=b, rt=None) for a, b in zip(first, second, strict=True)
         ]

@@ -16,12 +16,14 @@ from samplers.target import Array
 Parameters = Mapping[str, Any]
 LARGEST_DRIVE = 600.0
 """With β1 = 0, utility is exp(drive), which beyond this is too near overflow to be used."""
+LINEAR_K = 1 - 1e-15
+"""From here on, k counts as 1. A search on the probit scale stops just short of 1 itself."""
 
 
 def compression(v: Any, mu: Any, k: Any) -> Array:
     """(v^k - μ^k) / k, which tends to log v - log μ as k goes to 0."""
     log_ratio = np.log(v / mu)
-    return np.where(k == 1, v - mu, mu**k * log_ratio * exprel(k * log_ratio))
+    return np.where(k >= LINEAR_K, v - mu, mu**k * log_ratio * exprel(k * log_ratio))
 
 
 def attribute_utility(name: str, p: Parameters, v: Array, avg: Array, rng: Array, c: Any) -> Array:
@@ -38,7 +40,7 @@ def attribute_utility(name: str, p: Parameters, v: Array, avg: Array, rng: Array
     if name == "range":
         return np.where(rng > 0, v / rng, 0.0)
     mu = c + p["beta2"] * avg + (1 - p["beta2"]) * rng
-    drive = compression(v, np.where((mu > 0) | (p["k"] == 1), mu, np.nan), p["k"]) / p["s"]
+    drive = compression(v, np.where((mu > 0) | (p["k"] >= LINEAR_K), mu, np.nan), p["k"]) / p["s"]
     utility = 1 / (p["beta1"] + np.exp(-drive))
     return np.where(utility > np.exp(LARGEST_DRIVE), np.nan, utility)
 

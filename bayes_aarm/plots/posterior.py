@@ -29,8 +29,8 @@ def _limits(draws: Array, truth: float | None = None) -> tuple[float, float]:
     return low - margin, high + margin
 
 
-def _prior_density(parameter: Parameter, grid: Array, sample: Array) -> Array:
-    if parameter.axis != parameter.scale:  # Shares have a joint prior.
+def _prior_density(parameter: Parameter, grid: Array, sample: Array, cut: bool) -> Array:
+    if cut or parameter.axis != parameter.scale:  # Then there is no formula for it on this axis.
         return gaussian_kde(sample[:5000])(grid)
     with np.errstate(all="ignore"):
         density = np.exp(parameter.prior.log_density(grid[:, None], parameter.scale))
@@ -46,7 +46,7 @@ def _heading(result: Fit) -> str:
 @style.styled
 def corner_plot(result: Fit, truth: Mapping[str, Any] | None = None) -> Figure:
     corner, space = arviz_calls.load("corner"), result.space
-    draws, prior = space.unbounded(result.values()), space.unbounded(space.prior_values())
+    draws, prior = space.unbounded(result.values()), result.prior
     true = (
         {}
         if truth is None
@@ -71,7 +71,8 @@ def corner_plot(result: Fit, truth: Mapping[str, Any] | None = None) -> Figure:
                 heights, edges = np.histogram(draws[x], 40, limits[x], density=True)
                 axes.stairs(heights, edges, fill=True, color=BLUE, alpha=0.6)
                 places = np.linspace(*limits[x], 120)
-                axes.plot(places, _prior_density(owners[x], places, prior[x]), "k:")
+                density = _prior_density(owners[x], places, prior.columns[x], prior.mass < 1)
+                axes.plot(places, density, "k:")
                 axes.set_ylim(bottom=0)
                 axes.spines["left"].set_visible(False)
                 if true:

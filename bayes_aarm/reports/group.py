@@ -140,6 +140,7 @@ class Group:
         for meaning in dict.fromkeys(m for report in self.reports.values() for m in report.raised):
             raised = [name for name, report in self.reports.items() if meaning in report.raised]
             details.append(f"In over 5% of these subjects' posteriors, {meaning}: {some(raised)}.")
+        details += dict.fromkeys(line for each in self.reports.values() for line in each.caveats)
         return Verdict(not unsettled and not self.failed, headline, [*details, *notes])
 
     def sections(self, results: Results, folder: Path) -> list[Section]:

@@ -30,6 +30,8 @@ class SubjectReport(NamedTuple):
     predictions: pd.DataFrame
     parts: list[str | Table | Picture]
     cautions: list[str]
+    caveats: list[str]
+    """The cautions that come with the model, whatever the draws."""
     raised: list[str]
     """The meaning of the gravest flag that over 5% of the posterior raises, if any does."""
     methods: tuple[str, str, str]
@@ -116,6 +118,7 @@ def report_subject(
         result.predictions(),
         parts,
         cautions,
+        result.model.caveats(result.data),
         [result.model.flag_meanings[name] for name, share in result.flags.items() if share > 0.05][
             :1
         ],

@@ -140,3 +140,12 @@ def test_fixing_freeing_and_replacing():
 def test_bad_settings_are_named(options, message):
     with pytest.raises(ba.InputError, match=message):
         ba.AARM(**options).target(TRIALS)
+
+
+@pytest.mark.parametrize("unit", [0.1, 10])
+def test_kappa_is_compared_with_its_prior_on_a_scale_without_units(unit):
+    def prior(unit):
+        space = ba.AARM("ridge").space(random_trials(np.random.default_rng(0), unit=unit))
+        return space.unbounded(space.prior_values())["kappa"]
+
+    np.testing.assert_allclose(prior(unit), prior(1), atol=1e-6)

@@ -147,3 +147,11 @@ def test_the_default_sampler_is_calibrated(model, design):
 def test_the_papers_protocol_passes_its_own_criterion_for_most_seeds():
     runs = [recovery.recover(paper=True, seed=seed).tables["summary"] for seed in range(6)]
     assert sum(summary["r_hat_classic"].max() < 1.1 for summary in runs) > 3
+
+
+@pytest.mark.parametrize("truth", [{"lambda": 0}, {"eta": 1}])
+def test_a_true_value_on_a_bound_is_refused(truth):
+    with pytest.raises(ba.InputError, match="no interval can cover it"):
+        recovery.recover(ba.AARM(), truth, DESIGN)
+    with pytest.raises(ba.InputError, match="no interval can cover it"):
+        recovery.recover_many(ba.AARM(), 2, recovery.Truths(truth), DESIGN)

@@ -11,6 +11,8 @@ from scipy.special import expit
 
 import bayes_aarm as ba
 from bayes_aarm.choices import Choices
+from bayes_aarm.comparison.likelihood import Surface
+from bayes_aarm.comparison.scoring import Scorer
 from bayes_aarm.decoy import influence, plain
 from bayes_aarm.decoy.model import AS_GRANDMOTHER, MODELS, RANKINGS
 
@@ -112,9 +114,8 @@ def test_a_normaliser_below_zero_has_zero_likelihood(name):
     assert ba.Decoy(name).log_likelihood(own(name, VALUES | {"c1": -2}), CHOICES) == -np.inf
 
 
-@pytest.mark.parametrize("ranking", RANKINGS)
-def test_simulated_rankings_follow_the_likelihood(ranking):
-    model, one = ba.Decoy(ranking=ranking), influence.grid_design(True, 1, np.random.default_rng(1))
+def test_simulated_rankings_follow_the_likelihood():
+    model, one = ba.Decoy(), influence.grid_design(True, 1, np.random.default_rng(1))
     data = ba.simulate(model, VALUES, ba.Design(one, 20_000)).data
     orders = list(itertools.permutations(range(3), 2))
     chances = np.exp(
@@ -124,7 +125,7 @@ def test_simulated_rankings_follow_the_likelihood(ranking):
         ]
     )
     counts = [np.sum((data.choice == i) & (data.second == j)) for i, j in orders]
-    assert stats.chisquare(counts, 20_000 * chances / chances.sum()).pvalue > 1e-3
+    assert stats.chisquare(counts, 20_000 * chances).pvalue > 1e-3
 
 
 def test_adaptive_gain_is_recovered():
@@ -136,3 +137,39 @@ def test_adaptive_gain_is_recovered():
     assert fit.converged
     assert scores["z"].abs().max() < 3.5
     assert scores["contraction"].min() > 0.9
+
+
+@pytest.mark.parametrize("ranking", RANKINGS)
+def test_each_ranking_likelihood_recovers_the_noise_of_its_own_simulation(ranking):
+    others = {name: value for name, value in VALUES.items() if name != "tau"}
+    model = ba.Decoy(ranking=ranking, fixed=others)
+    data = ba.simulate(model, {"tau": 0.3}, ba.Design(trials=10_000)).data
+    assert Scorer(searches=4).score(model, data)["estimates"]["tau"] == pytest.approx(0.3, rel=0.08)
+    assert bool(model.caveats(data)) == (ranking == "pairwise")
+
+
+def test_where_the_model_is_undefined_is_neither_information_nor_a_cost():
+    """With so much noise, the likelihood is flat wherever it is defined."""
+    model = ba.Decoy("recurrent", fixed={"w": 0.5, "tau": 1e9})
+    data = influence.grid_design(False, 100, np.random.default_rng(0))
+    fit = ba.fit(model, data)
+    assert fit.prior.mass == pytest.approx(stats.norm.sf(-0.4, 0, 0.5) ** 2, abs=0.015)
+    assert fit.contraction == pytest.approx({"c1": 0, "c2": 0}, abs=0.1)
+    evidence = Scorer("evidence").score(model, data)["log_evidence"]
+    assert evidence == pytest.approx(100 * np.log(1 / 3), abs=0.03)
+
+
+def test_the_grandmothers_search_reaches_adaptive_gain_with_a_negative_centre():
+    model, values = ba.Decoy("grandmother"), VALUES | {"c1": -0.9}
+    surface = Surface(model, CHOICES)
+    assert surface(surface.point(model.embed(ba.Decoy(), values))[None])[0] == pytest.approx(
+        ba.Decoy().log_likelihood(values, CHOICES)
+    )
+
+
+def test_a_prior_can_widen_the_search_but_not_lower_the_maximum():
+    data, scorer = ba.simulate(ba.Decoy(), VALUES | {"c1": 0.3}).data, Scorer(searches=4)
+    narrow = ba.Decoy(priors={"c1": "normal(0, 0.01)", "tau": "normal(30, 0.1)"})
+    assert scorer.score(narrow, data) == scorer.score(ba.Decoy(), data)
+    box = Surface(ba.Decoy(priors={"c1": "normal(0, 1)"}), data).box
+    assert (box.low[2:4].tolist(), box.high[2:4].tolist()) == ([-4, -1], [4, 1])
