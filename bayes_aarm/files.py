@@ -34,6 +34,11 @@ def file_stems(ids: Collection[str]) -> dict[str, str]:
     return {name: name if is_plain(name) else hashed_stem(name) for name in ids}
 
 
+def natural_order(text: str) -> list[str | int]:
+    """Sorts subject 2 before subject 10."""
+    return [int(part) if n % 2 else part for n, part in enumerate(re.split(r"(\d+)", text))]
+
+
 def make_folder(path: str | Path) -> Path:
     folder = Path(path)
     try:

@@ -9,11 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from bayes_aarm.files import natural_order
 from bayes_aarm.fitting import current_versions, fit, identity, load_fit, require_same
 from bayes_aarm.model import Model
 from bayes_aarm.posterior import Fit
 from bayes_aarm.reports import methods
-from bayes_aarm.reports.group import Results, failure_lines, natural_order, some
+from bayes_aarm.reports.group import Results, failure_lines, some
 from bayes_aarm.reports.page import Verdict
 from bayes_aarm.seeds import generator
 from bayes_aarm.simulation import Design, Simulation, respond

@@ -1,6 +1,7 @@
 """Reads category-learning trials."""
 
 import re
+import shlex
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
@@ -50,7 +51,7 @@ def read_trials(
     )
     table = roles.table
     feature_columns = list(features or _numbered(table, "x") or ["x1"])
-    count_columns = list(_numbered(table, "fix") if fixations is None else fixations)
+    count_columns = list(_usual_counts(table, feature_columns) if fixations is None else fixations)
     if count_columns and len(count_columns) != len(feature_columns):
         table.problems.append(
             f"{table.name}: the fixation columns ({', '.join(count_columns)}) do not match the "
@@ -58,6 +59,8 @@ def read_trials(
             f"({', '.join(feature_columns)}). Name one for each feature with --fixations, or "
             "pass --no-fixations."
         )
+    elif count_columns and (features or fixations):
+        _check_pairing(table, feature_columns, count_columns)
     if len({*map(key, feature_columns + count_columns)}) < len(feature_columns + count_columns):
         table.problems.append("A column is named twice among the features and fixations.")
     if len(feature_columns) > MAX_FEATURES:
@@ -110,6 +113,31 @@ def _numbered(table: Table, prefix: str) -> list[str]:
     return [f"{prefix}{n}" for n in range(min(1, *numbers), max(numbers) + 1)] if numbers else []
 
 
+def _usual_counts(table: Table, features: list[str]) -> list[str]:
+    """`fix1`, `fix2`, ... If the features are numbered too, each takes its own number."""
+    found, numbers = _numbered(table, "fix"), [re.fullmatch(r"x(\d+)", key(f)) for f in features]
+    own = [f"fix{match[1]}" for match in numbers if match]
+    return own if sorted(own) == sorted(found) else found
+
+
+def _check_pairing(table: Table, features: list[str], counts: list[str]) -> None:
+    """Show which counts go with which feature, and stop if their names say otherwise."""
+
+    def named_for(feature: str) -> list[str]:
+        own = re.sub(r"^x(?=\d+$)", "fix", key(feature))
+        return [count for count in counts if re.search(rf"{re.escape(own)}(?!\d)", key(count))]
+
+    matches = [named_for(feature) for feature in features]
+    likely = [names[0] for names in matches if len(names) == 1]
+    if sorted(likely) == sorted(counts) and likely != counts:
+        table.problems.append(
+            f"The fixation columns must be in the features' order ({', '.join(features)}). By "
+            f"their names, that is --fixations {shlex.quote(','.join(likely))}."
+        )
+    pairs = (f"{count} on {feature}" for count, feature in zip(counts, features, strict=True))
+    table.notes.append(f"Fixations are counted by {', '.join(pairs)}.")
+
+
 def _feature(table: Table, column: str) -> Array:
     if np.isnan(table.parse(column)).all():
         (codes,), labels = table.labels(column)
@@ -155,12 +183,13 @@ def _check_categories(
     table = roles.table
     # A mistyped category would quietly change every choice probability.
     for code in np.setdiff1d(feedback, np.append(choice, BLANK)):
-        if (rows := np.flatnonzero(feedback == code)).size == 1:
-            table.warnings.append(
-                f"{table.origins[rows[0]]}, row {table.lines[rows[0]]}: the category "
-                f"{labels[code]!r} appears only here, and is never chosen. Check that it is not "
-                "a typing error."
-            )
+        rows = np.flatnonzero(feedback == code)
+        where = "only here" if len(rows) == 1 else f"{len(rows):,} times"
+        table.warnings.append(
+            f"{table.origins[rows[0]]}, row {table.lines[rows[0]]}: the category "
+            f"{labels[code]!r} appears {where}, and is never chosen. Check that it is not a typing "
+            "error. On a trial without feedback, leave it blank."
+        )
     strays: dict[str, Array] = {}
     for rows, common in groups:
         taught = np.setdiff1d(feedback[rows], BLANK)

@@ -2,6 +2,7 @@
 
 import logging
 import re
+import shlex
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -18,6 +19,11 @@ from samplers.target import Array
 
 logger = logging.getLogger(__name__)
 Data = TypeVar("Data", bound=Dataset)
+_NUMBERED = "(id|idx|index|n|nr|no|num|number|code)?"
+_SUBJECT_NAMES = (
+    f"(sub(j|ject)?|participant|person|pp?|ppt|worker){_NUMBERED}|id|(prolific)?pid|sid"
+)
+_TRIAL_NAMES = f"trials?(this)?{_NUMBERED}"
 
 
 @dataclass(frozen=True)
@@ -57,18 +63,31 @@ class Roles:
         used = [*roles, *filter(self.present, ("subject", "trial", *optional)), *self.given]
         if not self.present("subject"):
             # Pooling people who were meant to be apart would be a silent error.
-            for header in self.table.headers.values():
-                if re.fullmatch(
-                    r"(sub(j|ject)?|participant|person|pp?)(id|nr|no|num|number)?|id|pid|sid",
-                    key(header),
-                ):
-                    self.table.problems.append(
-                        f"{self.table.name} has no column 'subject'. If it is {header!r}, say "
-                        f"so with --column subject={header}."
-                    )
+            self.table.problems += self._lookalikes("subject", _SUBJECT_NAMES).values()
         self.table.require(
             {self[role]: f"--column {role}=NAME" for role in used} | dict(others or {})
         )
+
+    def _lookalikes(self, role: str, pattern: str) -> dict[str, str]:
+        """The columns that may be meant for a missing role, each with what to tell the user."""
+        return {
+            header: f"{self.table.name} has no column {role!r}. If it is {header!r}, say so with "
+            f"--column {shlex.quote(f'{role}={header}')}."
+            for header in self.table.headers.values()
+            if re.fullmatch(pattern, key(header))
+        }
+
+    def _explain_order(self, order: Sequence[str], groups: list[Array]) -> None:
+        table = self.table
+        if len(order) > 1:
+            table.notes.append("In the output, trials are numbered from 1 through all blocks.")
+        if order:
+            return
+        table.notes.append("There is no trial column, so trials are taken in the rows' order.")
+        for header, advice in self._lookalikes("trial", _TRIAL_NAMES).items():
+            numbers = table.parse(header)
+            if any(np.any(np.diff(numbers[rows]) < 0) for rows in groups):
+                table.warnings.append(f"{advice} The rows are not in its order.")
 
     def subjects(self, responded: Array) -> list[tuple[Array, dict[str, Any]]]:
         """Each subject's rows in order, with the fields that every `Dataset` has.
@@ -106,6 +125,7 @@ class Roles:
                     },
                 )
             )
+        self._explain_order(order, [rows for rows, _ in groups])
         return groups
 
     def finish(self, subjects: Iterable[Data]) -> Subjects[Data]:
@@ -122,6 +142,7 @@ class Roles:
         table = self.table
         ids = table.stems
         if column:
+            table.refuse_formula_errors(column)
             table.complain(
                 each_cell(table.text(column), lambda c: c in ("", "NA", "NaN"), bool),
                 column,

@@ -5,18 +5,22 @@ import io
 import re
 import zipfile
 from collections.abc import Collection
+from contextlib import closing
 from dataclasses import dataclass
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any, TypeAlias
 
 import charset_normalizer
 import pandas as pd
 
+from bayes_aarm.files import natural_order
 from samplers.errors import InputError
 
 MAX_FILE_BYTES = 250 * 2**20
 _EXCEL = (".xlsx", ".xlsm")
 _SUFFIXES = (".csv", ".tsv", ".txt", ".dat", ".parquet", *_EXCEL)
+_UNREADABLE = (".xls", ".ods", ".numbers", ".sav", ".mat", ".rds")
 _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252"]
 _TITLE_ROWS = 50
 
@@ -51,17 +55,30 @@ def read_sheets(source: Source, expected: Collection[str]) -> list[Sheet]:
         raise InputError(f"{path} does not exist.")
     if not path.is_dir():
         return _read_file(path, wanted)
-    files = [
-        f for f in sorted(path.iterdir()) if f.suffix.lower() in _SUFFIXES and f.name[0] not in ".~"
-    ]
+    return [sheet for file in _data_files(path) for sheet in _read_file(file, wanted)]
+
+
+def _data_files(folder: Path) -> list[Path]:
+    """In natural order, which puts a subject's block 2 before block 10."""
+    listed = sorted(
+        (f for f in folder.iterdir() if not re.match(r"[.~]|readme\b", f.name, re.IGNORECASE)),
+        key=lambda file: natural_order(file.name),
+    )
+    files = [file for file in listed if file.suffix.lower() in _SUFFIXES]
     if not files:
-        raise InputError(f"{path} holds no file that ends in {', '.join(_SUFFIXES)}.")
-    return [sheet for file in files for sheet in _read_file(file, wanted)]
+        raise InputError(f"{folder} holds no file that ends in {', '.join(_SUFFIXES)}.")
+    stems = {file.stem for file in files}
+    if lost := [f.name for f in listed if f.suffix.lower() in _UNREADABLE and f.stem not in stems]:
+        raise InputError(
+            f"{folder} holds files that cannot be read: {', '.join(lost)}. Save each as .xlsx or "
+            "CSV under the same name, or move it out of the folder."
+        )
+    return files
 
 
 def _read_file(path: Path, wanted: set[str]) -> list[Sheet]:
     suffix = path.suffix.lower()
-    if suffix in (".xls", ".ods", ".numbers", ".sav", ".mat", ".rds"):
+    if suffix in _UNREADABLE:
         raise InputError(f"{path}: {suffix} files cannot be read. Save it as .xlsx or CSV.")
     try:
         if (size := path.stat().st_size) > MAX_FILE_BYTES:
@@ -107,13 +124,14 @@ def _read_text(path: Path, wanted: set[str]) -> Sheet:
 
 def _read_workbook(path: Path, wanted: set[str]) -> list[Sheet]:
     """Every sheet that has a header. Notes and codebooks have none."""
-    book = pd.read_excel(
-        path, sheet_name=None, header=None, dtype=object, na_filter=False, engine="openpyxl"
-    )
-    tables = {
-        name: dict(enumerate(_as_text(frame).to_numpy().tolist(), 1))
-        for name, frame in book.items()
-    }
+    from openpyxl import load_workbook  # pandas would turn an error such as #REF! into a blank.
+
+    tables = {}
+    with closing(load_workbook(path, read_only=True, data_only=True)) as book:
+        for sheet in book.worksheets:
+            sheet.reset_dimensions()  # Some programs record them wrongly.
+            frame = pd.DataFrame(zip_longest(*sheet.values), dtype=object).T
+            tables[sheet.title] = dict(enumerate(_as_text(frame).to_numpy().tolist(), 1))
     headed = [
         name for name, rows in tables.items() if _find_header(list(rows.values()), wanted)[1] >= 2
     ]

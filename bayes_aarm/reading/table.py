@@ -4,7 +4,7 @@ import difflib
 import re
 import unicodedata
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,7 @@ from samplers.target import Array
 _MISSING = ("", "na", "nan", "n/a", "#n/a", "<na>", "null", ".")
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([.,]\d{3})+")
+_SPREADSHEET_ERROR = re.compile(r"#(REF!|VALUE!|DIV/0!|NAME\?|NUM!|NULL!|SPILL!|CALC!)")
 _SHOWN = 5
 
 
@@ -105,6 +106,15 @@ class Table:
                 f"... and {len(found) - _SHOWN} more like that in column {header}."
             )
 
+    def refuse_formula_errors(self, column: str) -> None:
+        broken = each_cell(self.text(column), lambda c: bool(_SPREADSHEET_ERROR.fullmatch(c)), bool)
+        self.complain(broken, column, "That is a spreadsheet's error. Mend its formula.")
+
+    def only(self, rows: Array) -> "Table":
+        """The rows in a mask."""
+        arrays = ("cells", "origins", "lines", "stems", "separators")
+        return replace(self, **{name: getattr(self, name)[rows] for name in arrays})
+
     def check(self) -> None:
         if self.problems:
             raise InputError("\n".join(self.problems))
@@ -117,7 +127,7 @@ class Table:
 
     def parse(self, column: str) -> Array:
         """The column as numbers, NaN where a cell is anything else."""
-        return each_cell(self.text(column), _number, float)
+        return each_cell(self.cells[key(column)].fillna("").to_numpy(object), _number, float)
 
     def numbers(
         self, column: str, expected: str, *, optional: Array | bool = False, whole: bool = False
@@ -169,6 +179,7 @@ class Table:
         blanks = {*_MISSING, *map(label_key, [blank] if isinstance(blank, str) else blank)}
         names: dict[str, str] = {}
         for column in columns:
+            self.refuse_formula_errors(column)
             for cell in self.cells[key(column)].value_counts().index:
                 if (label := label_key(cell)) not in blanks:
                     names.setdefault(label, label if np.isfinite(_number(cell)) else cell)

@@ -1,6 +1,5 @@
 """The tables, figures and page for a set of fitted subjects."""
 
-import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,7 +7,7 @@ from pathlib import Path
 import pandas as pd
 
 from bayes_aarm import predictive
-from bayes_aarm.files import write_csv
+from bayes_aarm.files import natural_order, write_csv
 from bayes_aarm.plots import style
 from bayes_aarm.plots.checks import check_plot
 from bayes_aarm.plots.forest import forest_plot
@@ -38,11 +37,6 @@ class Results:
             write_csv(table, folder / f"{name}.csv")
         page.write(folder / "report.html", title, self.verdict, sections)
         return self
-
-
-def natural_order(text: str) -> list[str | int]:
-    """Sorts subject 2 before subject 10."""
-    return [int(part) if n % 2 else part for n, part in enumerate(re.split(r"(\d+)", text))]
 
 
 def some(names: Sequence[str], most: int = 12) -> str:

@@ -2,6 +2,7 @@
 
 import io
 import re
+import shlex
 
 import numpy as np
 import pandas as pd
@@ -232,3 +233,50 @@ def test_the_common_scale_is_within_0_and_1_and_keeps_the_order(values, reverse)
     assert np.all(np.diff(scaled[::-1] if reverse else scaled) > 0)
     if not reverse and values[0] > 0 and values[-1] <= 1:
         assert np.array_equal(scaled, values)
+
+
+def test_fixations_follow_their_features_in_any_order(read):
+    clean, turned = read(CLEAN)["007"], read(CLEAN, features=["x2", "x1"])
+    assert turned["007"].fixations.tolist() == clean.fixations[:, ::-1].tolist()
+    assert "Fixations are counted by fix2 on x2, fix1 on x1." in turned.notes
+    named = CLEAN.replace("fix1,fix2", "LooksSize,LooksHue").replace("x1,x2", "Size,Hue")
+    with pytest.raises(ba.InputError, match="--fixations LooksHue,LooksSize"):
+        read(named, features=["Hue", "Size"], fixations=["LooksSize", "LooksHue"])
+    with pytest.raises(ba.InputError, match="--fixations fix2,fix1"):
+        read(CLEAN, features=["x2", "x1"], fixations=["fix1", "fix2"])
+
+
+def test_the_files_of_a_folder_come_in_natural_order_and_none_is_lost(tmp_path):
+    for block in range(1, 13):
+        row = f"s,{block},{block % 2},1"
+        (tmp_path / f"block{block}.csv").write_text(f"subject,x1,category,choice\n{row}\n")
+    (tmp_path / "README.txt").write_text("Twelve blocks.")
+    (tmp_path / "block1.mat").touch()
+    assert ba.read_trials(tmp_path)["s"].features.ravel().tolist() == list(range(1, 13))
+    (tmp_path / "block13.xls").touch()
+    with pytest.raises(ba.InputError, match=r"block13\.xls"):
+        ba.read_trials(tmp_path)
+
+
+@pytest.mark.parametrize("name", ["trial_num", "Trial Index", "trials.thisN"])
+def test_rows_out_of_the_order_of_a_likely_trial_column_get_a_warning(read, name):
+    header = HEADER.replace("trial", name)
+    assert not read("\n".join([header, *ROWS])).warnings
+    (warning,) = read("\n".join([header, *reversed(ROWS)])).warnings
+    assert shlex.split(warning.split("--column")[1])[0] == f"trial={name}."
+
+
+@pytest.mark.parametrize("column", ["subject", "x1", "category", "choice", "fix1"])
+def test_a_broken_formula_is_never_a_blank(tmp_path, column):
+    frame = pd.read_csv(io.StringIO(CLEAN), dtype=str)
+    frame.loc[1, column] = "#REF!"
+    frame.to_excel(tmp_path / "data.xlsx", index=False)
+    with pytest.raises(ba.InputError, match=f"row 3, column {column}: found '#REF!'"):
+        ba.read_trials(tmp_path / "data.xlsx")
+
+
+def test_a_placeholder_for_no_feedback_gets_a_warning(read):
+    (warning,) = read(
+        CLEAN.replace("007,3,2,1,,", "007,3,2,1,None,") + "007,11,2,1,None,1,0,0"
+    ).warnings
+    assert "'None' appears 2 times" in warning
