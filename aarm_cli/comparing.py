@@ -72,6 +72,7 @@ def compare(
     """Rank models for the subjects in a file. Run it again to resume, or to add a model."""
     from bayes_aarm.comparison import study
 
+    running.spare(file)
     subjects, family = reading.read(file, choice.first)
     models, scoring = choice.build(family, next(iter(subjects.values()))), choice.scoring(sampling)
     with running.workers() as workers:
@@ -96,6 +97,7 @@ def recover_models(
     import recovery
     from bayes_aarm.seeds import generator
 
+    running.spare(experiment.file)
     design, family = experiment.one_design(choice.first)
     models = choice.build(
         family, design.template(family.model(family.default), generator(running.seed))

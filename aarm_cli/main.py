@@ -53,6 +53,7 @@ def fit(
     """Sample a posterior for each subject in a file. Run it again to resume."""
     from bayes_aarm.study import fit_all
 
+    running.spare(file)
     subjects, family = reading.read(file, choice.model)
     model, sampler = choice.build(family), sampling.build()
     with running.workers() as workers:
@@ -70,8 +71,12 @@ def check(
     """Show how a file was read."""
     import pandas as pd
 
+    from bayes_aarm.reports.group import counted
+
     subjects, _ = reading.read(file, model)
-    terminal.say(f"{len(subjects)} subjects, {sum(map(len, subjects.values())):,} trials.", "bold")
+    terminal.say(
+        f"{counted(len(subjects), 'subject')}, {sum(map(len, subjects.values())):,} trials.", "bold"
+    )
     for line in [*next(iter(subjects.values())).layout(), *subjects.notes]:
         terminal.say(line)
     terminal.show_table(
@@ -131,6 +136,7 @@ def recover(
     import recovery
     from recovery.single import PAPER_PROTOCOL
 
+    running.spare(experiment.file)
     if replicates is None:
         if truth.range or truth.truths:
             raise fail("--range and --truths describe many subjects, so they need --replicates N.")
@@ -169,6 +175,7 @@ def calibrate(
     """Check by simulation that posterior intervals mean what they say."""
     import recovery
 
+    running.spare(experiment.file)
     design, family = experiment.one_design(choice.model)
     model, sampler = choice.build(family), sampling.build()
     with running.workers() as workers:
@@ -184,6 +191,7 @@ def decoy_map(file: File, reading: Reading, choice: OneModel, running: Output) -
     """Draw decoy influence maps, observed beside predicted, and test the four effects."""
     from bayes_aarm.decoy import report
 
+    running.spare(file)
     subjects, family = reading.read(file, choice.model or "adaptive-gain")
     with running.workers() as workers:
         results = report.decoy_map(

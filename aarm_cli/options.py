@@ -163,6 +163,12 @@ class Experiment(Reading):
     ] = None
     trials: Annotated[list[str] | None, option("How many trials.", "Design", metavar="N")] = None
 
+    @property
+    def file(self) -> str | None:
+        from bayes_aarm.catalog import FAMILIES
+
+        return None if any(self.design in family.designs for family in FAMILIES) else self.design
+
     def designs(self, model: str | None) -> "tuple[list[Design], Family]":
         """A design for each combination of trial count and fixation rate."""
         from bayes_aarm import catalog
@@ -275,7 +281,7 @@ class Sampling:
             given["budget"] = int(self.budget)
         accepted = inspect.signature(SAMPLERS[name]).parameters
         settings = {key: value for key, value in preset.items() if key in accepted} | given
-        if self.iterations is not None and self.burn_in is None:
+        if self.iterations is not None and self.burn_in is None and "burn_in" in accepted:
             settings["burn_in"] = min(settings.get("burn_in", 1000), max(self.iterations, 0) // 4)
         return call_with_given(SAMPLERS[name], f"the {name} sampler", settings)
 
@@ -319,6 +325,12 @@ class Output(Computing):
         Path, option("The folder for results (default results).", "Run", metavar="DIR")
     ] = Path("results")
     seed: Annotated[int, option("Fixes every random number (default 0).", "Run")] = 0
+
+    def spare(self, source: Path | str | None) -> None:
+        from bayes_aarm.outputs import require_apart
+
+        if source is not None and Path(source).exists():
+            require_apart(Path(source), self.out)
 
 
 @dataclass

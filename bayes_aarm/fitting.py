@@ -14,6 +14,7 @@ import xarray as xr
 from threadpoolctl import threadpool_limits
 
 from bayes_aarm import catalog
+from bayes_aarm.arguments import require_model, sampler_or_default
 from bayes_aarm.data import Dataset
 from bayes_aarm.files import make_folder
 from bayes_aarm.model import Model
@@ -51,7 +52,11 @@ def fit(
         threads: By default, all cores.
         progress: Called with each snapshot of the run.
     """
-    sampler, threads = sampler or Tempered(), parallel.available() if threads is None else threads
+    sampler, threads = (
+        sampler_or_default(sampler),
+        parallel.available() if threads is None else threads,
+    )
+    require_model(model)
     require_count("threads", threads, 1)
     if not isinstance(data, Dataset):
         raise InputError(

@@ -112,7 +112,7 @@ class Model(ABC, Generic[Data]):
         return []
 
     def defined(self, values: Values, data: Data) -> Array:
-        """Which parameter sets the model can run on these stimuli, (n,). The prior is cut to them."""
+        """Which parameter sets these stimuli allow, (n,). The prior is cut to them."""
         return np.ones(len(values.matrix), bool)
 
     def example(self, data: Data) -> dict[str, Any]:

@@ -10,9 +10,11 @@ import pandas as pd
 from numpy.random import Generator
 
 from bayes_aarm import catalog
+from bayes_aarm.arguments import require_model
 from bayes_aarm.data import MAX_TRIALS, Dataset
 from bayes_aarm.files import csv_bytes, make_folder, write_csv
 from bayes_aarm.model import Model
+from bayes_aarm.parameters import Space
 from bayes_aarm.seeds import generator
 from samplers.errors import InputError, require_count, require_one_of
 
@@ -45,6 +47,10 @@ class Design:
                 f"The fixation rate must be from 0 to 10,000, not {self.fixation_rate}."
             )
 
+    @classmethod
+    def of(cls, given: "Design | Dataset | str | None") -> "Design":
+        return given if isinstance(given, Design) else cls(given)
+
     @property
     def tag(self) -> str:
         """Starts the file names of this design's replicates, to tell them apart in a sweep."""
@@ -53,6 +59,7 @@ class Design:
 
     def template(self, model: Model[Any], rng: Generator) -> Dataset:
         """The trials that a simulated subject is to respond to."""
+        require_model(model)
         rate = self.fixation_rate
         if isinstance(self.source, Dataset):
             template = self.source.resized(self.trials or len(self.source))
@@ -105,8 +112,18 @@ def simulate(
 ) -> Simulation:
     """Simulate one subject. Parameters that are left out take the model's `example` values."""
     rng = generator(seed, "simulate", subject)
-    design = design if isinstance(design, Design) else Design(design)
-    return respond(model, parameters or {}, design.template(model, rng).renamed(subject), rng)
+    return respond(
+        model, parameters or {}, Design.of(design).template(model, rng).renamed(subject), rng
+    )
+
+
+def overruled(space: Space, truth: Mapping[str, Any]) -> list[str]:
+    """A sentence for each true value that differs from the one that the model fixes."""
+    return [
+        f"The true {name} is {truth[name]}, although the model fixes {p.describe()}."
+        for name, p in space.parameters.items()
+        if p.fixed and name in truth and not np.allclose(p.checked(truth[name]), p.fixed)
+    ]
 
 
 def respond(
@@ -126,7 +143,11 @@ def respond(
     ]
     index = pd.Index(np.asarray(data.trial), name="trial")
     return Simulation(
-        data, values.row(0), pd.DataFrame(latent, index=index), flags, tuple(said[:1])
+        data,
+        values.row(0),
+        pd.DataFrame(latent, index=index),
+        flags,
+        (*said[:1], *overruled(space, parameters)),
     )
 
 
@@ -171,6 +192,6 @@ def simulate_to_file(
     for file, table in tables.items():
         write_csv(table, file)
     return [
-        *(line for run in runs.values() for line in run.warnings),
+        *dict.fromkeys(line for run in runs.values() for line in run.warnings),
         f"Wrote {', '.join(map(str, tables))}.",
     ]

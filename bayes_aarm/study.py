@@ -1,11 +1,14 @@
 """Fitting many subjects into a folder, and rebuilding a folder's report."""
 
 import json
+from collections import defaultdict
 from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+from bayes_aarm import catalog
+from bayes_aarm.arguments import require_model, sampler_or_default, workers_or_default
 from bayes_aarm.data import Dataset
 from bayes_aarm.fitting import fit, identity, load_fit, require_same
 from bayes_aarm.model import Model
@@ -14,7 +17,7 @@ from bayes_aarm.reports.subject import SubjectReport, report_subject
 from bayes_aarm.seeds import task_seed
 from bayes_aarm.subjects import Subjects
 from bayes_aarm.tasks import Task, Workers, Workplace, output_folder
-from samplers import Tempered, store
+from samplers import store
 from samplers.errors import InputError
 from samplers.run import Sampler
 
@@ -32,9 +35,9 @@ def fit_all(
     """Fit each subject, and write draws, tables, figures and `report.html` under `out`.
 
     Stored runs are resumed and finished ones are not sampled again. The report also covers any
-    other subjects whose draws of the same model are in the folder.
+    other subjects of the same source whose draws of the same model and data are in the folder.
     """
-    sampler = sampler or Tempered()
+    sampler = sampler_or_default(sampler)
     subjects = check_subjects(subjects, [model])
     task_seed(seed)
     stems = subjects.file_stems()
@@ -45,7 +48,7 @@ def fit_all(
         for name, path in files.items():
             if path.exists() and not overwrite:
                 require_same(path, identity(model, subjects[name], sampler, seed))
-        others, left_out = _stored_subjects(folder, model, skip=set(files.values()))
+        others, left_out = _stored_subjects(folder, model, set(files.values()), subjects.source)
         others = {name: stem for name, stem in others.items() if name not in subjects}
         width = _picture_width(len(subjects) + len(others))
         fitting = partial(
@@ -73,8 +76,8 @@ def report(
             f"There are no draws in {Path(out) / 'draws'}. Name the folder that `aarm fit` wrote."
         )
     with output_folder(out) as folder:
-        model = model or load_fit(max(paths, key=lambda path: path.stat().st_mtime)).model
-        stored, left_out = _stored_subjects(folder, model, skip=set())
+        model = model or _latest_model(paths)
+        stored, left_out = _stored_subjects(folder, model, set())
         loading = partial(
             _load_subject, model=model, width=_picture_width(len(stored)), redraw=True
         )
@@ -94,6 +97,7 @@ def check_subjects(subjects: Mapping[str, Dataset], models: list[Model[Any]]) ->
             "Expected subjects by id, as the readers give them, with at least one subject."
         )
     for model in models:
+        require_model(model)
         for data in subjects.values():
             model.target(data)
     if isinstance(subjects, Subjects):
@@ -101,21 +105,42 @@ def check_subjects(subjects: Mapping[str, Dataset], models: list[Model[Any]]) ->
     return Subjects({str(name): data.renamed(str(name)) for name, data in subjects.items()})
 
 
+def _latest_model(paths: list[Path]) -> Model[Any]:
+    for path in sorted(paths, key=lambda path: -path.stat().st_mtime):
+        try:
+            settings = json.loads(store.read_attributes(path)["model"])
+        except InputError as error:
+            problem = error
+        else:
+            return catalog.restore_model(settings)
+    raise InputError(f"{problem} Run `aarm fit` again with --overwrite.")
+
+
 def _stored_subjects(
-    folder: Path, model: Model[Any], skip: set[Path]
+    folder: Path, model: Model[Any], skip: set[Path], source: Mapping[str, Dataset] | None = None
 ) -> tuple[dict[str, str], list[str]]:
-    """The file stem of each subject with draws of this model, and a note on any other files."""
-    stems, others = {}, []
+    """The file stem of each subject with draws of this model, and notes on any other files.
+
+    With a `source`, the draws must be of that subject's data in it.
+    """
+    stems: dict[str, str] = {}
+    others = defaultdict(list)
     for path in sorted(set(folder.glob("draws/*.h5")) - skip):
         try:
-            attributes = store.read_attributes(path)
+            stored = store.read_attributes(path)
         except InputError:
-            attributes = {"model": "null"}
-        if json.loads(attributes["model"]) == json.loads(json.dumps(model.settings())):
-            stems[attributes["subject"]] = path.stem
+            others["damaged (fit them again with --overwrite)"].append(path.name)
+            continue
+        name = stored["subject"]
+        if json.loads(stored["model"]) != json.loads(json.dumps(model.settings())):
+            others["of another model"].append(path.name)
+        elif source is not None and name not in source:
+            others["not in these data (`aarm report` takes them in)"].append(path.name)
+        elif source is not None and source[name].fingerprint() != stored["data_hash"]:
+            others["of data that have changed, or were read differently"].append(path.name)
         else:
-            others.append(path.name)
-    return stems, [f"Left out, as damaged or of another model: {some(others)}."] if others else []
+            stems[name] = path.stem
+    return stems, [f"Draws left out, as {why}: {some(names)}." for why, names in others.items()]
 
 
 def _picture_width(n_subjects: int) -> int:
@@ -147,6 +172,6 @@ def _load_subject(
 def _report(
     tasks: list[Task], folder: Path, label: str, notes: list[str], workers: Workers | None
 ) -> Results:
-    group = Group((workers or Workers()).run(tasks, len(tasks), folder))
+    group = Group(workers_or_default(workers).run(tasks, len(tasks), folder))
     results = group.results(notes)
-    return results.write(folder, f"Fit of {label}", group.sections(results, folder))
+    return results.write(folder, "fit", f"Fit of {label}", group.sections(results, folder))

@@ -18,11 +18,12 @@ class Subjects(dict[str, Data]):
     ) -> None:
         super().__init__(subjects)
         self.notes, self.warnings = list(notes), list(warnings)
-        self._all_ids = list(subjects)
+        self.source = dict(subjects)
+        """Everyone who was read, whatever the selection."""
 
     def file_stems(self) -> dict[str, str]:
         """Made from the ids of the whole source, so that they do not depend on the selection."""
-        return file_stems({*self._all_ids, *self})
+        return file_stems({*self.source, *self})
 
     def select(self, ids: Sequence[str]) -> "Subjects[Data]":
         """The named subjects, or all of them if none is named."""
@@ -31,5 +32,5 @@ class Subjects(dict[str, Data]):
         chosen = Subjects(
             {subject: self[subject] for subject in ids or self}, self.notes, self.warnings
         )
-        chosen._all_ids = self._all_ids
+        chosen.source = self.source
         return chosen

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 from scipy.stats import binom
 
+from bayes_aarm.arguments import sampler_or_default, workers_or_default
 from bayes_aarm.model import Model
 from bayes_aarm.plots import style
 from bayes_aarm.reports.group import Results
@@ -21,7 +22,6 @@ from bayes_aarm.tasks import Workers, output_folder
 from recovery import plots
 from recovery.replicates import Study
 from recovery.truths import Truths
-from samplers import Tempered
 from samplers.run import Sampler
 from samplers.target import Array
 
@@ -82,14 +82,16 @@ def calibrate(
     workers: Workers | None = None,
 ) -> Results:
     """Check that posteriors mean what they say. `verdict.good` is whether they passed."""
-    design = design or Design()
+    design = Design.of(design)
     template = design.template(model, generator(seed, "example"))
     plan = Truths().plan(model, template, seed)
     with output_folder(out) as folder:
-        study = Study(model, [design], plan, replicates, sampler or Tempered(), seed, overwrite)
-        done = study.run(folder, workers or Workers())
+        study = Study(
+            model, [design], plan, replicates, sampler_or_default(sampler), seed, overwrite
+        )
+        done = study.run(folder, workers_or_default(workers))
         if done.ranks.empty:
-            return done.nothing(folder)
+            return done.nothing(folder, "calibrate")
         ranks = done.ranks.drop(columns=["trials", "fixation_rate"])
         by_quantity = {
             str(name): rows["rank"].to_numpy()
@@ -149,4 +151,4 @@ def calibrate(
             done.converged and verdict.good,
             table,
         )
-        return results.write(folder, f"Calibration: {model.label}", sections)
+        return results.write(folder, "calibrate", f"Calibration: {model.label}", sections)

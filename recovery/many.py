@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.stats import binomtest
 
+from bayes_aarm.arguments import sampler_or_default, workers_or_default
 from bayes_aarm.model import Model
 from bayes_aarm.parameters import Space
 from bayes_aarm.plots import style
@@ -20,7 +21,7 @@ from recovery import plots
 from recovery.replicates import Replicates, Study
 from recovery.scores import require_inside
 from recovery.truths import Truths
-from samplers import InputError, Tempered
+from samplers import InputError
 from samplers.run import Sampler
 
 VERDICTS = ("recoverable", "weakly informed", "not identified")
@@ -48,18 +49,22 @@ def recover_many(
 
     Several designs, which differ in `trials` or `fixation_rate`, make a sweep with the same truths.
     """
-    designs = list(design) if isinstance(design, Sequence) else [design or Design()]
+    several = isinstance(design, Sequence) and not isinstance(design, str)
+    given: Any = design if several else [design]
+    designs = [Design.of(each) for each in given]
     if len({(each.trials, each.fixation_rate) for each in designs}) < len(designs):
         raise InputError("The designs of a sweep must differ in their trials or fixation rate.")
     templates = [each.template(model, generator(seed, "example")) for each in designs]
     template = max(templates, key=lambda each: len(model.space(each).names))
-    plan = (truths or Truths()).plan(model, template, seed)
+    plan = Truths.of(truths).plan(model, template, seed)
     require_inside(model, template, plan.values)
     with output_folder(out) as folder:
-        study = Study(model, designs, plan, replicates, sampler or Tempered(), seed, overwrite)
-        done = study.run(folder, workers or Workers())
+        study = Study(
+            model, designs, plan, replicates, sampler_or_default(sampler), seed, overwrite
+        )
+        done = study.run(folder, workers_or_default(workers))
         if done.scores.empty:
-            return done.nothing(folder)
+            return done.nothing(folder, "recover")
         summary = summarise(done.scores, list(model.flag_meanings))
         overall = summary[summary["replicates"] == "all"]
         pairs = trade_offs(done.correlation)
@@ -94,7 +99,7 @@ def recover_many(
             Section("Figures", _figures(done, overall, model.space(template), folder)),
             Section("Methods", [done.methods()]),
         ]
-        return results.write(folder, f"Parameter recovery: {model.label}", sections)
+        return results.write(folder, "recover", f"Parameter recovery: {model.label}", sections)
 
 
 def summarise(scores: pd.DataFrame, flags: Sequence[str]) -> pd.DataFrame:

@@ -7,6 +7,7 @@ from typing import Any
 
 import pandas as pd
 
+from bayes_aarm.arguments import workers_or_default
 from bayes_aarm.comparison.scoring import METHODS, Record, Scorer
 from bayes_aarm.comparison.study import Models, labelled
 from bayes_aarm.files import hashed_stem
@@ -99,8 +100,8 @@ def recover_models(
     named, scorer, design, truths = (
         labelled(models),
         Scorer(method, seed, sampler, searches),
-        design or Design(),
-        truths or Truths(),
+        Design.of(design),
+        Truths.of(truths),
     )
     require_count("The number of replicates", replicates, 1)
     if len(named) < 2:
@@ -132,7 +133,7 @@ def recover_models(
             if found[t.name] is None
         ]
         failed = {}
-        for name, rows, error in (workers or Workers()).run(tasks, len(tasks), folder):
+        for name, rows, error in workers_or_default(workers).run(tasks, len(tasks), folder):
             found[name] = rows
             if error is not None:
                 failed[name] = error
@@ -140,7 +141,7 @@ def recover_models(
         notes = failure_lines(failed, "Simulated subject")
         if scores.empty:
             return Results(Verdict(False, "Every task failed.", notes), {}, failed).write(
-                folder, "Model recovery", []
+                folder, "recover-models", "Model recovery", []
             )
 
         how = METHODS[method]
@@ -197,6 +198,7 @@ def recover_models(
         )
         return results.write(
             folder,
+            "recover-models",
             "Model recovery",
             [Section("Confusion matrix", [figure, Table(table)]), Section("Methods", [said])],
         )

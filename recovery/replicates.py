@@ -192,10 +192,10 @@ class Replicates(NamedTuple):
         ).parameters
         return load_fit(folder / "draws" / f"{name}.h5", model=study.model), truth
 
-    def nothing(self, folder: Path) -> Results:
+    def nothing(self, folder: Path, command: str) -> Results:
         """The results when every fit failed."""
         return Results(Verdict(False, "Every fit failed.", self.census()), {}, self.failed).write(
-            folder, "Study", []
+            folder, command, "Study", []
         )
 
     def methods(self) -> str:

@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 
 from bayes_aarm.aarm.model import AARM
-from bayes_aarm.files import write_csv
+from bayes_aarm.arguments import workers_or_default
 from bayes_aarm.fitting import fit
 from bayes_aarm.model import Model
 from bayes_aarm.plots import style
@@ -48,7 +48,7 @@ def recover(
             sampler never sees it.
     """
     model = model or AARM(prior_set="paper" if paper else "default")
-    design, workers = design or Design(), workers or Workers()
+    design, workers = Design.of(design), workers_or_default(workers)
     simulation = simulate(model, truth, design, seed=seed)
     data = simulation.data
     require_inside(model, data, truth or {})
@@ -83,7 +83,6 @@ def recover(
         workers.progress.done(outcome)
         for kind in ("png", "pdf"):
             shutil.copyfile(figures / f"corner.{kind}", folder / f"corner.{kind}")
-        write_csv(data.to_frame(), folder / "simulated.csv")
 
         group, scores = Group([outcome]), score(result, simulation.parameters, replicate=1)
         fitted = group.results()
@@ -94,7 +93,7 @@ def recover(
         results = replace(
             fitted,
             verdict=verdict,
-            tables=fitted.tables | {"recovery": scores},
+            tables=fitted.tables | {"recovery": scores, "recovery_trials": data.to_frame()},
             highlights=highlights,
         )
         shown = scores.loc[:, "parameter":"beats_prior"]
@@ -104,7 +103,9 @@ def recover(
             _simulation_section(model, simulation, design, folder),
             *group.sections(results, folder),
         ]
-        return results.write(folder, f"Recovery of one simulated subject: {model.label}", sections)
+        return results.write(
+            folder, "recover", f"Recovery of one simulated subject: {model.label}", sections
+        )
 
 
 def _verdict(scores: pd.DataFrame, fitted: Verdict, simulation: Simulation, paper: bool) -> Verdict:

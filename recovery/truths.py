@@ -15,8 +15,9 @@ from bayes_aarm.model import Model
 from bayes_aarm.parameters import Parameter
 from bayes_aarm.reading.table import Table
 from bayes_aarm.seeds import generator
+from bayes_aarm.simulation import overruled
 from bayes_aarm.transforms import StickBreaking
-from samplers import InputError
+from samplers.errors import InputError, require_kind, require_one_of
 
 _INSIDE = 5e-4  # A table with three decimals prints anything nearer a bound as the bound.
 
@@ -36,6 +37,12 @@ class Truths:
     values: Mapping[str, Any] = field(default_factory=dict)
     ranges: Mapping[str, Sequence[float]] = field(default_factory=dict)
     table: str | Path | pd.DataFrame | None = None
+
+    @classmethod
+    def of(cls, given: "Truths | None") -> "Truths":
+        given = cls() if given is None else given
+        require_kind("truths", given, cls, "recovery.Truths(values={'theta': 1})")
+        return given
 
     def only(self, names: Collection[str]) -> "Truths":
         values, ranges = (
@@ -60,6 +67,8 @@ class Truths:
             parameter = space.parameters[name]
             if name in self.values and name in self.ranges:
                 raise InputError(f"{name} has both a true value and a range. Give it one of them.")
+            if parameter.fixed and name in self.ranges:
+                raise InputError(f"The model has {parameter.describe()}, so it can have no range.")
             if name in self.values:
                 parameter.checked(self.values[name])
                 continue
@@ -80,7 +89,7 @@ class Truths:
         if isinstance(self.table, str | Path) and (Path(self.table) / "draws").is_dir():
             rows = _from_fits(Path(self.table), model, seed)
         elif self.table is not None:
-            rows, notes = _from_table(self.table, space.free)
+            rows, notes = _from_table(self.table, space.free, model.label)
         if rows and (
             rest := [
                 p.name for p in space.free if p.name not in {*rows[0], *self.values, *self.ranges}
@@ -89,7 +98,7 @@ class Truths:
             notes.append(
                 f"The table has no {', '.join(rest)}, so those true values come from the prior."
             )
-        notes += model.caveats(template)
+        notes += [*overruled(space, self.values), *model.caveats(template)]
         return Plan(dict(self.values), dict(self.ranges), rows, notes, self.describe())
 
 
@@ -143,9 +152,13 @@ def _from_fits(folder: Path, model: Model[Any], seed: int) -> list[dict[str, Any
 
 
 def _from_table(
-    source: Any, parameters: Sequence[Parameter]
+    source: Any, parameters: Sequence[Parameter], label: str
 ) -> tuple[list[dict[str, Any]], list[str]]:
-    table = Table.read(source, [p.name for p in parameters])
+    # `parameter` and `mean` keep a row of a fit's summary from being taken for its header.
+    table = Table.read(source, ["parameter", "mean", *(p.name for p in parameters)])
+    if table.has("label") and table.has("at_bound"):  # A comparison's estimates of many models.
+        require_one_of(f"model in {table.name}:", label, dict.fromkeys(table.text("label")))
+        table = table.only(table.text("label") == label)
     found, moved = {}, 0
     for p in parameters:
         spellings = [p.columns, [f"{p.name}_{n + 1}" for n in range(p.size)], [p.name]]

@@ -27,3 +27,9 @@ def require_count(what: str, given: object, least: int) -> None:
     """Raise an `InputError` unless `given` is a whole number of at least `least`."""
     if isinstance(given, bool) or not hasattr(given, "__index__") or given.__index__() < least:
         raise InputError(f"{what} must be a whole number of at least {least}, not {given!r}.")
+
+
+def require_kind(what: str, given: object, kind: type, example: str) -> None:
+    """Raise an `InputError` that shows what to pass, unless `given` is of this kind."""
+    if not isinstance(given, kind):
+        raise InputError(f"{what} must be like {example}, not {given!r:.60}.")

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from bayes_aarm.arguments import sampler_or_default
 from bayes_aarm.comparison.likelihood import Surface
 from bayes_aarm.comparison.loo import loo_by_kind
 from bayes_aarm.data import Dataset
@@ -81,6 +82,7 @@ class Scorer:
     def __post_init__(self) -> None:
         require_one_of("method", self.method, METHODS)
         require_count("The number of searches", self.searches, 4)
+        sampler_or_default(self.sampler)
         require_count("The seed", self.seed, 0)
         if self.observed != "both" and self.method != "loo":
             raise InputError(

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import digamma, gammainc, gammaincinv, gammaln, logsumexp, softmax, xlogy
 
-from samplers.errors import InputError
+from samplers.errors import InputError, require_kind
 from samplers.target import Array
 
 
@@ -29,6 +29,7 @@ def select_models(log_evidence: pd.DataFrame) -> pd.DataFrame:
     frequent, and the `protected_exceedance`, which allows for the `omnibus_risk` that all models
     are equally frequent.
     """
+    require_kind("log_evidence", log_evidence, pd.DataFrame, "a DataFrame of subjects by models")
     scores = log_evidence.to_numpy(float)
     if not scores.size or np.isnan(scores).any() or not np.isfinite(scores.max(axis=1)).all():
         raise InputError("Model selection needs a log evidence for every subject and model.")

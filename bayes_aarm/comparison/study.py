@@ -3,12 +3,13 @@
 import hashlib
 import json
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+from bayes_aarm.arguments import require_model, workers_or_default
 from bayes_aarm.comparison.scoring import METHODS, Record, Scorer
 from bayes_aarm.data import Dataset
 from bayes_aarm.files import file_stems, hashed_stem
@@ -20,12 +21,16 @@ from bayes_aarm.reports.group import Results
 from bayes_aarm.study import check_subjects
 from bayes_aarm.tasks import Task, Workers, Workplace, output_folder
 from samplers import InputError, Tempered
+from samplers.errors import require_kind
 from samplers.run import Sampler
 
 Models = Sequence[Model[Any]] | Mapping[str, Model[Any]]
 
 
 def labelled(models: Models) -> dict[str, Model[Any]]:
+    require_kind("models", models, Collection, "[ba.AARM('lasso'), ba.AARM('ridge')]")
+    for model in models.values() if isinstance(models, Mapping) else models:
+        require_model(model)
     found = (
         dict(models) if isinstance(models, Mapping) else {model.label: model for model in models}
     )
@@ -61,7 +66,7 @@ def compare(
     scorer, named, workers = (
         Scorer(method, seed, sampler, searches, observed),
         labelled(models),
-        workers or Workers(),
+        workers_or_default(workers),
     )
     subjects = check_subjects(subjects, list(named.values()))
     for data in subjects.values():

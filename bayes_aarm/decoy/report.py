@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from bayes_aarm.arguments import workers_or_default
 from bayes_aarm.choices import Choices, D
 from bayes_aarm.comparison.scoring import Scorer
 from bayes_aarm.data import Counts
@@ -18,7 +19,7 @@ from bayes_aarm.model import Model
 from bayes_aarm.plots import style
 from bayes_aarm.plots.maps import effects_plot, maps_plot
 from bayes_aarm.reports import methods
-from bayes_aarm.reports.group import Results, failure_lines
+from bayes_aarm.reports.group import Results, counted, failure_lines
 from bayes_aarm.reports.page import Section, Table, Verdict, picture
 from bayes_aarm.study import check_subjects
 from bayes_aarm.tasks import Task, Workers, Workplace, output_folder
@@ -96,7 +97,7 @@ def decoy_map(
         ]
         outcomes = {
             outcome.name: outcome
-            for outcome in (workers or Workers()).run(tasks, len(tasks), folder)
+            for outcome in workers_or_default(workers).run(tasks, len(tasks), folder)
         }
         failed = {name: outcome.error for name, outcome in outcomes.items() if outcome.error}
         predicted = [
@@ -131,7 +132,8 @@ def decoy_map(
         )
         verdict = Verdict(
             not failed,
-            f"Decoy effects over {len(people)} subjects: {found or 'none can be computed'}.",
+            f"Decoy effects over {counted(len(people), 'subject')}: "
+            f"{found or 'none can be computed'}.",
             notes,
         )
         results = Results(verdict, tables, failed, highlights=tables["effects"])
@@ -149,7 +151,7 @@ def decoy_map(
             *_sections(list(subjects), views, tables, targets, folder),
             Section("Methods", [said]),
         ]
-        return results.write(folder, "Decoy influence", sections)
+        return results.write(folder, "decoy-map", "Decoy influence", sections)
 
 
 def _tables(ids: list[str], views: dict[str, _View], on_grid: bool) -> dict[str, pd.DataFrame]:
@@ -244,7 +246,13 @@ def _sections(
     sections = [
         Section(
             "The group's map",
-            [shown("map", group("observed", "predicted"), "Grey cells have no trials.")],
+            [
+                shown(
+                    "map",
+                    group("observed", "predicted"),
+                    "White is the mean of the maps. Grey cells have no trials.",
+                )
+            ],
         ),
         Section("Effects", effects),
     ]

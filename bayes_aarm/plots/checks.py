@@ -60,7 +60,7 @@ def check_plot(
         axes.set(xlabel=result.axis, ylabel=title)
         axes.set_title(style.literal(condition and f"Condition: {condition}"))
         if condition == shown[0] and 1 < len(names[title]) <= 10:
-            axes.legend(fontsize=8, ncols=2)
+            axes.legend(fontsize=8, ncols=2, frameon=True, edgecolor="none", framealpha=0.7)
     more = (
         f" (the first {len(shown)} of {len(conditions)} conditions)" if shown != conditions else ""
     )

@@ -15,7 +15,7 @@ from bayes_aarm.model import Model
 from bayes_aarm.plots import style
 from bayes_aarm.plots.comparison import subjects_plot, totals_plot
 from bayes_aarm.reports import methods
-from bayes_aarm.reports.group import Results, failure_lines, some
+from bayes_aarm.reports.group import Results, counted, failure_lines, some
 from bayes_aarm.reports.page import Section, Table, Verdict, picture
 from bayes_aarm.subjects import Subjects
 from samplers import Tempered
@@ -53,7 +53,7 @@ def report_comparison(
             False, "No subject has a score for every model, so nothing is ranked.", notes
         )
         return Results(verdict, {"comparison": scores}, failed).write(
-            folder, "Model comparison", []
+            folder, "compare", "Model comparison", []
         )
     if left_out := [name for name in subjects if name not in complete]:
         notes.insert(
@@ -97,7 +97,7 @@ def report_comparison(
 
     converged = bool(scores.get("converged", pd.Series([True])).all())
     doubts = _doubts(scores)
-    headline = f"Best by summed {method.name} over {len(complete)} subjects: {best}."
+    headline = f"Best by summed {method.name} over {counted(len(complete), 'subject')}: {best}."
     verdict = Verdict(
         not failed and not doubts,
         headline,
@@ -163,7 +163,7 @@ def report_comparison(
         )
         sections.append(Section(f"Estimates under {best}", [Table(own, caption)]))
     sections.append(Section("Methods", [_methods(scorer, models, best, subjects[complete[0]])]))
-    return results.write(folder, f"Model comparison by {method.name}", sections)
+    return results.write(folder, "compare", f"Model comparison by {method.name}", sections)
 
 
 def _families(evidence: pd.DataFrame, models: Models) -> pd.DataFrame:
@@ -215,7 +215,7 @@ def _doubts(scores: pd.DataFrame) -> list[str]:
     if "converged" in scores and not scores["converged"].all():
         said.append(
             f"NOT CONVERGED, so these scores may be wrong: {those(~scores['converged'])}. Run "
-            "again with a larger --budget."
+            "again with the default sampler and a larger --budget."
         )
     if "pareto_k_high" in scores and scores["pareto_k_high"].any():
         said.append(

@@ -6,13 +6,13 @@ from pathlib import Path
 
 import pandas as pd
 
-from bayes_aarm import predictive
+from bayes_aarm import outputs, predictive
 from bayes_aarm.files import natural_order, write_csv
 from bayes_aarm.plots import style
 from bayes_aarm.plots.checks import check_plot
 from bayes_aarm.plots.forest import forest_plot
 from bayes_aarm.reports import page
-from bayes_aarm.reports.page import Section, Table, Verdict, picture
+from bayes_aarm.reports.page import Picture, Section, Table, Verdict, picture
 from bayes_aarm.reports.subject import SubjectReport
 from bayes_aarm.tasks import Outcome
 from samplers.diagnostics import STATISTICS
@@ -32,15 +32,32 @@ class Results:
     highlights: pd.DataFrame | None = None
     """The part of the tables that is worth printing."""
 
-    def write(self, folder: Path, title: str, sections: Sequence[Section]) -> "Results":
-        for name, table in self.tables.items():
-            write_csv(table, folder / f"{name}.csv")
+    def write(
+        self, folder: Path, command: str, title: str, sections: Sequence[Section]
+    ) -> "Results":
+        assert self.tables.keys() <= outputs.TABLES
+        tables = {folder / f"{name}.csv": table for name, table in self.tables.items()}
+        for path, table in tables.items():
+            write_csv(table, path)
         page.write(folder / "report.html", title, self.verdict, sections)
+        # A subject's own figures stay with their draws.
+        figures = [
+            part.png.with_suffix(suffix)
+            for section in sections
+            for part in section.parts
+            if isinstance(part, Picture) and part.png.parent in (folder, folder / "figures")
+            for suffix in (".png", ".pdf")
+        ]
+        outputs.register(folder, command, [*tables, *figures])
         return self
 
 
 def some(names: Sequence[str], most: int = 12) -> str:
     return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
+
+
+def counted(n: int, noun: str) -> str:
+    return f"{n:,} {noun}" + "s" * (n != 1)
 
 
 def failure_lines(failed: dict[str, str], what: str) -> list[str]:
@@ -134,6 +151,8 @@ class Group:
         for meaning in dict.fromkeys(m for report in self.reports.values() for m in report.raised):
             raised = [name for name, report in self.reports.items() if meaning in report.raised]
             details.append(f"In over 5% of these subjects' posteriors, {meaning}: {some(raised)}.")
+        if len({each.described for each in self.reports.values()}) > 1:
+            details.append("The subjects were not all modelled alike. See the methods section.")
         details += dict.fromkeys(line for each in self.reports.values() for line in each.caveats)
         return Verdict(not unsettled and not self.failed, headline, [*details, *notes])
 
@@ -175,8 +194,12 @@ class Group:
         models, samplers, software = (
             list(dict.fromkeys(part)) for part in zip(*(r.methods for r in reports), strict=True)
         )
-        counted = f"{sum(r.status['converged'] for r in reports)} of {len(reports)} fits converged."
-        paragraphs = [" ".join([models[0], *samplers, counted, *software])]
+        tally = f"{sum(r.status['converged'] for r in reports)} of {len(reports)} fits converged."
+        paragraphs = [" ".join([models[0], *samplers, tally, *software])]
+        for text in dict.fromkeys(report.described for report in reports):
+            if text != reports[0].described:
+                apart = [name for name, each in self.reports.items() if each.described == text]
+                paragraphs.append(f"For subject {', '.join(apart)}, the model was instead {text}.")
         if len(models) > 1:
             same = [name for name, report in self.reports.items() if report.methods[0] == models[0]]
             paragraphs.append(

@@ -20,6 +20,7 @@ class Picture(NamedTuple):
     webp: bytes
     width: int
     height: int
+    png: Path
 
 
 class Table(NamedTuple):
@@ -52,7 +53,7 @@ def picture(png: Path, caption: str, width: int = 1300) -> Picture:
     image.thumbnail((width, 16_000), Image.Resampling.BICUBIC)
     content = io.BytesIO()
     image.save(content, "WEBP", quality=70 if width > 1000 else 40, method=2)
-    return Picture(caption, content.getvalue(), *image.size)
+    return Picture(caption, content.getvalue(), *image.size, png)
 
 
 def format_cell(value: Any, column: str = "") -> str:

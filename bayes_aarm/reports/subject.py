@@ -36,6 +36,8 @@ class SubjectReport(NamedTuple):
     """The meaning of the gravest flag that over 5% of the posterior raises, if any does."""
     methods: tuple[str, str, str]
     """On the model, the sampler and the software."""
+    described: str
+    """The model as it applies to this subject's data, without its priors."""
     axes: dict[str, tuple[str, Any]]
     """Each column's label and parameter."""
     check: predictive.Check | None
@@ -127,6 +129,7 @@ def report_subject(
             methods.sampler_sentences(result.sampler),
             methods.software_sentence(result.versions, result.seed),
         ),
+        result.model.describe(result.data),
         {name: (labels[name], owner) for name, owner in style.owners(result.space).items()},
         check,
     )

@@ -53,6 +53,34 @@ def test_not_converging_is_loud_but_fails_only_under_strict(run):
     assert Path("results/figures/a/corner.pdf").exists()
 
 
+def test_a_report_takes_in_earlier_subjects_only_if_they_were_read_alike(run):
+    def reported():
+        return set(pd.read_csv("results/summary.csv")["subject"])
+
+    run(f"fit data.csv --subject a {QUICK}")
+    said = run(f"fit data.csv --subject b --no-fixations {QUICK}")[1]
+    assert (reported(), "read differently: a.h5" in said) == ({"b"}, True)
+    Path("results/draws/newest.h5").write_text("damaged")
+    said = run("report results --jobs 1")[1]
+    assert (reported(), "not all modelled alike" in said) == ({"a", "b"}, True)
+    assert "For subject b, the model was instead" in Path("results/report.html").read_text()
+    pd.read_csv("data.csv").query("subject == 'a'").to_csv("data.csv", index=False)
+    said = run(f"fit data.csv {QUICK}")[1]
+    assert (reported(), "not in these data" in said) == ({"a"}, True)
+    assert not Path("results/figures/group.forest.png").exists()
+
+
+def test_results_never_replace_the_data(run):
+    before = Path("data.csv").rename("summary.csv").read_bytes()
+    assert run(f"fit summary.csv --out . {QUICK}")[0] == 2
+    assert Path("summary.csv").read_bytes() == before
+
+
+def test_a_true_value_that_overrules_a_fixed_one_is_pointed_out(run):
+    assert "although" in run("simulate --trials 8 --truth theta=1 --fix theta=2")[1]
+    assert "although" not in run("simulate --trials 8 --truth theta=1 --fix theta=1")[1]
+
+
 def test_the_papers_protocol_starts_at_the_truth(run):
     assert run("recover --paper --trials 16 --truth theta=1.5")[0] == 0
     fit = ba.load_fit("results/draws/simulated.h5")
@@ -77,7 +105,9 @@ def test_the_papers_protocol_starts_at_the_truth(run):
         ("fit data.csv --subject z", "Unknown subject 'z'"),
         ("fit data.csv --model adaptive-gain", "no column 'a_1'"),
         ("fit data.csv --ranking pairwise", "does not apply"),
-        ("fit data.csv --iterations 10", "does not apply to the tempered"),
+        ("fit data.csv --iterations 10", "--iterations does not apply to the tempered"),
+        ("fit . --out .", "mixed up with the data"),
+        ("recover --replicates 2 --fix eta=0.5 --range eta=0.1:0.9", "no range"),
         ("fit data.csv --sampler de --chains 5", "at least 18 chains"),
         ("fit data.csv --fix eta=0,5", "one number"),
         ("fit data.csv --prior theta", "NAME=VALUE"),

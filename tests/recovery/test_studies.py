@@ -155,3 +155,13 @@ def test_a_true_value_on_a_bound_is_refused(truth):
         recovery.recover(ba.AARM(), truth, DESIGN)
     with pytest.raises(ba.InputError, match="no interval can cover it"):
         recovery.recover_many(ba.AARM(), 2, recovery.Truths(truth), DESIGN)
+
+
+def test_truths_from_a_comparison_are_those_of_the_same_model():
+    table = pd.DataFrame(
+        {"label": ["lasso/none", SMALL.label], "theta": [1, 2], "at_bound": ["lambda", ""]}
+    )
+    (row,) = recovery.Truths(table=table).plan(SMALL, learner(), 0).rows
+    assert row["theta"] == 2
+    with pytest.raises(ba.InputError, match="Expected one of: lasso/none"):
+        recovery.Truths(table=table).plan(ba.AARM(), learner(), 0)
