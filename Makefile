@@ -1,13 +1,16 @@
 PYTHON ?= python3
 VENV ?= .venv
 
-.PHONY: demo test test-slow lint
+.PHONY: demo test test-system test-slow lint
 
 demo: $(VENV)/.ready
 	$(VENV)/bin/aarm recover --out results
 
 test: $(VENV)/.ready
 	$(VENV)/bin/python -m pytest -q -n auto
+
+test-system: $(VENV)/.ready
+	$(VENV)/bin/python -m pytest -q -n auto -m system
 
 test-slow: $(VENV)/.ready
 	$(VENV)/bin/python -m pytest -q -m slow

@@ -36,6 +36,7 @@ def run(tmp_path, monkeypatch, capsys):
     return run
 
 
+@pytest.mark.usefixtures("undrawn")
 def test_not_converging_is_loud_but_fails_only_under_strict(run):
     status, said = run(f"fit data.csv --subject a {QUICK}")
     assert (status, "NOT CONVERGED" in said) == (0, True)
@@ -53,6 +54,7 @@ def test_not_converging_is_loud_but_fails_only_under_strict(run):
     assert Path("results/figures/a/corner.pdf").exists()
 
 
+@pytest.mark.usefixtures("undrawn")
 def test_a_report_takes_in_earlier_subjects_only_if_they_were_read_alike(run):
     def reported():
         return set(pd.read_csv("results/summary.csv")["subject"])
@@ -146,6 +148,7 @@ def test_the_decoy_family_needs_no_more_than_its_name(run):
     assert len(pd.read_csv("results/comparison.csv")) == 6
 
 
+@pytest.mark.system
 def test_the_tutorial_runs_as_written(run):
     page = (ROOT / "docs" / "tutorial.md").read_text()
     shutil.copy(ROOT / "docs" / "examples" / "pilot.csv", ".")
@@ -155,6 +158,7 @@ def test_the_tutorial_runs_as_written(run):
     assert "alpha0[Colour]" in set(pd.read_csv("fit/summary.csv")["parameter"])
 
 
+@pytest.mark.system
 def test_the_example_of_an_own_model(tmp_path):
     (tmp_path / "example.py").write_text((ROOT / "docs" / "examples" / "own_model.py").read_text())
     said = subprocess.run(
@@ -166,6 +170,8 @@ def test_the_example_of_an_own_model(tmp_path):
     )
 
 
+@pytest.mark.system
+@pytest.mark.usefixtures("undrawn")
 def test_a_killed_run_resumes_to_the_unbroken_draws_and_a_second_run_is_refused(run):
     line = (
         "fit data.csv --subject a --model unconstrained --memory none --sampler de "
@@ -204,6 +210,7 @@ def test_help_and_import_load_neither_numba_nor_arviz(tmp_path):
     )
 
 
+@pytest.mark.system
 def test_only_the_first_run_compiles_even_where_the_package_cannot_be_written(tmp_path):
     for package in ("bayes_aarm", "samplers"):
         shutil.copytree(

@@ -38,6 +38,7 @@ def test_a_failed_or_crashed_task_leaves_the_rest_to_finish(tmp_path):
     assert outcomes == {str(n): [(n, 1), None] for n in (0, 3, 4)}
 
 
+@pytest.mark.system
 def test_hostile_ids_stay_text_and_draws_do_not_depend_on_the_company(tmp_path):
     names = ["<b>x</b>", "../x", "=1+1", "$a^$"]
     subjects = {name: learner(name) for name in names}
@@ -97,6 +98,7 @@ def cluster(tmp_path):
             process.wait()
 
 
+@pytest.mark.system
 def test_a_cluster_that_loses_a_worker_gives_the_local_results(cluster, tmp_path):
     client, victim = cluster
 

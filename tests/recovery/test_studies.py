@@ -85,6 +85,7 @@ def test_a_sweep_shares_its_truths_and_shows_what_eye_tracking_adds(tmp_path):
         recovery.recover_many(SMALL, 6, None, designs, tmp_path, sampler=QUICK)
 
 
+@pytest.mark.usefixtures("undrawn")
 def test_verdicts_tell_an_informed_parameter_from_an_idle_one():
     model = ba.AARM(
         "unconstrained", "primacy", fixed={"eta": 1, "gamma0": 0, "alpha0": [1, 0.3, 0.3]}

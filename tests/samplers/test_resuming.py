@@ -1,3 +1,5 @@
+from itertools import islice
+
 import numpy as np
 import pytest
 import xarray as xr
@@ -39,18 +41,21 @@ def same(a, b):
     ],
     ids=["de", "emcee", "tempered"],
 )
-def test_a_run_resumed_from_any_phase_is_the_unbroken_run(sampler, target, tmp_path):
-    first_of, last_of = {}, {}
-    for snapshot in sampler.snapshots(target, 5):
-        first_of.setdefault(snapshot.activity, snapshot)
-        last_of[snapshot.activity] = snapshot
+@pytest.mark.parametrize(
+    "further", [3, pytest.param(10**6, marks=pytest.mark.slow, id="to the end")]
+)
+def test_a_run_resumed_from_any_phase_is_the_unbroken_run(sampler, target, further, tmp_path):
+    unbroken = list(sampler.snapshots(target, 5))
+    activities = [snapshot.activity for snapshot in unbroken]
     if sampler.name == "tempered":
-        assert "round 2" in first_of
-    for stopped in [*first_of.values(), last_of.get("round 1", snapshot)]:
-        *_, resumed = sampler.snapshots(
-            target, 5, resume=through_a_file(stopped, target, tmp_path / "run.h5"), threads=2
-        )
-        assert same(resumed, snapshot)
+        assert "round 2" in activities
+    changes = [n for n in range(1, len(unbroken)) if activities[n] != activities[n - 1]]
+    for n in sorted({0, *changes, *(n - 1 for n in changes)}):
+        stored = through_a_file(unbroken[n], target, tmp_path / "run.h5")
+        *_, resumed = islice(sampler.snapshots(target, 5, resume=stored, threads=2), further)
+        expected = unbroken[min(n + further, len(unbroken) - 1)]
+        assert same(resumed, expected)
+        np.testing.assert_equal(dict(resumed.state), dict(expected.state))
 
 
 @pytest.mark.parametrize("kind", [DEMCMC, Emcee])
