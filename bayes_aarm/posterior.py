@@ -171,7 +171,16 @@ class Fit:
             f"In {share:.0%} of the posterior, {self.model.flag_meanings[name]}."
             for share, name in shares.items()
         ]
-        if weak := [name for name, value in self.contraction.items() if value < _WEAK_CONTRACTION]:
+        prior, posterior = self.prior.columns, self.space.unbounded(self.values())
+        wide = [name for name, value in self.contraction.items() if value < _WEAK_CONTRACTION]
+        if moved := [
+            n for n in wide if abs(posterior[n].mean() - prior[n].mean()) > prior[n].std()
+        ]:
+            said.append(
+                f"The data pull {', '.join(moved)} away from the prior without narrowing it, so "
+                "the estimate depends on the prior. Try a wider one."
+            )
+        if weak := [name for name in wide if name not in moved]:
             said.append(
                 f"The data barely inform {', '.join(weak)}: the posterior is about as wide as "
                 "the prior."

@@ -31,7 +31,7 @@ def _limits(draws: Array, truth: float | None = None) -> tuple[float, float]:
 
 def _prior_density(parameter: Parameter, grid: Array, sample: Array, cut: bool) -> Array:
     if cut or parameter.axis != parameter.scale:  # Then there is no formula for it on this axis.
-        return gaussian_kde(sample[:5000])(grid)
+        return gaussian_kde(sample, 0.2)(grid)
     with np.errstate(all="ignore"):
         density = np.exp(parameter.prior.log_density(grid[:, None], parameter.scale))
     return density / parameter.prior.mass_inside(parameter.scale)

@@ -204,3 +204,21 @@ def test_checks_pool_subjects_of_different_lengths_by_condition():
     assert late.total[0].sum() == sum(
         np.sum((data.choice == data.feedback)[16:]) for data in people
     )
+
+
+def test_a_posterior_that_moves_without_narrowing_is_not_called_uninformed():
+    class Tilt(ba.Model):
+        """Under a standard normal prior, the posterior is normal with mean (2, 0) and sd 1."""
+
+        def parameters(self, data):
+            return [ba.Parameter.real("pulled"), ba.Parameter.real("idle")]
+
+        def pointwise(self, values, data):
+            return {"choices": np.tile(2 * values["pulled"][:, None] / len(data), len(data))}
+
+        def respond(self, values, data, rng):
+            raise NotImplementedError
+
+    moved, weak = ba.fit(Tilt(), learner()).cautions()
+    assert "pull pulled away" in moved
+    assert "barely inform idle:" in weak
