@@ -9,9 +9,9 @@ from numpy.random import Generator
 
 from bayes_aarm.data import Dataset
 from bayes_aarm.model import Model
-from bayes_aarm.parameters import Parameter
+from bayes_aarm.parameters import Parameter, Values
 from bayes_aarm.transforms import Identity, Log, LogRate
-from samplers.errors import SamplingError
+from samplers.errors import InputError, SamplingError
 from samplers.maximise import Box, maximise, race
 from samplers.target import Array
 
@@ -43,6 +43,7 @@ class Surface:
         self.model.priors = {}
         self.target = self.model.target(data, threads=threads)
         self.space = self.target.space
+        self._likelihood = self.model.likelihood(data, self.space)
         prior = self.space.sample_prior(np.random.default_rng(0), 2000)
         self._middle, spread = np.median(prior, axis=0), prior.std(axis=0)
         low, high = np.full((2, len(spread)), [[-_PROBIT_BOUND], [_PROBIT_BOUND]])
@@ -89,15 +90,26 @@ class Surface:
         steps = 0.02 * 10 ** rng.random(len(starts))
         return race(self, starts, self.box, steps, 20, rng, final=1).points[0]
 
-    def report(self, point: Array) -> dict[str, Any]:
+    def exactly(self, given: Mapping[str, Any]) -> dict[str, Any] | None:
+        """The report at values that may lie on a bound, where no point of the box does.
+
+        A rate of 1e-16 can still matter beside one of 1e-18, so near enough will not do.
+        """
+        try:
+            values = self.space.values({p.name: given[p.name] for p in self.space.free})
+        except (KeyError, InputError):  # The model has no such values.
+            return None
+        return self.report(self.point(given), values)
+
+    def report(self, point: Array, values: Values | None = None) -> dict[str, Any]:
         """The maximum, the estimates, and which of them would do as well at a bound."""
-        value, p = float(self(point)[0]), len(point)
+        values = values or self.space.constrain(point[None])
+        value, p = float(self._likelihood(values)[0]), len(point)
         moved = np.where(
             np.eye(p, dtype=bool), np.array([self.box.low, self.box.high])[:, None], point
         )
         level = (self(moved.reshape(-1, p)) > value - _NO_WORSE).reshape(2, p).any(axis=0)
         near = np.minimum(point - self.box.low, self.box.high - point) < 0.01 * self.box.scale
-        values = self.space.constrain(point[None])
         return {
             "log_likelihood": value,
             "parameters": values.row(0),

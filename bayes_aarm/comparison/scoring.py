@@ -172,12 +172,15 @@ class Scorer:
         for label in order * _SWEEPS:
             surface, embed = surfaces[label], models[label].embed
             found = {name: records[name]["parameters"] for name in order}
-            guesses = np.array(
-                [surface.point(embed(models[name], each) or each) for name, each in found.items()]
-            )
-            polished = surface.report(surface.polish(guesses, rng))
-            if polished["log_likelihood"] > records[label]["log_likelihood"]:
-                records[label] = records[label] | polished
+            nested = {name: embed(models[name], each) for name, each in found.items()}
+            guesses = np.array([surface.point(nested[name] or found[name]) for name in order])
+            reports = [
+                surface.report(surface.polish(guesses, rng)),
+                *(surface.exactly(values) for values in nested.values() if values),
+            ]
+            for report in filter(None, reports):
+                if report["log_likelihood"] > records[label]["log_likelihood"]:
+                    records[label] = records[label] | report
         return records
 
     def columns(self, record: Record) -> Record:

@@ -119,3 +119,33 @@ def test_a_family_gains_nothing_from_its_size():
 def test_models_that_score_different_observations_are_not_ranked():
     with pytest.raises(ba.InputError, match="cannot be ranked together"):
         ba.compare([Coin(), SMALL], {"s": DATA})
+
+
+def test_a_model_reaches_a_special_case_that_lies_on_its_bound():
+    class Fair(Coin):
+        def parameters(self, data):
+            return [ba.Parameter.real("idle")]
+
+        def pointwise(self, values, data):
+            return {"choices": np.full((len(values["idle"]), len(data)), np.log(0.5))}
+
+    class Brittle(Fair):
+        """The smallest flaw that a search can reach is already a costly one."""
+
+        def parameters(self, data):
+            return [ba.Parameter.real("idle"), ba.Parameter.fraction("flaw")]
+
+        def pointwise(self, values, data):
+            return {
+                "choices": super().pointwise(values, data)["choices"]
+                - (values["flaw"][:, None] > 0)
+            }
+
+        def embed(self, other, values):
+            return {"flaw": 0.0, **values}
+
+    scorer, models = Scorer(searches=4), {"small": Fair(), "large": Brittle()}
+    records = {label: scorer.score(model, DATA) for label, model in models.items()}
+    large = scorer.reconcile(models, DATA, records)["large"]
+    assert large["log_likelihood"] == pytest.approx(N * np.log(0.5))
+    assert (large["estimates"]["flaw"], "flaw" in large["at_bound"]) == (0, True)
