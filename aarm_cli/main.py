@@ -71,7 +71,7 @@ def check(
     """Show how a file was read."""
     import pandas as pd
 
-    from bayes_aarm.reports.group import counted
+    from bayes_aarm.subjects import counted
 
     subjects, _ = reading.read(file, model)
     terminal.say(

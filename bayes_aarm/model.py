@@ -189,7 +189,7 @@ class ModelTarget:
         if not self.names:
             raise InputError("Every parameter is fixed, so there is nothing to estimate.")
         self.threads = threads
-        self._likelihood = model.likelihood(data, self.space)
+        self.likelihood = model.likelihood(data, self.space)
         self._seconds_a_point = np.inf
         self.compiled: Compiled | None = None
         # Compiled code cannot call SciPy's densities.
@@ -228,12 +228,12 @@ class ModelTarget:
         values = self.space.constrain(self._batch(points))
         n = len(values.matrix)
         if self.threads == 1 or n <= _BLOCK:
-            return self._likelihood(values)
+            return self.likelihood(values)
         shares = max(1, int(min(self.threads, n * self._seconds_a_point / _WORTH_A_THREAD)))
         size = -(-n // (shares * _BLOCK)) * _BLOCK
         parts = [values.take(slice(first, first + size)) for first in range(0, n, size)]
         began = time.perf_counter()
-        result = np.concatenate(parallel.run(self._likelihood, parts, shares))
+        result = np.concatenate(parallel.run(self.likelihood, parts, shares))
         self._seconds_a_point = min(self._seconds_a_point, (time.perf_counter() - began) / size)
         return result
 

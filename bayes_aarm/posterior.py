@@ -92,6 +92,11 @@ class Fit:
         }
 
     @cached_property
+    def unbounded(self) -> dict[str, Array]:
+        """All draws of each value, on the scale where they are compared with the prior."""
+        return self.space.unbounded(self.values())
+
+    @cached_property
     def prior(self) -> PriorSample:
         """The prior as the fit felt it: cut to where the model is defined for these stimuli."""
         values = self.space.prior_values()
@@ -103,7 +108,7 @@ class Fit:
     @cached_property
     def contraction(self) -> dict[str, float]:
         """1 - posterior variance / prior variance, on the unconstrained scale."""
-        prior, posterior = self.prior.columns, self.space.unbounded(self.values())
+        prior, posterior = self.prior.columns, self.unbounded
         return {name: float(1 - posterior[name].var() / prior[name].var()) for name in prior}
 
     @cached_property
@@ -156,7 +161,7 @@ class Fit:
         """What else a reader should know before using the summary."""
         if not len(self.points()):
             return []
-        said = self.model.caveats(self.data)
+        said = list(self.model.caveats(self.data))
         if len(self.modes) > 1:
             weights = ", ".join(f"{weight:.0%}" for weight in self.modes["weight"])
             sd = self.summary().set_index("parameter")["sd"]
@@ -171,7 +176,7 @@ class Fit:
             f"In {share:.0%} of the posterior, {self.model.flag_meanings[name]}."
             for share, name in shares.items()
         ]
-        prior, posterior = self.prior.columns, self.space.unbounded(self.values())
+        prior, posterior = self.prior.columns, self.unbounded
         wide = [name for name, value in self.contraction.items() if value < _WEAK_CONTRACTION]
         if moved := [
             n for n in wide if abs(posterior[n].mean() - prior[n].mean()) > prior[n].std()

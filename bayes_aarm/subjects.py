@@ -10,6 +10,10 @@ from samplers.errors import require_one_of
 Data = TypeVar("Data", bound=Dataset)
 
 
+def counted(n: int, noun: str) -> str:
+    return f"{n:,} {noun}" + "s" * (n != 1)
+
+
 class Subjects(dict[str, Data]):
     """Each subject's data by id, with what the reader has to say of the source."""
 

@@ -144,7 +144,7 @@ class Study:
             scores,
             ranks,
             result.summary().to_dict("records"),
-            pd.DataFrame(space.unbounded(result.values())).corr(),
+            pd.DataFrame(result.unbounded).corr(),
         )
 
 

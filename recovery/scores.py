@@ -34,7 +34,7 @@ def score(result: Fit, truth: Mapping[str, Any], replicate: int) -> pd.DataFrame
     """
     space, true_values = result.space, result.model.values(truth, result.space)
     natural, true = space.columns(true_values), space.unbounded(true_values)
-    posterior, prior = space.unbounded(result.values()), result.prior.columns
+    posterior, prior = result.unbounded, result.prior.columns
     rows = []
     for name, summary in result.diagnosis.table.items():
         value = float(natural[name][0])

@@ -39,11 +39,10 @@ class Surface:
     """
 
     def __init__(self, model: Model[Any], data: Dataset, threads: int = 1) -> None:
-        stated, self.model = model.space(data), copy(model)
-        self.model.priors = {}
-        self.target = self.model.target(data, threads=threads)
+        stated, own = model.space(data), copy(model)
+        own.priors = {}
+        self.target = own.target(data, threads=threads)
         self.space = self.target.space
-        self._likelihood = self.model.likelihood(data, self.space)
         prior = self.space.sample_prior(np.random.default_rng(0), 2000)
         self._middle, spread = np.median(prior, axis=0), prior.std(axis=0)
         low, high = np.full((2, len(spread)), [[-_PROBIT_BOUND], [_PROBIT_BOUND]])
@@ -104,7 +103,7 @@ class Surface:
     def report(self, point: Array, values: Values | None = None) -> dict[str, Any]:
         """The maximum, the estimates, and which of them would do as well at a bound."""
         values = values or self.space.constrain(point[None])
-        value, p = float(self._likelihood(values)[0]), len(point)
+        value, p = float(self.target.likelihood(values)[0]), len(point)
         moved = np.where(
             np.eye(p, dtype=bool), np.array([self.box.low, self.box.high])[:, None], point
         )

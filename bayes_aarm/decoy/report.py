@@ -19,9 +19,10 @@ from bayes_aarm.model import Model
 from bayes_aarm.plots import style
 from bayes_aarm.plots.maps import effects_plot, maps_plot
 from bayes_aarm.reports import methods
-from bayes_aarm.reports.group import Results, counted, failure_lines
+from bayes_aarm.reports.group import Results, failure_lines
 from bayes_aarm.reports.page import Section, Table, Verdict, picture
 from bayes_aarm.study import check_subjects
+from bayes_aarm.subjects import counted
 from bayes_aarm.tasks import Task, Workers, Workplace, output_folder
 from samplers.errors import InputError
 from samplers.target import Array
@@ -38,8 +39,12 @@ class _View(NamedTuple):
     effects: pd.DataFrame
 
 
+def _raw_maps(people: list[Choices], counts: list[Counts]) -> Array:
+    return np.array([influence.cell_shares(*pair) for pair in zip(people, counts, strict=True)])
+
+
 def _view(people: list[Choices], counts: list[Counts], on_grid: bool) -> _View:
-    raw = np.array([influence.cell_shares(*pair) for pair in zip(people, counts, strict=True)])
+    raw = _raw_maps(people, counts)
     if on_grid:
         maps = influence.smoothed(raw)
         return _View(raw, maps, influence.box_effects(maps))
@@ -85,7 +90,7 @@ def decoy_map(
     oriented = [influence.oriented(data) for data in subjects.values()]
     people, swapped = [data for data, _ in oriented], sum(int(s.sum()) for _, s in oriented)
     observed = [data.a_above_b for data in people]
-    raw = _view(people, observed, False).raw
+    raw = _raw_maps(people, observed)
     if np.isnan(raw).all():
         raise InputError(
             "No trial has both a decoy and an order between A and B, so there is nothing to map."

@@ -46,7 +46,7 @@ def _heading(result: Fit) -> str:
 @style.styled
 def corner_plot(result: Fit, truth: Mapping[str, Any] | None = None) -> Figure:
     corner, space = arviz_calls.load("corner"), result.space
-    draws, prior = space.unbounded(result.values()), result.prior
+    draws, prior = result.unbounded, result.prior
     true = (
         {}
         if truth is None
@@ -142,8 +142,7 @@ def trace_plot(result: Fit) -> Figure:
     draws, space = result.snapshot.draws, result.space
     labels, owners = style.labels(space), style.owners(space)
     series = {
-        name: column.reshape(draws.log_prior.shape)
-        for name, column in space.unbounded(result.values()).items()
+        name: column.reshape(draws.log_prior.shape) for name, column in result.unbounded.items()
     }
     figure, all_axes = style.panels(len(series) + 1, 2, width=5.0, height=1.35, layout=None)
     height = figure.get_figheight()

@@ -15,9 +15,9 @@ from bayes_aarm.model import Model
 from bayes_aarm.plots import style
 from bayes_aarm.plots.comparison import subjects_plot, totals_plot
 from bayes_aarm.reports import methods
-from bayes_aarm.reports.group import Results, counted, failure_lines, some
+from bayes_aarm.reports.group import Results, failure_lines, some
 from bayes_aarm.reports.page import Section, Table, Verdict, picture
-from bayes_aarm.subjects import Subjects
+from bayes_aarm.subjects import Subjects, counted
 from samplers import Tempered
 
 Models = Mapping[str, Model[Any]]

@@ -56,10 +56,6 @@ def some(names: Sequence[str], most: int = 12) -> str:
     return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
 
 
-def counted(n: int, noun: str) -> str:
-    return f"{n:,} {noun}" + "s" * (n != 1)
-
-
 def failure_lines(failed: dict[str, str], what: str) -> list[str]:
     lines = [f"{what} {name} failed: {error}" for name, error in failed.items()]
     return lines[:10] + ([f"... and {len(lines) - 10} more failed."] if len(lines) > 10 else [])
