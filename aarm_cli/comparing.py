@@ -9,7 +9,7 @@ from aarm_cli.parsing import fail, names, option, with_groups
 
 if TYPE_CHECKING:
     from bayes_aarm.catalog import Family
-    from bayes_aarm.model import Model
+    from bayes_aarm.core.model import Model
 
 
 @dataclass
@@ -70,13 +70,13 @@ def compare(
     ] = "both",
 ) -> None:
     """Rank models for the subjects in a file. Run it again to resume, or to add a model."""
-    from bayes_aarm.comparison import study
+    from bayes_aarm.studies import comparison
 
     running.spare(file)
     subjects, family = reading.read(file, choice.first)
     models, scoring = choice.build(family, next(iter(subjects.values()))), choice.scoring(sampling)
     with running.workers() as workers:
-        results = study.compare(
+        results = comparison.compare(
             models, subjects, observed=observed, workers=workers, **scoring, **running.options()
         )
     terminal.finish(results, running.out, running.strict)
@@ -95,7 +95,7 @@ def recover_models(
 ) -> None:
     """Simulate from each model, compare them all, and draw the confusion matrix."""
     import recovery
-    from bayes_aarm.seeds import generator
+    from bayes_aarm.core.seeds import generator
 
     running.spare(experiment.file)
     design, family = experiment.one_design(choice.first)

@@ -51,7 +51,7 @@ def fit(
     file: File, reading: Reading, choice: OneModel, sampling: Sampling, running: Running
 ) -> None:
     """Sample a posterior for each subject in a file. Run it again to resume."""
-    from bayes_aarm.study import fit_all
+    from bayes_aarm.studies.fits import fit_all
 
     running.spare(file)
     subjects, family = reading.read(file, choice.model)
@@ -71,7 +71,7 @@ def check(
     """Show how a file was read."""
     import pandas as pd
 
-    from bayes_aarm.subjects import counted
+    from bayes_aarm.core.subjects import counted
 
     subjects, _ = reading.read(file, model)
     terminal.say(
@@ -189,12 +189,12 @@ def calibrate(
 @with_groups
 def decoy_map(file: File, reading: Reading, choice: OneModel, running: Output) -> None:
     """Draw decoy influence maps, observed beside predicted, and test the four effects."""
-    from bayes_aarm.decoy import report
+    from bayes_aarm.studies import decoy_maps
 
     running.spare(file)
     subjects, family = reading.read(file, choice.model or "adaptive-gain")
     with running.workers() as workers:
-        results = report.decoy_map(
+        results = decoy_maps.decoy_map(
             subjects, running.out, model=choice.build(family), seed=running.seed, workers=workers
         )
     terminal.finish(results, running.out, strict=False)
@@ -212,7 +212,7 @@ def report(
 ) -> None:
     """Rebuild tables, figures and the report from stored draws."""
     from aarm_cli import replay
-    from bayes_aarm import study
+    from bayes_aarm.studies import fits
 
     if remembered := replay.recall(folder):
         # A study finds all of its work stored, so running it again only rebuilds its report.
@@ -224,7 +224,7 @@ def report(
         with chdir(directory):
             app(prog_name="aarm")
     with computing.workers() as workers:
-        results = study.report(folder, workers=workers)
+        results = fits.report(folder, workers=workers)
     terminal.finish(results, folder, strict=False, rebuilt=True)
 
 
@@ -261,7 +261,7 @@ def main() -> None:
         )
         sys.exit(1)
     except (ValueError, RuntimeError) as error:
-        from samplers.errors import InputError, SamplingError
+        from samplers.base.errors import InputError, SamplingError
 
         if not isinstance(error, InputError | SamplingError):
             raise

@@ -16,10 +16,10 @@ from aarm_cli.parsing import assignments, fail, names, numbers, option, values
 
 if TYPE_CHECKING:
     from bayes_aarm.catalog import Family
-    from bayes_aarm.model import Model
+    from bayes_aarm.core.model import Model
+    from bayes_aarm.core.subjects import Subjects
     from bayes_aarm.simulation import Design
-    from bayes_aarm.subjects import Subjects
-    from bayes_aarm.tasks import Workers
+    from bayes_aarm.studies.workers import Workers
     from recovery import Truths
     from samplers.run import Sampler
 
@@ -271,8 +271,8 @@ class Sampling:
 
     def build(self, default: str = "tempered", **preset: Any) -> "Sampler":
         from bayes_aarm.catalog import call_with_given
-        from bayes_aarm.fitting import SAMPLERS
-        from samplers.errors import require_one_of
+        from bayes_aarm.inference.fitting import SAMPLERS
+        from samplers.base.errors import require_one_of
 
         given = {name: value for name, value in vars(self).items() if value is not None}
         name = given.pop("sampler", default)
@@ -296,7 +296,7 @@ class Computing:
     @contextmanager
     def workers(self) -> "Iterator[Workers]":
         from aarm_cli.progress import ProgressBar
-        from bayes_aarm.tasks import Workers
+        from bayes_aarm.studies.workers import Workers
 
         client = self._connect() if self.scheduler else None
         try:
@@ -327,7 +327,7 @@ class Output(Computing):
     seed: Annotated[int, option("Fixes every random number (default 0).", "Run")] = 0
 
     def spare(self, source: Path | str | None) -> None:
-        from bayes_aarm.outputs import require_apart
+        from bayes_aarm.reports.outputs import require_apart
 
         if source is not None and Path(source).exists():
             require_apart(Path(source), self.out)

@@ -41,7 +41,7 @@ def with_groups(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def fail(message: str) -> Exception:
-    from samplers.errors import InputError
+    from samplers.base.errors import InputError
 
     return InputError(message)
 

@@ -5,7 +5,8 @@ from typing import Self
 from rich import progress
 
 from aarm_cli.terminal import errors, say
-from bayes_aarm.tasks import Outcome, Progress
+from bayes_aarm.core.outcome import Outcome
+from bayes_aarm.studies.workers import Progress
 from samplers.run import Snapshot
 
 

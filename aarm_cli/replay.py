@@ -3,9 +3,9 @@
 import sys
 from pathlib import Path
 
-from bayes_aarm.records import Slot
+from bayes_aarm.core.records import RecordFile
 
-_SLOT = Slot("command.json", {}, {})
+_SLOT = RecordFile("command.json", {}, {})
 
 
 def remember(folder: Path) -> None:

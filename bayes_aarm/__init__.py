@@ -9,24 +9,24 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from bayes_aarm.aarm.model import AARM as AARM
-    from bayes_aarm.choices import Choices as Choices
-    from bayes_aarm.comparison.selection import select_models as select_models
-    from bayes_aarm.comparison.study import compare as compare
+    from bayes_aarm.category.reader import read_trials as read_trials
+    from bayes_aarm.category.trials import Trials as Trials
+    from bayes_aarm.core.model import Model as Model
+    from bayes_aarm.core.parameters import Parameter as Parameter
+    from bayes_aarm.decoy.choices import Choices as Choices
     from bayes_aarm.decoy.model import Decoy as Decoy
-    from bayes_aarm.decoy.report import decoy_map as decoy_map
-    from bayes_aarm.fitting import fit as fit
-    from bayes_aarm.fitting import load_fit as load_fit
-    from bayes_aarm.model import Model as Model
-    from bayes_aarm.parameters import Parameter as Parameter
-    from bayes_aarm.posterior import Fit as Fit
-    from bayes_aarm.reading.categories import read_trials as read_trials
-    from bayes_aarm.reading.decoys import read_choices as read_choices
+    from bayes_aarm.decoy.reader import read_choices as read_choices
+    from bayes_aarm.inference.fitting import fit as fit
+    from bayes_aarm.inference.fitting import load_fit as load_fit
+    from bayes_aarm.inference.posterior import Fit as Fit
+    from bayes_aarm.inference.selection import select_models as select_models
     from bayes_aarm.simulation import Design as Design
     from bayes_aarm.simulation import simulate as simulate
-    from bayes_aarm.study import fit_all as fit_all
-    from bayes_aarm.study import report as report
-    from bayes_aarm.tasks import Workers as Workers
-    from bayes_aarm.trials import Trials as Trials
+    from bayes_aarm.studies.comparison import compare as compare
+    from bayes_aarm.studies.decoy_maps import decoy_map as decoy_map
+    from bayes_aarm.studies.fits import fit_all as fit_all
+    from bayes_aarm.studies.fits import report as report
+    from bayes_aarm.studies.workers import Workers as Workers
     from samplers import DEMCMC as DEMCMC
     from samplers import Emcee as Emcee
     from samplers import InputError as InputError
@@ -34,27 +34,27 @@ if TYPE_CHECKING:
 
 _HOMES = {
     "AARM": "bayes_aarm.aarm.model",
-    "Choices": "bayes_aarm.choices",
+    "Choices": "bayes_aarm.decoy.choices",
     "DEMCMC": "samplers",
     "Decoy": "bayes_aarm.decoy.model",
     "Design": "bayes_aarm.simulation",
     "Emcee": "samplers",
-    "Fit": "bayes_aarm.posterior",
+    "Fit": "bayes_aarm.inference.posterior",
     "InputError": "samplers",
-    "Model": "bayes_aarm.model",
-    "Parameter": "bayes_aarm.parameters",
+    "Model": "bayes_aarm.core.model",
+    "Parameter": "bayes_aarm.core.parameters",
     "Tempered": "samplers",
-    "Trials": "bayes_aarm.trials",
-    "Workers": "bayes_aarm.tasks",
-    "compare": "bayes_aarm.comparison.study",
-    "select_models": "bayes_aarm.comparison.selection",
-    "decoy_map": "bayes_aarm.decoy.report",
-    "fit": "bayes_aarm.fitting",
-    "fit_all": "bayes_aarm.study",
-    "load_fit": "bayes_aarm.fitting",
-    "read_choices": "bayes_aarm.reading.decoys",
-    "read_trials": "bayes_aarm.reading.categories",
-    "report": "bayes_aarm.study",
+    "Trials": "bayes_aarm.category.trials",
+    "Workers": "bayes_aarm.studies.workers",
+    "compare": "bayes_aarm.studies.comparison",
+    "select_models": "bayes_aarm.inference.selection",
+    "decoy_map": "bayes_aarm.studies.decoy_maps",
+    "fit": "bayes_aarm.inference.fitting",
+    "fit_all": "bayes_aarm.studies.fits",
+    "load_fit": "bayes_aarm.inference.fitting",
+    "read_choices": "bayes_aarm.decoy.reader",
+    "read_trials": "bayes_aarm.category.reader",
+    "report": "bayes_aarm.studies.fits",
     "simulate": "bayes_aarm.simulation",
 }
 __all__ = list(_HOMES)

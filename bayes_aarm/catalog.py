@@ -7,21 +7,21 @@ from typing import Any, NamedTuple
 
 from numpy.random import Generator
 
-from bayes_aarm import designs
 from bayes_aarm.aarm.model import AARM
 from bayes_aarm.aarm.variants import VARIANTS
-from bayes_aarm.choices import Choices
-from bayes_aarm.data import Dataset
+from bayes_aarm.category import designs
+from bayes_aarm.category.reader import read_trials
+from bayes_aarm.category.trials import Trials
+from bayes_aarm.core.data import Dataset
+from bayes_aarm.core.model import Model
+from bayes_aarm.core.subjects import Subjects
+from bayes_aarm.decoy.choices import Choices
 from bayes_aarm.decoy.influence import grid_design
 from bayes_aarm.decoy.model import MODELS, Decoy
-from bayes_aarm.model import Model
-from bayes_aarm.reading.categories import read_trials
-from bayes_aarm.reading.decoys import read_choices
+from bayes_aarm.decoy.reader import read_choices
 from bayes_aarm.reading.sheets import Source
 from bayes_aarm.reading.table import MissingColumns
-from bayes_aarm.subjects import Subjects
-from bayes_aarm.trials import Trials
-from samplers.errors import InputError, require_one_of
+from samplers.base.errors import InputError, require_one_of
 
 
 class Family(NamedTuple):

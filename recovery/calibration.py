@@ -1,73 +1,27 @@
 """Simulation-based calibration (Talts et al. 2018).
 
 If truths come from the prior and the sampler is right, the truth's rank among posterior draws is
-uniform. The test and its bands are those of Säilynoja, Bürkner & Vehtari (2022).
+uniform.
 """
 
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
-import numpy as np
 import pandas as pd
-from scipy.stats import binom
 
-from bayes_aarm.arguments import sampler_or_default, workers_or_default
-from bayes_aarm.model import Model
+from bayes_aarm.core.arguments import sampler_or_default
+from bayes_aarm.core.model import Model
+from bayes_aarm.core.seeds import generator
 from bayes_aarm.plots import style
 from bayes_aarm.reports.group import Results
 from bayes_aarm.reports.page import Section, Table, Verdict, picture
-from bayes_aarm.seeds import generator
 from bayes_aarm.simulation import Design
-from bayes_aarm.tasks import Workers, output_folder
+from bayes_aarm.studies.workers import Workers, output_folder, workers_or_default
 from recovery import plots
+from recovery.ranks import FALSE_ALARMS, uniformity
 from recovery.replicates import Study
 from recovery.truths import Truths
 from samplers.run import Sampler
-from samplers.target import Array
-
-_BINS = 32
-_FALSE_ALARMS = 0.05  # Over all quantities together.
-_SIMULATIONS = 40_000
-
-
-class Uniformity(NamedTuple):
-    """A test of ranks, with what is needed to draw it. Curves are ECDFs less the uniform one."""
-
-    p_values: dict[str, float]
-    limit: float
-    grid: Array
-    curves: dict[str, Array]
-    low: Array
-    high: Array
-
-    @property
-    def failures(self) -> list[str]:
-        return [name for name, p in self.p_values.items() if p < self.limit]
-
-
-def uniformity(ranks: dict[str, Array], n_draws: int) -> Uniformity:
-    """Test each quantity's ranks, from 0 to `n_draws`, at all points of its ECDF at once."""
-    n = len(next(iter(ranks.values())))
-    edges = np.unique(np.arange(1, _BINS) * (n_draws + 1) // _BINS)
-    grid, counts = edges / (n_draws + 1), np.arange(n + 1)[:, None]
-    tails = np.minimum(binom.cdf(counts, n, grid), binom.sf(counts - 1, n, grid))
-
-    def extremity(below: Array) -> Array:
-        return tails[below, np.arange(len(grid))].min(axis=-1)
-
-    uniform = np.random.default_rng(0).multinomial(
-        n, np.diff(grid, prepend=0, append=1), _SIMULATIONS
-    )
-    null = np.sort(extremity(np.cumsum(uniform, axis=1)[:, :-1]))
-    limit = _FALSE_ALARMS / len(ranks)
-    below = {
-        name: np.sum(np.asarray(each)[:, None] < edges, axis=0) for name, each in ranks.items()
-    }
-    p_values = {name: float(np.mean(null <= extremity(each))) for name, each in below.items()}
-    inside = tails >= null[int(limit * len(null))]
-    low, high = inside.argmax(axis=0), n - inside[::-1].argmax(axis=0)
-    curves = {name: each / n - grid for name, each in below.items()}
-    return Uniformity(p_values, limit, grid, curves, low / n - grid, high / n - grid)
 
 
 def calibrate(
@@ -123,7 +77,7 @@ def calibrate(
         details.append(
             f"With {ranks['replicate'].nunique()} replicates, an error of up to "
             f"{test.high.max():.2f} in a posterior "
-            f"probability can go unseen. A correct sampler fails this test {_FALSE_ALARMS:.0%} "
+            f"probability can go unseen. A correct sampler fails this test {FALSE_ALARMS:.0%} "
             "of the time."
         )
         verdict = Verdict(not test.failures and not done.failed, headline, details)

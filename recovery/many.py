@@ -8,15 +8,15 @@ import numpy as np
 import pandas as pd
 from scipy.stats import binomtest
 
-from bayes_aarm.arguments import sampler_or_default, workers_or_default
-from bayes_aarm.model import Model
-from bayes_aarm.parameters import Space
+from bayes_aarm.core.arguments import sampler_or_default
+from bayes_aarm.core.model import Model
+from bayes_aarm.core.parameters import Space
+from bayes_aarm.core.seeds import generator
 from bayes_aarm.plots import style
 from bayes_aarm.reports.group import Results
 from bayes_aarm.reports.page import Picture, Section, Table, Verdict, picture
-from bayes_aarm.seeds import generator
 from bayes_aarm.simulation import Design
-from bayes_aarm.tasks import Workers, output_folder
+from bayes_aarm.studies.workers import Workers, output_folder, workers_or_default
 from recovery import plots
 from recovery.replicates import Replicates, Study
 from recovery.scores import require_inside

@@ -7,24 +7,23 @@ from typing import Any
 
 import pandas as pd
 
-from bayes_aarm.arguments import workers_or_default
-from bayes_aarm.comparison.scoring import METHODS, Record, Scorer
-from bayes_aarm.comparison.study import Models, labelled
-from bayes_aarm.files import hashed_stem
-from bayes_aarm.fitting import current_versions
-from bayes_aarm.model import Model
+from bayes_aarm.core.files import hashed_stem
+from bayes_aarm.core.model import Model
+from bayes_aarm.core.records import RecordFile
+from bayes_aarm.core.seeds import generator
+from bayes_aarm.inference.fitting import current_versions
+from bayes_aarm.inference.scoring import METHODS, Record, Scorer
 from bayes_aarm.plots import style
 from bayes_aarm.plots.comparison import confusion_plot
-from bayes_aarm.records import Slot
 from bayes_aarm.reports import methods
 from bayes_aarm.reports.group import Results, failure_lines
 from bayes_aarm.reports.page import Section, Table, Verdict, picture
-from bayes_aarm.seeds import generator
 from bayes_aarm.simulation import Design, Simulation
-from bayes_aarm.tasks import Task, Workers, Workplace, output_folder
+from bayes_aarm.studies.comparison import Models, labelled
+from bayes_aarm.studies.workers import Task, Workers, Workplace, output_folder, workers_or_default
 from recovery.replicates import simulate_replicate
 from recovery.truths import Plan, Truths
-from samplers.errors import InputError, require_count
+from samplers.base.errors import InputError, require_count
 from samplers.run import Sampler
 
 
@@ -53,13 +52,13 @@ class _Trial:
             self.name,
         )
 
-    def slot(self) -> Slot:
+    def slot(self) -> RecordFile:
         identity = {
             "data": self.simulate().data.fingerprint(),
             "models": {label: model.settings() for label, model in self.models.items()},
             "settings": [self.scorer.method, self.scorer.seed, self.scorer.settings()],
         }
-        return Slot(f"scores/{hashed_stem(self.true)}/{self.replicate}.json", identity, {})
+        return RecordFile(f"scores/{hashed_stem(self.true)}/{self.replicate}.json", identity, {})
 
     def work(self, place: Workplace) -> list[Record]:
         simulation = self.simulate()

@@ -1,19 +1,17 @@
 """Figures of studies with many replicates."""
 
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from bayes_aarm.parameters import Space
+from bayes_aarm.core.parameters import Space
 from bayes_aarm.plots import style
 from bayes_aarm.plots.matrix import draw_matrix
-
-if TYPE_CHECKING:
-    from recovery.calibration import Uniformity
+from recovery.ranks import Uniformity
 
 
 def tracking(rate: float) -> str:
@@ -158,7 +156,7 @@ def sweep_plot(summary: pd.DataFrame, space: Space) -> Figure:
 
 
 @style.styled
-def rank_plot(test: "Uniformity", labels: dict[str, str]) -> Figure:
+def rank_plot(test: Uniformity, labels: dict[str, str]) -> Figure:
     figure, all_axes = style.panels(len(test.curves), 4, width=2.7, height=2.2)
     grid = np.pad(test.grid, 1, constant_values=(0, 1))
     for axes, (name, curve) in zip(all_axes, test.curves.items(), strict=True):

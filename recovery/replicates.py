@@ -9,19 +9,19 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from bayes_aarm.files import natural_order
-from bayes_aarm.fitting import current_versions, fit, identity, load_fit, require_same
-from bayes_aarm.model import Model
-from bayes_aarm.posterior import Fit
+from bayes_aarm.core.files import natural_order
+from bayes_aarm.core.model import Model
+from bayes_aarm.core.seeds import generator
+from bayes_aarm.inference.fitting import current_versions, fit, load_fit, require_same
+from bayes_aarm.inference.posterior import Fit, identity
 from bayes_aarm.reports import methods
 from bayes_aarm.reports.group import Results, failure_lines, some
 from bayes_aarm.reports.page import Verdict
-from bayes_aarm.seeds import generator
 from bayes_aarm.simulation import Design, Simulation, respond
-from bayes_aarm.tasks import Task, Workers, Workplace
+from bayes_aarm.studies.workers import Task, Workers, Workplace
 from recovery.scores import score
 from recovery.truths import Plan
-from samplers.errors import require_count
+from samplers.base.errors import require_count
 from samplers.run import Sampler
 
 RANKED_DRAWS = 255

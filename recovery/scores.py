@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayes_aarm.data import Dataset
-from bayes_aarm.model import Model
-from bayes_aarm.posterior import Fit
+from bayes_aarm.core.data import Dataset
+from bayes_aarm.core.model import Model
+from bayes_aarm.inference.posterior import Fit
 from samplers import InputError
 
 

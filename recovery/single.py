@@ -9,16 +9,16 @@ from typing import Any
 import pandas as pd
 
 from bayes_aarm.aarm.model import AARM
-from bayes_aarm.arguments import workers_or_default
-from bayes_aarm.fitting import fit
-from bayes_aarm.model import Model
+from bayes_aarm.core.model import Model
+from bayes_aarm.core.outcome import Outcome
+from bayes_aarm.inference.fitting import fit
 from bayes_aarm.plots import style
 from bayes_aarm.plots.simulation import behaviour_plot, stimulus_plot
 from bayes_aarm.reports.group import Group, Results
 from bayes_aarm.reports.page import Section, Table, Verdict, picture
 from bayes_aarm.reports.subject import report_subject
 from bayes_aarm.simulation import Design, Simulation, simulate
-from bayes_aarm.tasks import Outcome, Workers, output_folder
+from bayes_aarm.studies.workers import Workers, output_folder, workers_or_default
 from recovery.scores import require_inside, score
 from samplers import DEMCMC, Emcee, InputError
 from samplers.run import Sampler

@@ -9,15 +9,15 @@ import numpy as np
 import pandas as pd
 
 from bayes_aarm import catalog
-from bayes_aarm.data import Dataset
-from bayes_aarm.fitting import load_fit
-from bayes_aarm.model import Model
-from bayes_aarm.parameters import Parameter
+from bayes_aarm.core.data import Dataset
+from bayes_aarm.core.model import Model
+from bayes_aarm.core.parameters import Parameter
+from bayes_aarm.core.seeds import generator
+from bayes_aarm.core.transforms import StickBreaking
+from bayes_aarm.inference.fitting import load_fit
 from bayes_aarm.reading.table import Table
-from bayes_aarm.seeds import generator
 from bayes_aarm.simulation import overruled
-from bayes_aarm.transforms import StickBreaking
-from samplers.errors import InputError, require_kind, require_one_of
+from samplers.base.errors import InputError, require_kind, require_one_of
 
 _INSIDE = 5e-4  # A table with three decimals prints anything nearer a bound as the bound.
 

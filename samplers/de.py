@@ -9,9 +9,10 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.random import Generator
 
-from samplers.errors import InputError, SamplingError, require_count
-from samplers.run import Draws, Judge, Sampler, Snapshot
-from samplers.target import Array, State, Target, evaluate, start_from_prior, stream
+from samplers.base.draws import Draws
+from samplers.base.errors import InputError, SamplingError, require_count
+from samplers.base.target import Array, State, Target, evaluate, start_from_prior, stream
+from samplers.run import Judge, Sampler, Snapshot
 
 _BLOCK = 100
 
@@ -170,7 +171,7 @@ class DEMCMC(_Population):
     def _iterate(
         self, target: Target, chains: State, first: int, rng: Generator
     ) -> Iterator[tuple[State, Array, int]]:
-        from samplers.metropolis import accept  # Loads Numba.
+        from samplers.base.metropolis import accept  # Loads Numba.
 
         n = len(chains.points)
         cold, halves = np.ones(n), (slice(n // 2), slice(n // 2, n))

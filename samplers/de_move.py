@@ -4,8 +4,8 @@ import math
 
 from numpy.random import Generator
 
-from samplers.jit import kernel
-from samplers.target import Array
+from samplers.base.target import Array
+from samplers.compute.jit import kernel
 
 
 @kernel()

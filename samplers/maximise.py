@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.random import Generator
 
-from samplers.target import Array
+from samplers.base.target import Array
 
 Function = Callable[[Array], Array]
 _OFFSPRING = 16

@@ -4,40 +4,11 @@ from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import asdict, dataclass, field
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+from typing import Any, ClassVar
 
-import numpy as np
-
-from samplers.target import Array, State, Target
-
-if TYPE_CHECKING:
-    from samplers.diagnostics import Diagnosis
-
-
-class Draws(NamedTuple):
-    """The kept draws of a run."""
-
-    points: Array  # (chains, draws, p)
-    log_prior: Array  # (chains, draws)
-    log_likelihood: Array  # (chains, draws)
-    ensemble: Array  # (chains,) Chains of different ensembles share nothing.
-    acceptance: Array  # (chains,)
-
-    @classmethod
-    def empty(cls, ensemble: Array, p: int) -> "Draws":
-        n = len(ensemble)
-        return cls(np.empty((n, 0, p)), np.empty((n, 0)), np.empty((n, 0)), ensemble, np.zeros(n))
-
-    def extended(self, history: State) -> "Draws":
-        """With more draws, whose leading axes are (steps, chains)."""
-        parts = (
-            np.concatenate([old, new.swapaxes(0, 1)], axis=1)
-            for old, new in zip(self, history, strict=False)
-        )
-        return self._replace(**dict(zip(State._fields, parts, strict=True)))
-
-    def halved(self) -> "Draws":
-        return self._replace(**{name: getattr(self, name)[:, ::2] for name in State._fields})
+from samplers.analysis.diagnostics import MIN_ESS, Diagnosis, diagnose
+from samplers.base.draws import Draws
+from samplers.base.target import Array, Target
 
 
 @dataclass(frozen=True)
@@ -56,10 +27,10 @@ class Snapshot:
     activity: str = "sampling"
     fraction: float | None = None
     """How much of the work is done, where that can be known."""
-    diagnosis: "Diagnosis | None" = field(default=None, repr=False)
+    diagnosis: Diagnosis | None = field(default=None, repr=False)
 
 
-Judge = Callable[[Draws], "Diagnosis"]
+Judge = Callable[[Draws], Diagnosis]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -102,9 +73,8 @@ class Sampler(ABC):
     def settings(self) -> dict[str, Any]:
         return {"name": self.name, **asdict(self)}
 
-    def diagnose(self, columns: Mapping[str, Array], draws: Draws, threads: int = 1) -> "Diagnosis":
+    def diagnose(self, columns: Mapping[str, Array], draws: Draws, threads: int = 1) -> Diagnosis:
         """Diagnostics of quantities, each (chains, draws), that were computed from `draws`."""
-        from samplers.diagnostics import MIN_ESS, diagnose
 
         min_ess = getattr(self, "min_ess", MIN_ESS)
         return diagnose(

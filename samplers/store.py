@@ -15,8 +15,9 @@ import h5py
 import numpy as np
 import xarray as xr
 
-from samplers.errors import InputError
-from samplers.run import Draws, Snapshot
+from samplers.base.draws import Draws
+from samplers.base.errors import InputError
+from samplers.run import Snapshot
 
 FORMAT_VERSION = 1
 _DRAW = ("chain", "draw")

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
+from landscapes import animate, draw_landscape
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -20,7 +21,6 @@ from bayes_aarm.aarm.supplement import (
     switch_learner,
 )
 from bayes_aarm.plots import style
-from bayes_aarm.plots.landscapes import animate, draw_landscape
 
 MEMORIES = ("none", "recency", "primacy")
 ENVIRONMENTS = ("dip-switch", "hierarchical-switch")

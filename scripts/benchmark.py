@@ -21,14 +21,14 @@ from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
-import rivals
+import peers as others
 from threadpoolctl import threadpool_limits
 
 import bayes_aarm as ba
 import samplers
-from bayes_aarm.designs import gaussian
-from samplers import parallel
-from samplers.target import Array
+from bayes_aarm.category.designs import gaussian
+from samplers.base.target import Array
+from samplers.compute import parallel
 
 MODEL = ba.AARM()
 RECOVERY = ba.simulate(MODEL)
@@ -54,7 +54,7 @@ def batch(model: Any, data: Any, n: int = 128) -> tuple[Any, Array]:
 def against_baseline(data: Any) -> tuple[float, float, float]:
     """Seconds for our evaluation, the baseline's, and numpy.exp on 79,800 doubles."""
     target, points = batch(MODEL, data)
-    baseline, exponents = rivals.baseline_likelihood(target, data), -np.linspace(0, 20, 79_800)
+    baseline, exponents = others.baseline_likelihood(target, data), -np.linspace(0, 20, 79_800)
     np.testing.assert_allclose(baseline(points[:8]), target.log_likelihood(points[:8]), rtol=1e-7)
     out = np.empty_like(exponents)
     ours, theirs, yardstick = quickest(
@@ -116,11 +116,11 @@ def likelihood(_: argparse.Namespace) -> None:
     target, points = batch(ba.Decoy(), choices)
     values = [target.to_natural(point) for point in points]
     np.testing.assert_allclose(
-        rivals.decoy_by_trial(values[0], choices), target.log_likelihood(points[0])
+        others.decoy_by_trial(values[0], choices), target.log_likelihood(points[0])
     )
     ours, theirs = quickest(
         partial(target.log_likelihood, points),
-        lambda: [rivals.decoy_by_trial(v, choices) for v in values],
+        lambda: [others.decoy_by_trial(v, choices) for v in values],
     )
     show(
         "Adaptive gain, 1,000 rankings",
@@ -187,7 +187,7 @@ def our_worth(data: Any) -> tuple[float, str]:
 def fits(arguments: argparse.Namespace) -> None:
     paper = ba.AARM(prior_set="paper")
     truth = paper.target(RECOVERY.data).to_unconstrained(RECOVERY.parameters)
-    baseline = rivals.baseline_sampler(paper, RECOVERY.data, truth, 300)
+    baseline = others.baseline_sampler(paper, RECOVERY.data, truth, 300)
     protocol = ba.DEMCMC(burn_in=300, migration=0, start=tuple(truth))
     seconds = timed_fit(RECOVERY.data, 2, paper, protocol)[1]
     show(
@@ -210,7 +210,7 @@ def fits(arguments: argparse.Namespace) -> None:
                 *(
                     baseline
                     if data is RECOVERY.data
-                    else rivals.baseline_sampler(MODEL, data, None, 1000)
+                    else others.baseline_sampler(MODEL, data, None, 1000)
                 )
             ),
         )
@@ -277,8 +277,8 @@ def peers(arguments: argparse.Namespace) -> None:
     limit = arguments.peer_seconds
     for name, data in contest(arguments).items():
         for peer, label, most in [
-            (rivals.nuts, "NUTS", np.prod(rivals.NUTS_DRAWS)),
-            (rivals.poco, "pocoMC", rivals.POCO_DRAWS),
+            (others.nuts, "NUTS", np.prod(others.NUTS_DRAWS)),
+            (others.poco, "pocoMC", others.POCO_DRAWS),
         ]:
             with multiprocessing.get_context("spawn").Pool(1, one_core) as pool:
                 try:

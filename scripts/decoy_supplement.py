@@ -9,14 +9,15 @@ import sys
 from pathlib import Path
 from typing import Any
 
+import decoy_figures as supplement
 import numpy as np
 import pandas as pd
+from decoy_figures import STANDARD, model_map, transfer
 from matplotlib.figure import Figure
 
 import bayes_aarm as ba
-from bayes_aarm.choices import Choices
-from bayes_aarm.decoy import influence, plain, supplement
-from bayes_aarm.decoy.supplement import STANDARD, model_map, transfer
+from bayes_aarm.decoy import influence, plain
+from bayes_aarm.decoy.choices import Choices
 from bayes_aarm.plots import style
 from bayes_aarm.plots.maps import draw_map, maps_plot
 

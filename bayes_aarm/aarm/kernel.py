@@ -18,11 +18,22 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from samplers import lane_math, lanes
-from samplers.jit import helper, kernel
-from samplers.lane_math import LN2, LOG2E, exp, exp2, log, scaled_normal_tail
-from samplers.lanes import WIDTH, Buffer, Lanes, filled, fma, if_less, load, maximum, minimum, store
-from samplers.target import Array
+from samplers.base.target import Array
+from samplers.compute import lane_math, lanes
+from samplers.compute.jit import helper, kernel
+from samplers.compute.lane_math import LN2, LOG2E, exp, exp2, log, scaled_normal_tail
+from samplers.compute.lanes import (
+    WIDTH,
+    Buffer,
+    Lanes,
+    filled,
+    fma,
+    if_less,
+    load,
+    maximum,
+    minimum,
+    store,
+)
 
 # Rows of the parameter table. The starting state follows the last.
 THETA, GAMMA0, BETA, LAMBDA, KAPPA, DELTA, RHO, ETA, PRIMACY, RECENCY, START = range(11)

@@ -3,12 +3,12 @@
 import numpy as np
 
 from bayes_aarm.aarm import kernel, plain
-from bayes_aarm.data import BLANK
-from bayes_aarm.parameters import Values
-from bayes_aarm.transforms import StickBreaking
-from bayes_aarm.trials import Trials
-from samplers.lanes import WIDTH
-from samplers.target import Array, Compiled
+from bayes_aarm.category.trials import Trials
+from bayes_aarm.core.data import BLANK
+from bayes_aarm.core.parameters import Values
+from bayes_aarm.core.transforms import StickBreaking
+from samplers.base.target import Array, Compiled
+from samplers.compute.lanes import WIDTH
 
 _NO_TRACE = np.empty((0, 0, 0, 0))
 

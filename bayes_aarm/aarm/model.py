@@ -8,12 +8,12 @@ import numpy as np
 
 from bayes_aarm.aarm import plain, variants
 from bayes_aarm.aarm.variants import LINKS, MEMORIES, PRIOR_SETS, VARIANTS
-from bayes_aarm.data import BLANK
-from bayes_aarm.model import Model
-from bayes_aarm.parameters import Parameter, Space, Values
-from bayes_aarm.trials import Trials
-from samplers.errors import InputError, require_one_of
-from samplers.target import Array, Compiled
+from bayes_aarm.category.trials import Trials
+from bayes_aarm.core.data import BLANK
+from bayes_aarm.core.model import Model
+from bayes_aarm.core.parameters import Parameter, Space, Values
+from samplers.base.errors import InputError, require_one_of
+from samplers.base.target import Array, Compiled
 
 if TYPE_CHECKING:
     from bayes_aarm.aarm.learners import Learners

@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import gammaln, log_ndtr, log_softmax, logsumexp, softmax, xlogy
 
-from bayes_aarm.data import BLANK
-from bayes_aarm.transforms import LOG_SQRT_2PI, StickBreaking
-from bayes_aarm.trials import Trials
-from samplers.target import Array
+from bayes_aarm.category.trials import Trials
+from bayes_aarm.core.data import BLANK
+from bayes_aarm.core.transforms import LOG_SQRT_2PI, StickBreaking
+from samplers.base.target import Array
 
 Parameters = Mapping[str, Any]
 

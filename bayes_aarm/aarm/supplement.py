@@ -8,10 +8,10 @@ from scipy.special import logsumexp
 
 from bayes_aarm.aarm import plain
 from bayes_aarm.aarm.model import AARM
-from bayes_aarm.data import BLANK
+from bayes_aarm.category.trials import Trials
+from bayes_aarm.core.data import BLANK
 from bayes_aarm.simulation import Design, simulate
-from bayes_aarm.trials import Trials
-from samplers.target import Array
+from samplers.base.target import Array
 
 # The supplement gives no values. These reproduce the orderings that it describes.
 SWITCH_LEARNER = {"gamma0": 0.5, "alpha0": 1.0, "lambda": 0.02}

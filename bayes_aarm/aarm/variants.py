@@ -3,10 +3,10 @@
 import math
 from dataclasses import replace
 
-from bayes_aarm.parameters import Parameter
-from bayes_aarm.priors import Prior
-from bayes_aarm.transforms import Log, LogRate, Probit, StickBreaking
-from bayes_aarm.trials import Trials
+from bayes_aarm.category.trials import Trials
+from bayes_aarm.core.parameters import Parameter
+from bayes_aarm.core.priors import Prior
+from bayes_aarm.core.transforms import Log, LogRate, Probit, StickBreaking
 
 VARIANTS = {
     "unconstrained": ("alpha0",),

@@ -10,9 +10,9 @@ from numpy.random import Generator
 from scipy.ndimage import uniform_filter
 from scipy.spatial import KDTree
 
-from bayes_aarm.choices import A, B, Choices, D
-from bayes_aarm.data import BLANK, Counts
-from samplers.target import Array
+from bayes_aarm.core.data import BLANK, Counts
+from bayes_aarm.decoy.choices import A, B, Choices, D
+from samplers.base.target import Array
 
 SIZE = 10
 TARGETS = np.array([[0.8, 0.3], [0.3, 0.8]])

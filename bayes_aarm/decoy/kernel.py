@@ -9,14 +9,24 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayes_aarm.choices import Choices
-from bayes_aarm.data import BLANK
+from bayes_aarm.core.data import BLANK
+from bayes_aarm.decoy.choices import Choices
 from bayes_aarm.decoy.plain import LARGEST_DRIVE, LINEAR_K
-from samplers import lane_math, lanes
-from samplers.jit import helper, kernel
-from samplers.lane_math import exp, exprel, log
-from samplers.lanes import WIDTH, Buffer, Lanes, filled, fma, if_less, maximum, minimum, store
-from samplers.target import Array
+from samplers.base.target import Array
+from samplers.compute import lane_math, lanes
+from samplers.compute.jit import helper, kernel
+from samplers.compute.lane_math import exp, exprel, log
+from samplers.compute.lanes import (
+    WIDTH,
+    Buffer,
+    Lanes,
+    filled,
+    fma,
+    if_less,
+    maximum,
+    minimum,
+    store,
+)
 
 MODELS = ("divisive", "recurrent", "recurrent-power", "adaptive-gain", "range", "grandmother")
 _DIVISIVE, _RECURRENT, _POWER, _ADAPTIVE, _RANGE, _GRANDMOTHER = range(len(MODELS))

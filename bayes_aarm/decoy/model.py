@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 from scipy.special import expit
 
-from bayes_aarm.choices import OPTIONS, A, B, Choices
-from bayes_aarm.data import BLANK
+from bayes_aarm.core.data import BLANK
+from bayes_aarm.core.model import Model
+from bayes_aarm.core.parameters import Parameter, Space, Values
 from bayes_aarm.decoy import plain
-from bayes_aarm.model import Model
-from bayes_aarm.parameters import Parameter, Space, Values
-from samplers.errors import InputError, require_one_of
-from samplers.target import Array, Compiled
+from bayes_aarm.decoy.choices import OPTIONS, A, B, Choices
+from samplers.base.errors import InputError, require_one_of
+from samplers.base.target import Array, Compiled
 
 _BIASES = ("c1", "c2")
 MODELS = {

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from scipy.special import expit, exprel, log_expit, log_softmax
 
-from bayes_aarm.choices import Choices
-from bayes_aarm.data import BLANK
-from samplers.target import Array
+from bayes_aarm.core.data import BLANK
+from bayes_aarm.decoy.choices import Choices
+from samplers.base.target import Array
 
 Parameters = Mapping[str, Any]
 LARGEST_DRIVE = 600.0

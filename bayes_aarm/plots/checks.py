@@ -1,12 +1,12 @@
-"""Predictive checks, and the figures of a simulated subject."""
+"""Predictive checks."""
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from bayes_aarm import predictive
+from bayes_aarm.core import tallies
+from bayes_aarm.core.tallies import Check, Curve
 from bayes_aarm.plots import style
-from bayes_aarm.predictive import Check, Curve
 
 _MOST_CONDITIONS = 12
 
@@ -47,8 +47,8 @@ def check_plot(
         for index, name in enumerate(names[title]):
             if tally := result.tallies.get((condition, title, name)):
                 hidden = not tally.weight[0].any()
-                binned = predictive.curve(
-                    tally, result.places, 200 if hidden else predictive.bins_for(result)
+                binned = tallies.curve(
+                    tally, result.places, 200 if hidden else tallies.bins_for(result)
                 )
                 _draw(axes, name, binned, "#555555" if name == "total" else style.colour(index))
                 peaks += list(binned.high)

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from bayes_aarm.parameters import Parameter
+from bayes_aarm.core.parameters import Parameter
 from bayes_aarm.plots import style
 
 

@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from bayes_aarm.plots import style
-from samplers.target import Array
+from samplers.base.target import Array
 
 
 def draw_map(axes: Axes, values: Array, targets: Array, centre: float, reach: float) -> Any:

@@ -11,13 +11,14 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from scipy.stats import gaussian_kde
 
-from bayes_aarm.parameters import Parameter
+from bayes_aarm.core.parameters import Parameter, Space
 from bayes_aarm.plots import style
 from bayes_aarm.plots.style import BLUE, RED
-from bayes_aarm.posterior import Fit
-from samplers import arviz_calls
-from samplers.target import Array
+from samplers.analysis import arviz_calls
+from samplers.base.draws import Draws
+from samplers.base.target import Array
 
+Columns = Mapping[str, Array]
 _MOST_COLUMNS = 16
 
 
@@ -37,25 +38,15 @@ def _prior_density(parameter: Parameter, grid: Array, sample: Array, cut: bool) 
     return density / parameter.prior.mass_inside(parameter.scale)
 
 
-def _heading(result: Fit) -> str:
-    r_hat = result.diagnosis.column("r_hat").max()
-    status = "" if result.converged else f"\nNOT CONVERGED (R-hat {r_hat:.3f})"
-    return style.literal(f"Subject {result.data.subject}: {result.model.label}{status}")
-
-
 @style.styled
-def corner_plot(result: Fit, truth: Mapping[str, Any] | None = None) -> Figure:
-    corner, space = arviz_calls.load("corner"), result.space
-    draws, prior = result.unbounded, result.prior
-    true = (
-        {}
-        if truth is None
-        else {k: float(v[0]) for k, v in space.unbounded(result.model.values(truth, space)).items()}
-    )
-    names = sorted(
-        sorted(draws, key=lambda name: -result.contraction[name])[:_MOST_COLUMNS],
-        key=list(draws).index,
-    )
+def corner_plot(
+    space: Space, draws: Columns, prior: Columns, cut: bool, truth: Columns, heading: str
+) -> Figure:
+    """Columns are as `Space.unbounded` gives them. `cut` says that the prior lost a region."""
+    corner = arviz_calls.load("corner")
+    true = {name: float(column[0]) for name, column in truth.items()}
+    informed = sorted(draws, key=lambda name: draws[name].var() / prior[name].var())
+    names = [name for name in draws if name in informed[:_MOST_COLUMNS]]
     labels, owners, n = style.labels(space), style.owners(space), len(names)
     limits = {name: _limits(draws[name], true.get(name)) for name in names}
 
@@ -71,7 +62,7 @@ def corner_plot(result: Fit, truth: Mapping[str, Any] | None = None) -> Figure:
                 heights, edges = np.histogram(draws[x], 40, limits[x], density=True)
                 axes.stairs(heights, edges, fill=True, color=BLUE, alpha=0.6)
                 places = np.linspace(*limits[x], 120)
-                density = _prior_density(owners[x], places, prior.columns[x], prior.mass < 1)
+                density = _prior_density(owners[x], places, prior[x], cut)
                 axes.plot(places, density, "k:")
                 axes.set_ylim(bottom=0)
                 axes.spines["left"].set_visible(False)
@@ -129,7 +120,7 @@ def corner_plot(result: Fit, truth: Mapping[str, Any] | None = None) -> Figure:
     figure.legend(
         handles=key,
         loc="upper right",
-        title=_heading(result) + left_out,
+        title=style.literal(heading) + left_out,
         fontsize=size,
         title_fontsize=size + 1,
         alignment="left",
@@ -138,12 +129,11 @@ def corner_plot(result: Fit, truth: Mapping[str, Any] | None = None) -> Figure:
 
 
 @style.styled
-def trace_plot(result: Fit) -> Figure:
-    draws, space = result.snapshot.draws, result.space
+def trace_plot(
+    space: Space, columns: Columns, draws: Draws, statistics: Mapping[str, Any], heading: str
+) -> Figure:
     labels, owners = style.labels(space), style.owners(space)
-    series = {
-        name: column.reshape(draws.log_prior.shape) for name, column in result.unbounded.items()
-    }
+    series = {name: column.reshape(draws.log_prior.shape) for name, column in columns.items()}
     figure, all_axes = style.panels(len(series) + 1, 2, width=5.0, height=1.35, layout=None)
     height = figure.get_figheight()
     # Automatic layout would take longer than the drawing.
@@ -173,7 +163,7 @@ def trace_plot(result: Fit) -> Figure:
         axes.set_ylabel(labels.get(name, name))
         if name in owners:
             style.natural_ticks(axes.yaxis, owners[name], *axes.get_ylim())
-            row = result.diagnosis.table[name]
+            row = statistics[name]
             axes.set_title(
                 rf"$\hat R$ {row['r_hat']:.3f}, ESS {row['ess_bulk']:,.0f}",
                 loc="right",
@@ -183,7 +173,7 @@ def trace_plot(result: Fit) -> Figure:
     for axes in all_axes[-2:]:
         axes.set_xlabel("Kept draw")
     figure.suptitle(
-        _heading(result).replace("\n", ", ")
+        style.literal(heading).replace("\n", ", ")
         + f" (one colour for each {'ensemble' if several else 'chain'})"
     )
     return figure

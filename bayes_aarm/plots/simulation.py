@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from bayes_aarm.data import Dataset
+from bayes_aarm.core.data import Dataset
 from bayes_aarm.plots import style
-from samplers.target import Array
+from samplers.base.target import Array
 
 _MARKERS = "o^sDvP"
 

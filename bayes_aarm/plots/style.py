@@ -15,8 +15,8 @@ from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from bayes_aarm.parameters import Parameter, Space
-from bayes_aarm.transforms import Identity
+from bayes_aarm.core.parameters import Parameter, Space
+from bayes_aarm.core.transforms import Identity
 from samplers.store import write_atomically
 
 # Okabe & Ito's palette, which stays distinct with colour-blindness.

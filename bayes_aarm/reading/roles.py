@@ -10,12 +10,12 @@ from typing import Any, TypeVar
 import numpy as np
 import pandas as pd
 
-from bayes_aarm.data import MAX_TRIALS, Dataset
+from bayes_aarm.core.data import MAX_TRIALS, Dataset
+from bayes_aarm.core.subjects import Subjects
 from bayes_aarm.reading.sheets import Source, key
 from bayes_aarm.reading.table import MissingColumns, Table, each_cell, label_key
-from bayes_aarm.subjects import Subjects
-from samplers.errors import InputError
-from samplers.target import Array
+from samplers.base.errors import InputError
+from samplers.base.target import Array
 
 logger = logging.getLogger(__name__)
 Data = TypeVar("Data", bound=Dataset)

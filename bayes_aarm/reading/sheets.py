@@ -14,8 +14,8 @@ from typing import Any, TypeAlias
 import charset_normalizer
 import pandas as pd
 
-from bayes_aarm.files import natural_order
-from samplers.errors import InputError
+from bayes_aarm.core.files import natural_order
+from samplers.base.errors import InputError
 
 MAX_FILE_BYTES = 250 * 2**20
 _EXCEL = (".xlsx", ".xlsm")

@@ -11,8 +11,8 @@ import numpy as np
 import pandas as pd
 
 from bayes_aarm.reading.sheets import Source, key, read_sheets
-from samplers.errors import InputError
-from samplers.target import Array
+from samplers.base.errors import InputError
+from samplers.base.target import Array
 
 _MISSING = ("", "na", "nan", "n/a", "#n/a", "<na>", "null", ".")
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")

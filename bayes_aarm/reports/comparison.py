@@ -7,17 +7,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayes_aarm.comparison.loo import MAX_PARETO_K
-from bayes_aarm.comparison.scoring import METHODS, Record, Scorer
-from bayes_aarm.comparison.selection import select_families, select_models
-from bayes_aarm.fitting import current_versions
-from bayes_aarm.model import Model
+from bayes_aarm.core.model import Model
+from bayes_aarm.core.subjects import Subjects, counted
+from bayes_aarm.inference.fitting import current_versions
+from bayes_aarm.inference.loo import MAX_PARETO_K
+from bayes_aarm.inference.scoring import METHODS, Record, Scorer
+from bayes_aarm.inference.selection import select_families, select_models
 from bayes_aarm.plots import style
 from bayes_aarm.plots.comparison import subjects_plot, totals_plot
 from bayes_aarm.reports import methods
 from bayes_aarm.reports.group import Results, failure_lines, some
 from bayes_aarm.reports.page import Section, Table, Verdict, picture
-from bayes_aarm.subjects import Subjects, counted
 from samplers import Tempered
 
 Models = Mapping[str, Model[Any]]

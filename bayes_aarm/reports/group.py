@@ -6,16 +6,16 @@ from pathlib import Path
 
 import pandas as pd
 
-from bayes_aarm import outputs, predictive
-from bayes_aarm.files import natural_order, write_csv
+from bayes_aarm.core import tallies
+from bayes_aarm.core.files import natural_order, write_csv
+from bayes_aarm.core.outcome import Outcome
 from bayes_aarm.plots import style
 from bayes_aarm.plots.checks import check_plot
 from bayes_aarm.plots.forest import forest_plot
-from bayes_aarm.reports import page
+from bayes_aarm.reports import outputs, page
 from bayes_aarm.reports.page import Picture, Section, Table, Verdict, picture
 from bayes_aarm.reports.subject import SubjectReport
-from bayes_aarm.tasks import Outcome
-from samplers.diagnostics import STATISTICS
+from samplers.analysis.diagnostics import STATISTICS
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,7 @@ class Group:
     def __init__(self, outcomes: Iterable[Outcome]) -> None:
         reports: dict[str, SubjectReport] = {}
         self.failed: dict[str, str] = {}
-        self.check: predictive.Check | None = None
+        self.check: tallies.Check | None = None
         for name, report, error in outcomes:
             if error is not None:
                 self.failed[name] = error
@@ -79,7 +79,7 @@ class Group:
                 self.check = (
                     report.check
                     if self.check is None
-                    else predictive.pool(self.check, report.check, title)
+                    else tallies.pool(self.check, report.check, title)
                 )
         self.reports = {name: reports[name] for name in sorted(reports, key=natural_order)}
 

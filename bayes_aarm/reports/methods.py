@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
-from bayes_aarm.data import Dataset
-from bayes_aarm.model import Model
-from samplers.diagnostics import MAX_R_HAT, MIN_ESS
+from bayes_aarm.core.data import Dataset
+from bayes_aarm.core.model import Model
+from samplers.analysis.diagnostics import MAX_R_HAT, MIN_ESS
 from samplers.run import Sampler
 
 

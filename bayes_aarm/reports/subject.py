@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from bayes_aarm import predictive
+from bayes_aarm.core import tallies
+from bayes_aarm.inference.posterior import Fit
 from bayes_aarm.plots import style
 from bayes_aarm.plots.checks import check_plot
-from bayes_aarm.posterior import Fit
 from bayes_aarm.reports import methods
 from bayes_aarm.reports.page import Picture, Section, Table, picture
 from samplers.store import write_atomically
@@ -40,7 +40,7 @@ class SubjectReport(NamedTuple):
     """The model as it applies to this subject's data, without its priors."""
     axes: dict[str, tuple[str, Any]]
     """Each column's label and parameter."""
-    check: predictive.Check | None
+    check: tallies.Check | None
 
     def section(self, anchor: str) -> Section:
         mark = "" if self.status["converged"] else " (not converged)"
@@ -75,7 +75,7 @@ def report_subject(
     redraw: bool = False,
 ) -> SubjectReport:
     """Draw the subject's figures into a folder, unless it has them already, and gather the rest."""
-    check = predictive.check(result)
+    check = result.predictive_check
     drawers = {
         "corner": lambda: result.plot_corner(truth),
         "traces": result.plot_traces,
@@ -105,7 +105,7 @@ def report_subject(
     if len(result.modes) > 1:
         parts.append(Table(result.modes, "The separate modes: weights and medians."))
     missed = "; ".join(
-        f"{panel.lower()} {n} of {total}" for panel, (n, total) in predictive.misses(check).items()
+        f"{panel.lower()} {n} of {total}" for panel, (n, total) in tallies.misses(check).items()
     )
     captions = _CAPTIONS | {
         "predictive": f"{_CAPTIONS['predictive']} Points outside their 95% band: {missed}."

@@ -14,7 +14,7 @@ import pytest
 
 import bayes_aarm as ba
 from aarm_cli.main import main
-from samplers import arviz_calls
+from samplers.analysis import arviz_calls
 from tests.support import AARM, aarm, learner
 
 ROOT = Path(__file__).parents[2]

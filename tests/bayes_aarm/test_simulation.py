@@ -3,7 +3,8 @@ import pytest
 from scipy import stats
 
 import bayes_aarm as ba
-from bayes_aarm import catalog, designs
+from bayes_aarm import catalog
+from bayes_aarm.category import designs
 
 
 def test_the_papers_design():

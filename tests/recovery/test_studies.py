@@ -4,7 +4,7 @@ import pytest
 
 import bayes_aarm as ba
 import recovery
-from recovery.calibration import uniformity
+from recovery.ranks import uniformity
 from tests.support import SMALL, learner
 
 DESIGN = ba.Design("shepard-1", 32, 4)

@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 from scipy import signal
 
-from samplers import arviz_calls, diagnose
-from samplers.diagnostics import gelman_rubin
+from samplers import diagnose
+from samplers.analysis import arviz_calls
+from samplers.analysis.diagnostics import gelman_rubin
 
 
 @pytest.fixture

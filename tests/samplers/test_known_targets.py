@@ -3,10 +3,11 @@
 import numpy as np
 import pytest
 
-from samplers import DEMCMC, Emcee, SamplingError, Tempered, moves, steps
-from samplers.evidence import log_evidence
-from samplers.modes import label_modes
-from samplers.target import evaluate
+from samplers import DEMCMC, Emcee, SamplingError, Tempered
+from samplers.analysis.evidence import log_evidence
+from samplers.analysis.modes import label_modes
+from samplers.base.target import evaluate
+from samplers.tempering import moves, steps
 from tests.support import TARGETS, Z_LIMIT, Known, two_modes, worst_z
 
 each_target = pytest.mark.parametrize("target", TARGETS.values(), ids=TARGETS)

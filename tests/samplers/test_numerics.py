@@ -3,7 +3,8 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
-from samplers import lane_math, lanes, mixture
+from samplers.base import mixture
+from samplers.compute import lane_math, lanes
 from samplers.maximise import Box, maximise
 
 

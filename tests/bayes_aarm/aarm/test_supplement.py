@@ -1,9 +1,9 @@
+import landscapes
 import numpy as np
 import pytest
 from PIL import Image
 
 from bayes_aarm.aarm import supplement
-from bayes_aarm.plots import landscapes
 
 
 def late_accuracy(environment):

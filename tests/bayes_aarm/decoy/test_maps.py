@@ -3,12 +3,12 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from decoy_figures import model_map
 from scipy import stats
 
 import bayes_aarm as ba
-from bayes_aarm.data import Counts
+from bayes_aarm.core.data import Counts
 from bayes_aarm.decoy import influence
-from bayes_aarm.decoy.supplement import model_map
 
 GRID = influence.grid_design(True, 100, np.random.default_rng(0))
 

@@ -10,11 +10,11 @@ from scipy import stats
 from scipy.special import expit
 
 import bayes_aarm as ba
-from bayes_aarm.choices import Choices
-from bayes_aarm.comparison.likelihood import Surface
-from bayes_aarm.comparison.scoring import Scorer
 from bayes_aarm.decoy import influence, plain
+from bayes_aarm.decoy.choices import Choices
 from bayes_aarm.decoy.model import AS_GRANDMOTHER, MODELS, RANKINGS
+from bayes_aarm.inference.maximum import Surface
+from bayes_aarm.inference.scoring import Scorer
 
 
 def random_choices(rng, n=40):

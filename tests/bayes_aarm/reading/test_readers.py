@@ -11,8 +11,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import bayes_aarm as ba
+from bayes_aarm.decoy.reader import common_scale
 from bayes_aarm.reading import sheets
-from bayes_aarm.reading.decoys import common_scale
 
 CLEAN = """subject,trial,x1,x2,category,choice,fix1,fix2
 007,1,0.5,1,1,2,3,0

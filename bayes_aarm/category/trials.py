@@ -1,0 +1,107 @@
+"""One subject's trials in a category-learning task."""
+
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+import numpy as np
+
+from bayes_aarm.core.data import BLANK, Counts, Dataset
+from samplers.base.errors import InputError
+from samplers.base.target import Array
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Trials(Dataset):
+    """Stimuli, feedback, choices and fixation counts, as `read_trials` gives them."""
+
+    features: Array
+    """(T, D)."""
+    feedback: Array
+    """(T,) an index into `categories`, or -1 on a transfer trial."""
+    choice: Array
+    """(T,) an index into `categories`, or -1 for no response."""
+    fixations: Array | None = None
+    """(T, D) counts."""
+    feature_names: tuple[str, ...]
+    categories: tuple[str, ...]
+    """The categories that this subject ever gets as feedback."""
+
+    dimensions: ClassVar = {
+        "features": ("trial", "feature"),
+        "feedback": ("trial",),
+        "choice": ("trial",),
+        "fixations": ("trial", "feature"),
+    }
+
+    usual_fixation_rate: ClassVar = 20.0
+
+    def __post_init__(self) -> None:
+        self.check_shapes({"feature": len(self.feature_names)})
+        known = set(range(len(self.categories)))
+        if (
+            set(self.feedback.tolist()) - {BLANK} != known
+            or set(self.choice.tolist()) - {BLANK} - known
+        ):
+            raise InputError(
+                "The trials must give every category as feedback, and have no other choice."
+            )
+
+    @property
+    def spread(self) -> float:
+        """Twice the features' standard deviation, averaged over those that vary: 1 for 0/1."""
+        deviations = self.features.std(axis=0)[np.ptp(self.features, axis=0) > 0]
+        return float(2 * deviations.mean()) if len(deviations) else 1.0
+
+    def tracked(self, rate: float, rng: np.random.Generator) -> Self:
+        counts = rng.poisson(rate / len(self.feature_names), self.features.shape)
+        return replace(self, fixations=counts if rate else None)
+
+    def to_frame(self) -> "pd.DataFrame":
+        import pandas as pd
+
+        labels = np.array([*self.categories, None], dtype=object)
+        columns: dict[str, Any] = {"subject": self.subject, "trial": self.trial}
+        columns |= {f"x{j}": values for j, values in enumerate(self.features.T, 1)}
+        columns |= {"category": labels[self.feedback], "choice": labels[self.choice]}
+        if self.fixations is not None:
+            columns |= {f"fix{j}": n.astype(int) for j, n in enumerate(self.fixations.T, 1)}
+        if self.condition is not None:
+            columns["condition"] = self.condition
+        return pd.DataFrame(columns)
+
+    def proportions(self) -> dict[str, dict[str, Counts]]:
+        scored = (self.choice != BLANK) & (self.feedback != BLANK)
+        panels = {"Accuracy": {"correct": Counts(scored & (self.choice == self.feedback), scored)}}
+        if self.fixations is not None:
+            total = self.fixations.sum(axis=1)
+            counts = zip(self.feature_names, self.fixations.T, strict=True)
+            panels["Fixation share"] = {name: Counts(hits, total) for name, hits in counts}
+        return panels
+
+    def stimuli(self) -> tuple[dict[str, Array], Array]:
+        groups = np.array([*(f"category {name}" for name in self.categories), "no feedback"])
+        return dict(zip(self.feature_names, self.features.T, strict=True)), groups[self.feedback]
+
+    def only(self, kept: Array) -> Self:
+        fixations = None if self.fixations is None else self.fixations * kept[:, None]
+        return replace(self, choice=np.where(kept, self.choice, BLANK), fixations=fixations)
+
+    def layout(self) -> list[str]:
+        return [f"{len(self.feature_names)} features: {', '.join(self.feature_names)}."]
+
+    def overview(self) -> dict[str, Any]:
+        hits, scored = self.proportions()["Accuracy"]["correct"]
+        facts = {
+            "trials": len(self),
+            "stimuli": len(np.unique(self.features, axis=0)),
+            "categories": ", ".join(self.categories),
+            "blank choices": int(np.sum(self.choice == BLANK)),
+            "transfer trials": int(np.sum(self.feedback == BLANK)),
+            "accuracy": hits.sum() / scored.sum() if scored.any() else np.nan,
+        }
+        if self.fixations is not None:
+            facts["fixations a trial"] = self.fixations.sum() / len(self)
+        return facts

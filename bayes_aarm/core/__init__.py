@@ -1,0 +1,1 @@
+"""What everything else builds on: models, data, parameters, seeds and a run's identity."""

@@ -1,0 +1,253 @@
+"""Parameters, and the space that they span for one subject."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from bayes_aarm.core.priors import Prior
+from bayes_aarm.core.transforms import LOG_SQRT_2PI, Identity, Log, Probit, StickBreaking, Transform
+from samplers.base.errors import InputError
+from samplers.base.target import Array
+
+if TYPE_CHECKING:
+    from bayes_aarm.core.space_kernel import Tables
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """One named parameter of a model. Make one with `positive`, `fraction` or `real`."""
+
+    name: str
+    transform: Transform
+    prior: Prior
+    symbol: str = ""
+    """For figures, in TeX without the dollar signs."""
+    labels: tuple[str, ...] = ()
+    """One for each value of a vector, such as the feature names."""
+    fixed: tuple[float, ...] | None = None
+    open_below: bool = False
+    """Whether the model is undefined at the lower end of the support."""
+    prior_scale: Transform | None = None
+    """Stands in for `transform` while the parameter keeps this prior."""
+
+    @classmethod
+    def positive(
+        cls, name: str, prior: str | Prior = "normal(0, 1)", **options: Any
+    ) -> "Parameter":
+        """A parameter above 0. A `normal` prior is for its logarithm."""
+        return cls(name, Log(), Prior.parse(prior), **options)
+
+    @classmethod
+    def fraction(
+        cls, name: str, prior: str | Prior = "normal(0, 1)", **options: Any
+    ) -> "Parameter":
+        """A parameter between 0 and 1. A `normal` prior is for its probit."""
+        return cls(name, Probit(), Prior.parse(prior), **options)
+
+    @classmethod
+    def real(cls, name: str, prior: str | Prior = "normal(0, 1)", **options: Any) -> "Parameter":
+        """A parameter without bounds."""
+        return cls(name, Identity(), Prior.parse(prior), **options)
+
+    @property
+    def scale(self) -> Transform:
+        return self.prior_scale or self.transform
+
+    @property
+    def size(self) -> int:
+        return len(self.labels) or 1
+
+    @property
+    def n_free(self) -> int:
+        return 0 if self.fixed else self.size - isinstance(self.transform, StickBreaking)
+
+    @property
+    def columns(self) -> list[str]:
+        """The name of each value in tables: `theta`, or `alpha0[x1]`."""
+        return [f"{self.name}[{label}]" for label in self.labels] or [self.name]
+
+    @property
+    def axis(self) -> Transform:
+        """The scale on which each value is drawn and compared with its prior."""
+        if isinstance(self.transform, StickBreaking):
+            return Probit()
+        if self.prior.family == "beta" and isinstance(self.scale, Probit):
+            return replace(self.scale, high=min(self.scale.high, self.prior.unit))
+        return self.scale
+
+    def unbounded(self, natural: Array) -> Array:
+        """Values on `axis`. One that lies on a bound goes just inside it."""
+        inside = np.nextafter([self.axis.low, self.axis.high], [np.inf, -np.inf])
+        return self.axis.unconstrain(np.clip(natural, *inside))
+
+    def with_prior(self, prior: Prior) -> "Parameter":
+        if prior.mass_inside(self.transform) < 1e-9:
+            raise InputError(f"The prior {prior} does not suit {self.name}, {self._support()}.")
+        return replace(self, prior=prior, prior_scale=None, fixed=None)
+
+    def checked(self, value: Any) -> Array:
+        """`value` as `size` floats. One number stands for every value of a vector."""
+        try:
+            values = np.broadcast_to(np.asarray(value, dtype=float), self.size)
+        except (TypeError, ValueError):
+            wanted = (
+                f"{self.size} numbers ({', '.join(self.labels)})" if self.labels else "one number"
+            )
+            raise InputError(f"{self.name} needs {wanted}, not {value!r}.") from None
+        low, high = self.transform.low, self.transform.high
+        above = values > low if self.open_below else values >= low
+        shares = isinstance(self.transform, StickBreaking)
+        if not np.all(np.isfinite(values) & above & (values <= high)) or (
+            shares and abs(values.sum() - 1) > 1e-6
+        ):
+            raise InputError(
+                f"{self.name} cannot be {value!r}: it is a parameter {self._support()}."
+            )
+        return values / values.sum() if shares else values
+
+    def describe(self) -> str:
+        """The prior or the fixed value, for reports."""
+        if self.fixed:
+            return f"{self.name} = {', '.join(f'{value:g}' for value in self.fixed)}"
+        if self.prior.family == "normal":
+            return f"{self.scale.describe(self.name)} ~ {self.prior}"
+        unit = "" if self.prior.unit == 1 else f" / {self.prior.unit:.4g}"
+        return f"{self.name}{unit} ~ {self.prior}"
+
+    def _support(self) -> str:
+        if isinstance(self.transform, StickBreaking):
+            return "whose shares are positive and sum to 1"
+        low, high = self.transform.low, self.transform.high
+        return f"which lies between {low:g} and {high:g}" + f", above {low:g}" * self.open_below
+
+
+class Values(Mapping[str, Array]):
+    """A batch of parameter sets on the natural scale: name -> (n,), or (n, size) for a vector."""
+
+    def __init__(self, matrix: Array, places: Mapping[str, int | slice]) -> None:
+        self.matrix = matrix
+        self.places = places
+
+    def __getitem__(self, name: str) -> Array:
+        return self.matrix[:, self.places[name]]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.places)
+
+    def __len__(self) -> int:
+        return len(self.places)
+
+    def take(self, rows: Array | slice) -> "Values":
+        return Values(np.ascontiguousarray(self.matrix[rows]), self.places)
+
+    def row(self, index: int) -> dict[str, Any]:
+        """One parameter set, as floats and lists."""
+        return {name: self[name][index].tolist() for name in self}
+
+
+class Space:
+    """A model's parameters, and the maps between `Values` and unconstrained points (n, p)."""
+
+    def __init__(self, parameters: Sequence[Parameter]) -> None:
+        self.parameters = {parameter.name: parameter for parameter in parameters}
+        self.free = [parameter for parameter in parameters if parameter.n_free]
+        self.names = tuple(name for p in self.free for name in p.columns[: p.n_free])
+        self._natural = _slices({p.name: p.size for p in parameters})
+        self.coordinates = _slices({p.name: p.n_free for p in self.free})
+        self.places: dict[str, int | slice] = {
+            p.name: self._natural[p.name] if p.labels else self._natural[p.name].start
+            for p in parameters
+        }
+        self._other_priors = [p for p in self.free if p.prior.family != "normal"]
+
+    @cached_property
+    def tables(self) -> "Tables":
+        from bayes_aarm.core.space_kernel import KINDS, Tables  # Loads Numba.
+
+        template: list[float] = []
+        rows, constant = [], 0.0
+        for p in self.parameters.values():
+            mean, precision = 0.0, 0.0
+            if p.prior.family == "normal":
+                mean, precision = float(p.prior.arguments[0]), p.prior.arguments[1] ** -2.0
+                constant += p.n_free * (0.5 * math.log(precision) - LOG_SQRT_2PI)
+            constant -= p.n_free * math.log(p.prior.mass_inside(p.scale))
+            kind, low, high = KINDS.index(type(p.scale)), float(p.scale.low), float(p.scale.high)
+            rows += [(kind, len(template) + k, low, high, mean, precision) for k in range(p.n_free)]
+            template += p.fixed or [1.0] * p.size
+        kind, column, low, high, mean, precision = np.reshape(rows, (-1, 6)).T.copy()
+        return Tables(
+            np.array(template, float),
+            kind.astype(int),
+            column.astype(int),
+            low,
+            high,
+            mean,
+            precision,
+            constant,
+        )
+
+    @property
+    def all_priors_normal(self) -> bool:
+        return not self._other_priors
+
+    def constrain(self, points: Array) -> Values:
+        from bayes_aarm.core.space_kernel import constrain
+
+        return Values(constrain(self.tables, np.array(points, float, order="C")), self.places)
+
+    def unconstrain(self, values: Values) -> Array:
+        points = np.empty((len(values.matrix), len(self.names)))
+        with np.errstate(divide="ignore"):
+            for p in self.free:
+                natural = values.matrix[:, self._natural[p.name]]
+                points[:, self.coordinates[p.name]] = p.scale.unconstrain(natural)
+        return points
+
+    def values(self, given: Mapping[str, Any]) -> Values:
+        """A batch of one from a user's values, checked. Fixed parameters may be left out."""
+        missing = [p.name for p in self.free if p.name not in given]
+        if missing:
+            raise InputError(f"No value was given for {', '.join(missing)}.")
+        parts = [p.checked(given.get(name, p.fixed)) for name, p in self.parameters.items()]
+        return Values(np.concatenate(parts)[None], self.places)
+
+    def columns(self, values: Values) -> dict[str, Array]:
+        """Each value of each free parameter, (n,), under its name in tables."""
+        return {
+            name: column
+            for p in self.free
+            for name, column in zip(
+                p.columns, values.matrix[:, self._natural[p.name]].T, strict=True
+            )
+        }
+
+    def unbounded(self, values: Values) -> dict[str, Array]:
+        """As `columns`, with each value on its own unconstrained scale. Shares get the probit."""
+        natural = self.columns(values)
+        return {name: p.unbounded(natural[name]) for p in self.free for name in p.columns}
+
+    def prior_values(self) -> Values:
+        """A large sample of the prior, the same every time."""
+        return self.constrain(self.sample_prior(np.random.default_rng(0), 20_000))
+
+    def log_prior(self, points: Array) -> Array:
+        from bayes_aarm.core.space_kernel import normal_log_prior
+
+        total = normal_log_prior(self.tables, np.array(points, float, order="C"))
+        for p in self._other_priors:
+            with np.errstate(all="ignore"):
+                total += p.prior.log_density(points[:, self.coordinates[p.name]], p.scale)
+        return total
+
+    def sample_prior(self, rng: np.random.Generator, n: int) -> Array:
+        return np.hstack([p.prior.sample(rng, n, p.n_free, p.scale) for p in self.free])
+
+
+def _slices(sizes: Mapping[str, int]) -> dict[str, slice]:
+    ends = np.cumsum(list(sizes.values())).tolist()
+    return {name: slice(end - sizes[name], end) for name, end in zip(sizes, ends, strict=True)}

@@ -1,0 +1,1 @@
+"""One subject's posterior or score, and selection among models."""

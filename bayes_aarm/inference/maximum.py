@@ -1,0 +1,123 @@
+"""Maximum likelihood, on the parameters' unconstrained scales."""
+
+from collections.abc import Mapping
+from copy import copy
+from typing import Any
+
+import numpy as np
+from numpy.random import Generator
+
+from bayes_aarm.core.data import Dataset
+from bayes_aarm.core.model import Model
+from bayes_aarm.core.parameters import Parameter, Values
+from bayes_aarm.core.transforms import Identity, Log, LogRate
+from samplers.base.errors import InputError, SamplingError
+from samplers.base.target import Array
+from samplers.maximise import Box, maximise, race
+
+_GUESSES_A_SEARCH = 64
+_POLISHED = 5
+_NO_WORSE = 1e-3  # In log-likelihood.
+_PROBIT_BOUND = 8.0  # The last whole number at which Φ differs from 1 in double precision.
+_LOG_BOUNDS = (-40.0, 12.0)  # From the prior's middle. The lower one is zero for every purpose.
+_LOG_RATE_BOUNDS = (-3.5, 35.0)  # The same values as the probit's bounds.
+_REAL_BOUND = 4.0  # Prior standard deviations.
+
+
+def _reach(parameter: Parameter) -> Array:
+    """The range to search for an unbounded parameter, in round numbers."""
+    sample = parameter.prior.sample(np.random.default_rng(0), 20_000, 1, parameter.scale)
+    width = _REAL_BOUND * sample.std()
+    ends = np.median(sample) + np.array([-width, width])
+    return ends.round(int(np.ceil(np.log10(5 / width))))
+
+
+class Surface:
+    """One subject's log-likelihood under one model. The model's own priors say where to look.
+
+    A user's prior can widen the range of an unbounded parameter, and changes nothing else.
+    """
+
+    def __init__(self, model: Model[Any], data: Dataset, threads: int = 1) -> None:
+        stated, own = model.space(data), copy(model)
+        own.priors = {}
+        self.target = own.target(data, threads=threads)
+        self.space = self.target.space
+        prior = self.space.sample_prior(np.random.default_rng(0), 2000)
+        self._middle, spread = np.median(prior, axis=0), prior.std(axis=0)
+        low, high = np.full((2, len(spread)), [[-_PROBIT_BOUND], [_PROBIT_BOUND]])
+        for p in self.space.free:
+            at = self.space.coordinates[p.name]
+            if isinstance(p.scale, Log):
+                low[at], high[at] = np.add.outer(_LOG_BOUNDS, self._middle[at].round())
+            elif isinstance(p.scale, LogRate):
+                low[at], high[at] = _LOG_RATE_BOUNDS
+            elif isinstance(p.scale, Identity):
+                ends = [*_reach(p), *_reach(stated.parameters[p.name])]
+                low[at], high[at] = min(ends), max(ends)
+        self.box = Box(low, high, np.maximum(spread, np.minimum(0.05, (high - low) / 8)))
+
+    def __call__(self, points: Array) -> Array:
+        return self.target.log_likelihood(points)
+
+    def point(self, values: Mapping[str, Any]) -> Array:
+        """The point of the box nearest to these values. Those left out take the prior's middle."""
+        given = self.target.to_natural(self._middle)
+        for p in self.space.free:
+            if p.name in values and np.size(values[p.name]) in (1, p.size):
+                inside = np.nextafter([p.transform.low, p.transform.high], [np.inf, -np.inf])
+                given[p.name] = np.clip(values[p.name], *inside)
+        return np.clip(self.target.to_unconstrained(given), self.box.low, self.box.high)
+
+    def search(self, rng: Generator, n_searches: int) -> Array:
+        """The best point of a global search."""
+        guesses = self.space.sample_prior(rng, _GUESSES_A_SEARCH * n_searches)
+        # Estimates lie further out than priors allow for, so most guesses do too.
+        guesses = self._middle + (guesses - self._middle) * rng.uniform(1, 3, (len(guesses), 1))
+        best = maximise(self, guesses, self.box, rng, n_searches)
+        if best.values[0] == -np.inf:
+            raise SamplingError("The likelihood is zero at every point that was tried.")
+        return best.points[0]
+
+    def polish(self, guesses: Array, rng: Generator) -> Array:
+        """The best point near the best few guesses, and never worse than one of them."""
+        values = np.fmax(self(guesses), -np.inf)
+        best = np.unique(-values.round(2), return_index=True)[1][
+            :_POLISHED
+        ]  # Nested models give twins.
+        starts = guesses[[*best, values.argmax()]]
+        steps = 0.02 * 10 ** rng.random(len(starts))
+        return race(self, starts, self.box, steps, 20, rng, final=1).points[0]
+
+    def exactly(self, given: Mapping[str, Any]) -> dict[str, Any] | None:
+        """The report at values that may lie on a bound, where no point of the box does.
+
+        A rate of 1e-16 can still matter beside one of 1e-18, so near enough will not do.
+        """
+        try:
+            values = self.space.values({p.name: given[p.name] for p in self.space.free})
+        except (KeyError, InputError):  # The model has no such values.
+            return None
+        return self.report(self.point(given), values)
+
+    def report(self, point: Array, values: Values | None = None) -> dict[str, Any]:
+        """The maximum, the estimates, and which of them would do as well at a bound."""
+        values = values or self.space.constrain(point[None])
+        value, p = float(self.target.likelihood(values)[0]), len(point)
+        moved = np.where(
+            np.eye(p, dtype=bool), np.array([self.box.low, self.box.high])[:, None], point
+        )
+        level = (self(moved.reshape(-1, p)) > value - _NO_WORSE).reshape(2, p).any(axis=0)
+        near = np.minimum(point - self.box.low, self.box.high - point) < 0.01 * self.box.scale
+        return {
+            "log_likelihood": value,
+            "parameters": values.row(0),
+            "estimates": {
+                name: float(column[0]) for name, column in self.space.columns(values).items()
+            },
+            "at_bound": [
+                name
+                for name, flagged in zip(self.space.names, level | near, strict=True)
+                if flagged
+            ],
+        }

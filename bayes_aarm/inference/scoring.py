@@ -1,0 +1,192 @@
+"""The score of one model for one subject, by each method."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bayes_aarm.core.arguments import sampler_or_default
+from bayes_aarm.core.data import Dataset
+from bayes_aarm.core.model import Model
+from bayes_aarm.core.seeds import generator
+from bayes_aarm.inference.fitting import fit
+from bayes_aarm.inference.loo import loo_by_kind
+from bayes_aarm.inference.maximum import Surface
+from samplers import Tempered
+from samplers.base.errors import InputError, require_count, require_one_of
+from samplers.run import Sampler
+
+Record = dict[str, Any]
+"""JSON values."""
+_SWEEPS = 2
+
+
+class Method(NamedTuple):
+    column: str
+    """The score that models are ranked by."""
+    to_log_evidence: float
+    """The factor that puts that score on the scale of a log evidence."""
+    name: str
+    samples: bool
+    description: str
+
+
+METHODS = {
+    "aic": Method("aic", -0.5, "AIC", False, "AIC, from maximum likelihood by a global search"),
+    "evidence": Method(
+        "log_evidence",
+        1,
+        "log evidence",
+        True,
+        "the log marginal likelihood, by bridge sampling (Meng & Wong 1996)",
+    ),
+    "loo": Method(
+        "elpd_loo",
+        1,
+        "elpd (LOO)",
+        True,
+        "Pareto-smoothed leave-one-trial-out cross-validation (Vehtari, Gelman & Gabry 2017)",
+    ),
+    "cv": Method(
+        "cv_log_likelihood",
+        1,
+        "held-out log-likelihood",
+        False,
+        "half-split cross-validation: maximum likelihood on a random half of the trials, "
+        "scored on the other half, both ways round",
+    ),
+}
+
+
+def observations(model: Model[Any], data: Dataset) -> dict[str, Any]:
+    """For each kind of observation that the model scores, the trials that have one."""
+    space = model.space(data)
+    parts = model.pointwise(space.constrain(space.sample_prior(np.random.default_rng(0), 8)), data)
+    return {kind: ~np.isnan(part).all(axis=0) for kind, part in parts.items()}
+
+
+@dataclass(frozen=True)
+class Scorer:
+    """A method with its settings."""
+
+    method: str = "aic"
+    seed: int = 0
+    sampler: Sampler | None = None
+    searches: int = 48
+    observed: str = "both"
+    """Which kind of observation `loo` scores."""
+
+    def __post_init__(self) -> None:
+        require_one_of("method", self.method, METHODS)
+        require_count("The number of searches", self.searches, 4)
+        sampler_or_default(self.sampler)
+        require_count("The seed", self.seed, 0)
+        if self.observed != "both" and self.method != "loo":
+            raise InputError(
+                "Only --method loo can score one kind of observation. For choices alone, pass "
+                "--no-fixations."
+            )
+        if self.sampler is not None and not METHODS[self.method].samples:
+            raise InputError(
+                f"--method {self.method} does not sample, so the sampler's options do not apply."
+            )
+
+    def check(self, models: Mapping[str, Model[Any]], data: Dataset) -> None:
+        """Scores of different observations must never be ranked together."""
+        kinds = {
+            label: sorted(kind for kind, seen in observations(model, data).items() if seen.any())
+            for label, model in models.items()
+        }
+        (first, scored), *others = kinds.items()
+        if not scored or self.observed not in ("both", *scored):
+            raise InputError(
+                f"Subject {data.subject} has no {'responses' if not scored else self.observed} "
+                "to score."
+            )
+        for label, other in others:
+            if other != scored:
+                raise InputError(
+                    f"{first} scores {' and '.join(scored)}, but {label} scores "
+                    f"{' and '.join(other)}. They cannot be ranked together."
+                )
+
+    def settings(self) -> dict[str, Any]:
+        """What a stored record must share with this run. The limits of a sampler are among them."""
+        if METHODS[self.method].samples:
+            return (self.sampler or Tempered()).settings()
+        return {"searches": self.searches}
+
+    def score(
+        self, model: Model[Any], data: Dataset, draws: Path | None = None, **running: Any
+    ) -> Record:
+        """`running` is passed to `fit`, which keeps its draws in `draws`."""
+        rng = generator(self.seed, self.method, data.subject, model.label)
+        record: Record = {"n_parameters": len(model.space(data).names)}
+        threads = running.get("threads", 1)
+        if self.method == "aic":
+            surface = Surface(model, data, threads)
+            answered = np.any(list(observations(model, data).values()), axis=0)
+            return (
+                record
+                | {"n_trials": int(answered.sum())}
+                | surface.report(surface.search(rng, self.searches))
+            )
+        if self.method == "cv":
+            half = generator(self.seed, "halves", data.subject).permutation(len(data)) % 2 == 0
+            first, second = (Surface(model, data.only(kept), threads) for kept in (half, ~half))
+            held_out = sum(
+                float(test(train.search(rng, self.searches))[0])
+                for train, test in [(first, second), (second, first)]
+            )
+            return record | {"cv_log_likelihood": held_out}
+        result = fit(model, data, seed=self.seed, sampler=self.sampler, path=draws, **running)
+        record |= {"converged": result.converged, **result.flags}
+        if self.method == "loo":
+            return record | {"loo": loo_by_kind(result)}
+        from samplers.analysis.evidence import log_evidence  # Loads Numba.
+
+        value, error = log_evidence(model.target(data, threads=threads), result.snapshot.draws, rng)
+        # The prior must sum to one over the values at which the model makes predictions.
+        _, mass, n = result.prior
+        return record | {
+            "log_evidence": value - math.log(mass),
+            "log_evidence_se": math.sqrt(error**2 + (1 - mass) / (mass * n)),
+        }
+
+    def reconcile(
+        self, models: Mapping[str, Model[Any]], data: Dataset, records: Mapping[str, Record]
+    ) -> dict[str, Record]:
+        """Let each model's maximum gain from the estimates of the others.
+
+        Smaller models go first, so that a model can catch up with those nested in it.
+        """
+        records = dict(records)
+        if self.method != "aic" or len(records) < 2:
+            return records
+        order = sorted(records, key=lambda label: (records[label]["n_parameters"], label))
+        surfaces = {label: Surface(models[label], data) for label in order}
+        rng = generator(self.seed, "polish", data.subject)
+        for label in order * _SWEEPS:
+            surface, embed = surfaces[label], models[label].embed
+            found = {name: records[name]["parameters"] for name in order}
+            nested = {name: embed(models[name], each) for name, each in found.items()}
+            guesses = np.array([surface.point(nested[name] or found[name]) for name in order])
+            reports = [
+                surface.report(surface.polish(guesses, rng)),
+                *(surface.exactly(values) for values in nested.values() if values),
+            ]
+            for report in filter(None, reports):
+                if report["log_likelihood"] > records[label]["log_likelihood"]:
+                    records[label] = records[label] | report
+        return records
+
+    def columns(self, record: Record) -> Record:
+        """A record's part of its row in `comparison.csv`."""
+        row = {name: value for name, value in record.items() if not isinstance(value, dict | list)}
+        if self.method == "aic":
+            deviance, k = -2 * row["log_likelihood"], row["n_parameters"]
+            row |= {"aic": deviance + 2 * k, "bic": deviance + k * math.log(row["n_trials"])}
+        return row | (record["loo"][self.observed] if self.method == "loo" else {})

@@ -1,0 +1,1 @@
+"""Many fits into a folder."""

@@ -1,0 +1,1 @@
+"""What draws say: diagnostics, modes and the evidence."""

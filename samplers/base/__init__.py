@@ -1,0 +1,1 @@
+"""What every sampler builds on: targets, draws, errors, Metropolis decisions and mixtures."""

@@ -1,0 +1,1 @@
+"""Compiling, SIMD vectors and threads."""

@@ -1,0 +1,102 @@
+"""Elementary functions of `lanes` vectors, as branch-free polynomials.
+
+Numba calls `math.exp` one value at a time, which would be most of a likelihood's cost.
+"""
+
+import math
+
+import numpy as np
+from numpy.polynomial import Chebyshev, Polynomial
+from scipy.special import erfcx
+
+from samplers.compute.jit import helper
+from samplers.compute.lanes import (
+    Lanes,
+    exponent_field,
+    filled,
+    fma,
+    if_less,
+    low_bits_as_exponent,
+    mantissa,
+    maximum,
+)
+
+LN2 = math.log(2)
+LOG2E = 1 / LN2
+SMALLEST_POWER = -900.0
+"""`exp2` goes no lower, so that products of its results stay clear of slow subnormal numbers."""
+
+# Adding this rounds to an integer and leaves that integer, with the exponent bias, in the low bits.
+_ROUNDER = 1.5 * 2.0**52 + 1023
+
+
+def _economised(taylor: list[float], radius: float, degree: int) -> tuple[float, ...]:
+    """The near-minimax polynomial on [-radius, radius] that a long Taylor series reduces to."""
+    series = Polynomial(taylor).convert(kind=Chebyshev, domain=[-radius, radius])
+    return tuple(map(float, series.cutdeg(degree).convert(kind=Polynomial).coef))
+
+
+_EXP2 = (1.0, *_economised([LN2**n / math.factorial(n) for n in range(20)], 0.5, 10)[1:])
+_ATANH = tuple(2 / (2 * n + 1) for n in range(10))
+
+# The normal tail is exp(-x²/2) / (x + 4) times a function that is smooth in (x - 4) / (x + 4).
+_TAIL = tuple(
+    Chebyshev.interpolate(
+        lambda t: erfcx(4 * (1 + t) / (1 - t) / np.sqrt(2)) * 4 / (1 - t), 22
+    ).coef.tolist()
+)
+
+
+@helper
+def exp2(x: Lanes) -> Lanes:
+    """2**x to about 5e-16 relative, for x under 1024, and never below 2**SMALLEST_POWER."""
+    x = maximum(x, SMALLEST_POWER)
+    shifted = x + _ROUNDER
+    r = x - (shifted - _ROUNDER)
+    square = r * r
+    even, odd = filled(_EXP2[10]), filled(_EXP2[9])
+    for n in range(8, 0, -2):  # Two interleaved Horner chains halve the latency.
+        even, odd = fma(even, square, _EXP2[n]), fma(odd, square, _EXP2[n - 1])
+    return fma(fma(even, r, odd), r, 1.0) * low_bits_as_exponent(shifted)
+
+
+@helper
+def exp(x: Lanes) -> Lanes:
+    """e**x, with the limits of `exp2`."""
+    return exp2(x * LOG2E)
+
+
+@helper
+def exprel(x: Lanes) -> Lanes:
+    """(e**x - 1) / x, which keeps its digits near 0."""
+    series = filled(1.0)
+    for n in range(10, 1, -1):
+        series = fma(series, x * (1 / n), 1.0)
+    return if_less(abs(x), 0.1, series, (exp(x) - 1.0) / x)
+
+
+@helper
+def log(x: Lanes) -> Lanes:
+    """The natural logarithm of a positive, finite, normal x."""
+    fraction = mantissa(x)
+    power = exponent_field(x) - (2.0**52 + 1023)
+    power = if_less(fraction, math.sqrt(2.0), power, power + 1.0)
+    fraction = if_less(fraction, math.sqrt(2.0), fraction, fraction * 0.5)
+    s = (fraction - 1.0) / (fraction + 1.0)
+    square = s * s
+    series = filled(_ATANH[9])
+    for n in range(8, -1, -1):
+        series = fma(series, square, _ATANH[n])
+    return fma(power, LN2, series * s)
+
+
+@helper
+def scaled_normal_tail(x: Lanes) -> Lanes:
+    """Φ(-x) exp(x²/2) for x ≥ 0, to about 1e-14 relative."""
+    reciprocal = 1.0 / (x + 4.0)
+    t = (x - 4.0) * reciprocal
+    twice = t + t
+    current = following = filled(0.0)
+    for n in range(22, 0, -1):  # Clenshaw's recurrence.
+        current, following = fma(twice, current, _TAIL[n] - following), current
+    return fma(t, current, _TAIL[0] - following) * reciprocal

@@ -1,0 +1,114 @@
+"""Finding the posterior from the prior, by sequential Monte Carlo with scouts.
+
+A narrow mode can hold a thousandth of the mass while the target is hot, and most of it in the end.
+Resampling would lose its few particles on the way. So a band of scouts is kept wherever the
+density is high and the particles are few. Scouts only move locally, and the mixture that the
+particles draw from is fitted to them too, so particles find the mode as soon as it deserves them.
+"""
+
+import numpy as np
+from numpy.random import Generator
+from scipy.optimize import brentq
+from scipy.special import softmax
+
+from samplers.base import mixture
+from samplers.base.target import Array, State, Target, concatenate, start_from_prior
+from samplers.tempering import ladder, moves, steps
+from samplers.tempering.ensemble import POOL, Ensemble
+from samplers.tempering.ladder import Pool
+
+# With half the particles and half the fresh draws, annealing lost a mode for several real people.
+_PARTICLES = POOL // 2
+_FRESH_DRAWS = 2  # For each particle at each stage, on average, unless that takes too many steps.
+_FEWEST_STEPS, _MOST_STEPS = 4, 24
+_KEPT_EACH_STAGE = 0.5  # Of the particles' effective number.
+_EASY = 0.3  # If this share of draws from the mixture is accepted, no hotter rung is needed.
+_MOSTLY_FRESH = np.array([0.1, 0.1, 0.7, 0.1])  # The particles' moves while that holds.
+
+_SCOUTS, _SCOUT_STEPS = 256, 12
+_SCOUT_MOVES = np.array([0.3, 0.35, 0.0, 0.35])
+_SETTLED = 0.02  # A component with this share of the particles needs no scouts.
+
+STAGE_COST = _MOST_STEPS * _PARTICLES + _SCOUT_STEPS * _SCOUTS
+"""The most evaluations that a stage takes."""
+
+
+def _layer(beta: float, state: State) -> Pool:
+    return Pool(np.array([beta]), state.points[None], state.log_likelihood[None])
+
+
+def begin(target: Target, rng: Generator) -> Ensemble:
+    state, evaluations, n_nan = start_from_prior(target, rng, POOL)
+    pool = _layer(0.0, state)
+    proposals = moves.learn(pool.points, 16, rng)
+    return Ensemble(
+        state, state.take(slice(0)), pool.betas, proposals, pool, 0.0, 0, evaluations, n_nan
+    )
+
+
+def _next_beta(beta: float, log_likelihood: Array) -> float:
+    """The coldest temperature whose importance weights keep half of the sample's worth."""
+
+    def surplus(log_step: float) -> float:
+        weights = softmax(np.exp(log_step) * log_likelihood)
+        return float(1 / np.sum(weights**2) / len(weights) - _KEPT_EACH_STAGE)
+
+    if surplus(np.log(1 - beta)) >= 0:
+        return 1.0
+    if surplus(-600.0) <= 0:
+        return beta + np.exp(-600.0)
+    return float(beta + np.exp(brentq(surplus, -600.0, np.log(1 - beta), xtol=1e-3)))
+
+
+def _recruit(ensemble: Ensemble, sample: Array, beta: float) -> State:
+    """Two scouts at each of the points that the settled components explain worst.
+
+    `sample` indexes the particles that resampling kept.
+    """
+    known = concatenate([ensemble.chains, ensemble.scouts])
+    log_q, shares = mixture.log_density(ensemble.proposals.mixtures, known.points)
+    settled = shares[sample].mean(axis=0) > _SETTLED
+    surprise = (
+        known.log_prior + beta * known.log_likelihood - log_q - np.log(shares @ settled + 1e-300)
+    )
+    distinct = np.unique(surprise, return_index=True)[1]
+    return known.take(np.resize(distinct[-_SCOUTS // 2 :], _SCOUTS))
+
+
+def anneal(ensemble: Ensemble, target: Target, rng: Generator, hurry: bool = False) -> Ensemble:
+    """One stage: reweight, resample, send out the scouts, learn the moves, and move.
+
+    With `hurry`, the stage goes straight to the posterior and takes few steps.
+    """
+    before, previous = ensemble.chains, float(ensemble.betas[0])
+    betas = np.array([1.0 if hurry else _next_beta(previous, before.log_likelihood)])
+    kept = ladder.resample((betas[0] - previous) * before.log_likelihood, POOL, rng)
+    sample, scouts = before.take(kept), _recruit(ensemble, kept, betas[0])
+    n_nan = steps.run(target, scouts, betas, ensemble.proposals, _SCOUT_STEPS, rng, _SCOUT_MOVES)[3]
+    proposals = moves.learn(sample.points[None], 16, rng, scouts.points)
+
+    particles = sample.take(np.arange(_PARTICLES))
+    history: list[State] = []
+    fresh = offered = 0
+    while len(history) < (
+        _MOST_STEPS if fresh < _FRESH_DRAWS * _PARTICLES and not hurry else _FEWEST_STEPS
+    ):
+        weights = _MOSTLY_FRESH if fresh > _EASY * offered else moves.WEIGHTS
+        visited, made, moved, nans = steps.run(target, particles, betas, proposals, 1, rng, weights)
+        history.append(State(*(part[0] for part in visited)))
+        fresh += int(np.sum(moved[made == moves.MIXTURE]))
+        offered += int(np.sum(made == moves.MIXTURE))
+        n_nan += nans
+    after = concatenate([history[-1], history[(len(history) - 1) // 2]])
+    easy = previous == 0 or (ensemble.hottest == previous and fresh > _EASY * offered)
+    pool = _layer(betas[0], after)
+    return ensemble._replace(
+        chains=after,
+        scouts=scouts,
+        betas=betas,
+        proposals=proposals,
+        pool=pool if previous == 0 else pool.above(ensemble.pool),
+        hottest=float(betas[0]) if easy else ensemble.hottest,
+        evaluations=ensemble.evaluations + len(history) * _PARTICLES + _SCOUT_STEPS * _SCOUTS,
+        n_nan=ensemble.n_nan + n_nan,
+    )

@@ -1,0 +1,105 @@
+"""One ensemble of the tempered sampler: its state, its tuning, and blocks of steps.
+
+Each function takes an ensemble and a random generator and returns a new ensemble.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.random import Generator
+
+from samplers.base.target import Array, State, Target, evaluate
+from samplers.tempering import ladder, moves, steps
+from samplers.tempering.ladder import Pool
+
+BLOCK = 128
+"""Steps between one look at the chains and the next."""
+POOL = 4096
+"""Points in the sample at each temperature."""
+_PACKED_POOL = 512
+
+
+class Ensemble(NamedTuple):
+    """Everything that carries forward."""
+
+    chains: State  # Rung by rung, coldest first. While annealing, the particles.
+    scouts: State  # See `annealing`.
+    betas: Array  # (rungs,)
+    proposals: moves.Proposals
+    pool: Pool
+    hottest: float
+    """The coldest temperature down to which the mixture was a good stand-in for the target."""
+    blocks: int
+    evaluations: int
+    n_nan: int
+
+
+class Block(NamedTuple):
+    """What the coldest rung did during some steps."""
+
+    history: State  # With leading axes (steps, chains).
+    acceptance: Array  # (chains,)
+
+
+def tune(
+    ensemble: Ensemble, target: Target, n_chains: int, hottest: float, rng: Generator
+) -> Ensemble:
+    """Choose the ladder and learn each rung's moves, which then stay as they are."""
+    betas = ladder.tune(ensemble.pool, hottest, rng)
+    layers = ladder.regrid(ensemble.pool, betas, rng)
+    chains = evaluate(target, np.concatenate(layers.points[:, np.arange(n_chains) % POOL]))
+    return ensemble._replace(
+        chains=chains,
+        betas=betas,
+        proposals=moves.learn(
+            layers.points, 32 if ensemble.blocks else 16, rng, ensemble.scouts.points
+        ),
+        pool=layers.above(ensemble.pool),
+        evaluations=ensemble.evaluations + len(chains.points),
+    )
+
+
+def advance(ensemble: Ensemble, target: Target, rng: Generator) -> tuple[Ensemble, Block]:
+    """A block of steps on every rung. The pool takes in a share of what the rungs visit."""
+    chains = State(*(part.copy() for part in ensemble.chains))
+    n_rows, n_rungs = len(chains.points), len(ensemble.betas)
+    n_chains = n_rows // n_rungs
+    history, _, moved, n_nan = steps.run(
+        target, chains, ensemble.betas, ensemble.proposals, BLOCK, rng
+    )
+
+    # Later blocks count for more, so that the pool forgets where the chains began.
+    pool = Pool(*(part.copy() for part in ensemble.pool))
+    places = np.flatnonzero(rng.random(POOL) < 2 / (ensemble.blocks + 16))
+    times, columns = rng.integers(BLOCK, size=len(places)), rng.integers(n_chains, size=len(places))
+    rows = np.arange(n_rungs)[:, None] * n_chains + columns
+    pool.points[:n_rungs, places] = history.points[times, rows]
+    pool.log_likelihood[:n_rungs, places] = history.log_likelihood[times, rows]
+
+    ensemble = ensemble._replace(
+        chains=chains,
+        pool=pool,
+        blocks=ensemble.blocks + 1,
+        evaluations=ensemble.evaluations + BLOCK * n_rows,
+        n_nan=ensemble.n_nan + n_nan,
+    )
+    return ensemble, Block(
+        State(*(part[:, :n_chains] for part in history)), moved[:, :n_chains].mean(axis=0)
+    )
+
+
+def _with_pool_of(ensemble: Ensemble, size: int) -> Ensemble:
+    betas, points, log_likelihood = ensemble.pool
+    if points.shape[1] == size:
+        return ensemble
+    rows = np.arange(size) % points.shape[1]
+    return ensemble._replace(pool=Pool(betas, points[:, rows], log_likelihood[:, rows]))
+
+
+def packed(ensemble: Ensemble) -> Ensemble:
+    """A converged ensemble with most of its pool dropped, which would fill most of its file."""
+    return _with_pool_of(ensemble, _PACKED_POOL)
+
+
+def unpacked(ensemble: Ensemble) -> Ensemble:
+    return _with_pool_of(ensemble, POOL)

@@ -1,0 +1,300 @@
+"""The default sampler: independent tempered ensembles that run until they agree.
+
+Each ensemble anneals from the prior. Then come rounds. A round tunes the ladder and the moves,
+freezes them, discards one block and keeps what follows, so its draws are an ordinary Markov chain.
+If a round is far from converging, it becomes warm-up for a longer and hotter one.
+"""
+
+import math
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, get_type_hints
+
+import numpy as np
+
+from samplers.analysis.diagnostics import MAX_R_HAT, MIN_ESS, Diagnosis, quick_r_hat
+from samplers.base.draws import Draws
+from samplers.base.errors import require_count
+from samplers.base.target import Array, State, Target, Uncompiled, stream
+from samplers.compute import parallel
+from samplers.run import Judge, Sampler, Snapshot
+
+if TYPE_CHECKING:
+    from samplers.tempering.ensemble import Ensemble
+
+_FIRST_CHECK = 8  # Blocks.
+_FIRST_ROUND = 16  # Blocks before a round can be given up. Each round is allowed twice the last.
+_CHECK_GROWTH = 1.25
+_HEATING = 3.0  # How much hotter each round's ladder reaches.
+_MOST_DRAWS = 512  # For each chain. Beyond it, every other draw is dropped.
+_HURRIED = "The budget cut the warm-up short, so the chains may have missed a mode."
+_HASTY_WARM_UP = 0.8  # The share of the budget at which annealing jumps to the posterior.
+_BUSY_ENOUGH = 0.8  # Splitting each batch across threads wastes about the rest.
+_STORED_AS = {"proposals": "past"}  # The names in a snapshot's state are part of the file format.
+
+
+class _Clock(NamedTuple):
+    tick: int = 0  # Numbers the pieces of work, each of which has its own random stream.
+    round: int = 0  # 0 while annealing.
+    blocks: int = 0  # Kept in this round.
+    thin: int = 1
+    next_check: int = 0
+    give_up: bool = False
+    hurried: int = 0  # The budget, if it cut the annealing short.
+
+
+@dataclass(frozen=True, kw_only=True)
+class Tempered(Sampler):
+    """Differential evolution with parallel tempering and learned proposals. It needs no tuning.
+
+    Args:
+        budget: The likelihood evaluations after which to stop, converged or not. It can be
+            exceeded by one block of steps, and a run takes about 40,000 at the least.
+        min_ess: The bulk and tail effective sample size to reach for every parameter.
+        ensembles: How many, at least 2. They share nothing, so their agreement is evidence.
+        chains: In each ensemble, at each temperature.
+    """
+
+    budget: int = 20_000_000
+    min_ess: int = MIN_ESS
+    ensembles: int = 2
+    chains: int = 16
+
+    name: ClassVar = "tempered"
+    limits: ClassVar = ("budget", "min_ess")
+    independent_chains: ClassVar = True
+    remedy: ClassVar = (
+        "The budget is spent. Run the same command with a larger --budget to go on from here. If "
+        "that fails too, look at the traces, then try narrower priors or a simpler model."
+    )
+
+    def __post_init__(self) -> None:
+        for name, least in {"budget": 1, "min_ess": MIN_ESS, "ensembles": 2, "chains": 4}.items():
+            require_count(name, getattr(self, name), least)
+
+    def describe(self) -> str:
+        return (
+            "differential-evolution MCMC (ter Braak 2006; ter Braak & Vrugt 2008), with proposals "
+            "learned in warm-up and parallel tempering where needed (Syed, Bouchard-Côté, "
+            "Deligiannidis "
+            f"& Doucet 2022), in {self.ensembles} independent ensembles of {self.chains} chains "
+            "that "
+            f"were annealed from the prior and run to convergence or {self.budget:,} likelihood "
+            "evaluations"
+        )
+
+    def snapshots(
+        self,
+        target: Target,
+        seed: int,
+        *,
+        resume: Snapshot | None = None,
+        judge: Judge | None = None,
+        threads: int = 1,
+    ) -> Iterator[Snapshot]:
+        def judge_points(draws: Draws) -> Diagnosis:
+            return self.diagnose(
+                dict(zip(target.names, np.moveaxis(draws.points, 2, 0), strict=True)),
+                draws,
+                threads,
+            )
+
+        if resume is not None and 0 < resume.state["clock.hurried"] < self.budget:
+            resume = None  # A hurried warm-up is nothing to build on.
+        run = _Run(self, target, seed, threads, judge or judge_points, resume)
+        if resume is not None and resume.finished:
+            diagnosis = run.verdict()
+            if diagnosis.converged or run.evaluations >= self.budget:
+                yield replace(resume, diagnosis=diagnosis)
+                return
+        while True:
+            snapshot = run.advance()
+            yield snapshot
+            if snapshot.finished:
+                return
+
+
+class _Run:
+    """The ensembles in step with each other. All that it remembers is in its snapshots."""
+
+    def __init__(
+        self,
+        settings: Tempered,
+        target: Target,
+        seed: int,
+        threads: int,
+        judge: Judge,
+        resume: Snapshot | None,
+    ) -> None:
+        from samplers.tempering import (
+            annealing,
+            ensemble,  # Loads Numba.
+        )
+
+        self.settings, self.whole_target, self.judge = settings, target, judge
+        self.seed, self.threads = seed, threads
+        self.annealing, self.steps = annealing, ensemble
+        self.ensembles: list[Any] = [None] * settings.ensembles
+        self.no_draws = Draws.empty(
+            np.repeat(np.arange(settings.ensembles), settings.chains), len(target.names)
+        )
+        if resume is None:
+            self.clock, self.draws = _Clock(), self.no_draws
+            self.ensembles = self._each(lambda _, rng: annealing.begin(target, rng))
+        else:
+            self.clock, self.draws = _unflatten(_Clock, "clock", resume.state), resume.draws
+            self.ensembles = [
+                ensemble.unpacked(_unflatten(ensemble.Ensemble, str(n), resume.state))
+                for n in range(settings.ensembles)
+            ]
+
+    @property
+    def target(self) -> Target:
+        """Compiled steps take a thread for each ensemble, which may leave others idle."""
+        loads = [len(each.chains.points) for each in self.ensembles]
+        busy = sum(loads) / (max(loads) * self.threads)
+        if busy < _BUSY_ENOUGH and getattr(self.whole_target, "gains_from_threads", False):
+            return Uncompiled(self.whole_target)
+        return self.whole_target
+
+    @property
+    def evaluations(self) -> int:
+        return sum(each.evaluations for each in self.ensembles)
+
+    @property
+    def problems(self) -> list[str]:
+        return [_HURRIED] if self.clock.hurried else []
+
+    def verdict(self) -> Diagnosis:
+        return self.judge(self.draws).with_problems(self.problems)
+
+    def _each(self, work: Callable[["Ensemble", np.random.Generator], Any]) -> list[Any]:
+        tick = self.clock.tick
+        self.clock = self.clock._replace(tick=tick + 1)
+        return parallel.run(
+            lambda n: work(self.ensembles[n], stream(self.seed, n, tick)),
+            range(len(self.ensembles)),
+            self.threads,
+        )
+
+    def advance(self) -> Snapshot:
+        if any(each.betas[0] < 1 for each in self.ensembles):
+            cost = len(self.ensembles) * self.annealing.STAGE_COST
+            hurry = self.evaluations + cost > _HASTY_WARM_UP * self.settings.budget
+            self.clock = self.clock._replace(hurried=self.settings.budget * hurry)
+            self.ensembles = self._each(
+                lambda each, rng: (
+                    self.annealing.anneal(each, self.target, rng, hurry)
+                    if each.betas[0] < 1
+                    else each
+                )
+            )
+            return self._snapshot("warming up")
+        if self.clock.round == 0 or self.clock.give_up:
+            self._begin_round()
+        self._keep_block()
+        spent = self.evaluations >= self.settings.budget
+        diagnosis = self._check() if self.clock.blocks >= self.clock.next_check else None
+        if spent or (diagnosis and diagnosis.converged):
+            return self._snapshot("done", diagnosis or self.verdict())
+        return self._snapshot(f"round {self.clock.round}")
+
+    def _begin_round(self) -> None:
+        heating = _HEATING**self.clock.round
+
+        def prepare(each: "Ensemble", rng: np.random.Generator) -> "Ensemble":
+            tuned = self.steps.tune(
+                each, self.target, self.settings.chains, each.hottest / heating, rng
+            )
+            return self.steps.advance(tuned, self.target, rng)[0]
+
+        self.ensembles, self.draws = self._each(prepare), self.no_draws
+        self.clock = self.clock._replace(
+            round=self.clock.round + 1,
+            blocks=0,
+            thin=1,
+            next_check=_FIRST_CHECK * 2**self.clock.round,
+            give_up=False,
+        )
+
+    def _keep_block(self) -> None:
+        results = self._each(lambda each, rng: self.steps.advance(each, self.target, rng))
+        self.ensembles = [each for each, _ in results]
+        blocks, thin = self.clock.blocks, self.clock.thin
+        kept = slice(-blocks * self.steps.BLOCK % thin, None, thin)
+        history = State(
+            *(
+                np.concatenate(parts, axis=1)
+                for parts in zip(*(b.history.take(kept) for _, b in results), strict=True)
+            )
+        )
+        acceptance = np.concatenate([block.acceptance for _, block in results])
+        draws = self.draws.extended(history)._replace(
+            acceptance=(blocks * self.draws.acceptance + acceptance) / (blocks + 1)
+        )
+        if draws.points.shape[1] > max(_MOST_DRAWS, 4 * self.settings.min_ess / len(acceptance)):
+            draws, thin = draws.halved(), 2 * thin
+        self.draws, self.clock = draws, self.clock._replace(blocks=blocks + 1, thin=thin)
+
+    def _check(self) -> Diagnosis | None:
+        """Judge the draws if they may pass, and decide whether to give this round up."""
+        blocks = self.clock.blocks
+        # R-hat² - 1 falls as one over the length of the run.
+        shortfall = (quick_r_hat(self.draws.points) ** 2 - 1) / (MAX_R_HAT**2 - 1)
+        diagnosis = self.verdict() if shortfall < 0.9 else None
+        only_short = diagnosis is not None and diagnosis.mixed
+        patience = blocks / (_FIRST_ROUND * 2 ** (self.clock.round - 1))
+        hopeless = not only_short and (patience >= 3 or (patience >= 1 and shortfall > 2))
+        cost = blocks * self.steps.BLOCK * sum(len(each.chains.points) for each in self.ensembles)
+        affordable = self.evaluations + 3 * cost < self.settings.budget
+        self.clock = self.clock._replace(
+            next_check=math.ceil(blocks * _CHECK_GROWTH), give_up=hopeless and affordable
+        )
+        return diagnosis
+
+    def _snapshot(self, activity: str, final: Diagnosis | None = None) -> Snapshot:
+        state = _flatten(self.clock, "clock")
+        for n, each in enumerate(self.ensembles):
+            state |= _flatten(
+                self.steps.packed(each) if final and final.converged else each, str(n)
+            )
+        facts = {
+            "round": self.clock.round,
+            "iterations": self.clock.blocks * self.steps.BLOCK,
+            "thin": self.clock.thin,
+            "problems": self.problems,
+            "ladders": [each.betas.tolist() for each in self.ensembles],
+        }
+        n_nan = sum(each.n_nan for each in self.ensembles)
+        return Snapshot(
+            self.draws,
+            self.evaluations,
+            n_nan,
+            final is not None,
+            state,
+            facts,
+            activity,
+            diagnosis=final,
+        )
+
+
+def _flatten(record: Any, prefix: str) -> dict[str, Array]:
+    """Nested named tuples as arrays under dotted names."""
+    if not hasattr(record, "_fields"):
+        return {prefix: np.asarray(record)}
+    return {
+        key: array
+        for name, part in zip(record._fields, record, strict=True)
+        for key, array in _flatten(part, f"{prefix}.{_STORED_AS.get(name, name)}").items()
+    }
+
+
+def _unflatten(kind: Any, prefix: str, arrays: Mapping[str, Array]) -> Any:
+    if prefix in arrays:
+        return arrays[prefix] if arrays[prefix].ndim else arrays[prefix].item()
+    return kind(
+        *(
+            _unflatten(part, f"{prefix}.{_STORED_AS.get(name, name)}", arrays)
+            for name, part in get_type_hints(kind).items()
+        )
+    )

@@ -1,0 +1,104 @@
+from dataclasses import replace
+
+import pytest
+
+import bayes_aarm as ba
+from bayes_aarm.studies.workers import Progress
+from tests.support import SMALL, learner
+
+SUBJECTS = {name: learner(name, 40, seed) for seed, name in enumerate("ab")}
+
+
+class Log(Progress):
+    def __init__(self):
+        self.names = []
+
+    def done(self, outcome):
+        self.names.append(outcome.name)
+
+
+def test_no_model_ends_below_one_nested_in_it_even_with_a_feeble_search():
+    models = [
+        ba.AARM(variant, memory)
+        for variant in (
+            "unconstrained",
+            "lasso",
+            "competitive-lasso",
+            "sum-to-one",
+            "norm-above-one",
+        )
+        for memory in ("none", "both")
+    ]
+    results = ba.compare(models, SUBJECTS, searches=4, workers=ba.Workers(1))
+    best = results.tables["comparison"].set_index(["subject", "label"])["log_likelihood"]
+    nested = [
+        (a, b)
+        for a in models
+        for b in models
+        if a is not b and a.embed(b, b.example(SUBJECTS["a"]))
+    ]
+    assert len(nested) == 17
+    assert all(best[s, a.label] > best[s, b.label] - 1e-6 for a, b in nested for s in SUBJECTS)
+    ranking = results.tables["ranking"]
+    assert ranking["delta_aic"].tolist() == pytest.approx(
+        (ranking["aic"] - ranking["aic"].min()).tolist()
+    )
+    assert set(results.tables["families"]["grouping"]) == {
+        "memory",
+        "competition",
+        "regularisation",
+    }
+
+
+def test_adding_a_model_scores_only_that_one_and_other_data_are_refused(tmp_path):
+    ba.compare([SMALL], SUBJECTS, tmp_path, searches=4, workers=ba.Workers(1))
+    log = Log()
+    ba.compare(
+        [SMALL, ba.AARM("lasso", "none")],
+        SUBJECTS,
+        tmp_path,
+        searches=4,
+        workers=ba.Workers(1, progress=log),
+    )
+    assert [name for name in log.names if " for " in name] == [
+        f"lasso/none for subject {name}" for name in "ab"
+    ]
+    with pytest.raises(ba.InputError, match="differs in its data"):
+        ba.compare([SMALL], {"a": replace(SUBJECTS["a"], fixations=None)}, tmp_path, searches=4)
+
+
+def test_a_subject_with_a_failed_model_is_left_out_of_every_sum():
+    class Brittle(ba.AARM):
+        def likelihood(self, data, space):
+            def fail(values):
+                raise RuntimeError("out of luck")
+
+            return fail if data.subject == "b" else super().likelihood(data, space)
+
+    results = ba.compare(
+        {"sound": SMALL, "brittle": Brittle("lasso", "none")},
+        SUBJECTS,
+        searches=4,
+        workers=ba.Workers(1),
+    )
+    scores = results.tables["comparison"]
+    assert "out of luck" in results.failed["brittle for subject b"]
+    assert sorted(results.tables["ranking"]["aic"]) == sorted(
+        scores["aic"][scores["subject"] == "a"]
+    )
+    assert not results.verdict.good
+
+
+def test_evidence_and_loo_share_their_draws(tmp_path):
+    one = {"a": SUBJECTS["a"]}
+    ba.compare([SMALL], one, tmp_path, method="evidence")
+    (draws,) = tmp_path.glob("models/*/draws/a.h5")
+    written = draws.stat().st_mtime_ns
+    elpd = [
+        ba.compare([SMALL], one, tmp_path, method="loo", observed=kind).tables["comparison"][
+            "elpd_loo"
+        ][0]
+        for kind in ("choices", "fixations", "both")
+    ]
+    assert draws.stat().st_mtime_ns == written
+    assert elpd[0] + elpd[1] == pytest.approx(elpd[2], abs=1)
