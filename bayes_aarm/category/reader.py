@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -28,17 +28,20 @@ def read_trials(
     features: Sequence[str] | None = None,
     fixations: Sequence[str] | None = None,
     no_response: Collection[str] = (),
+    predictors: Sequence[str] = (),
 ) -> Subjects[Trials]:
     """Each subject's trials by id, from a file, a folder of files or a DataFrame.
 
     Args:
         source: CSV, TSV, Excel or Parquet, with a row for each trial.
         columns: Your names for `subject`, `trial`, `category` and `choice`. Add `block` if trial
-            numbers restart in each block, and `condition` to split the predictive checks.
+            numbers restart in each block, `condition` to split the predictive checks, and
+            `sequence` if people start learning afresh, as with each new problem.
         features: The feature columns, by default `x1`, `x2`, ...
         fixations: The columns of fixation counts in the features' order, by default `fix1`,
             `fix2`, ... An empty list ignores fixations.
         no_response: Words in the choice column, besides blanks and `NA`, that mean no response.
+        predictors: Columns to keep for the effects in `fit_group`.
 
     Raises:
         InputError: With the row, column and remedy of each problem.
@@ -47,7 +50,11 @@ def read_trials(
         [each] if isinstance(each, str) else each for each in (features, fixations)
     )
     roles = Roles.read(
-        source, ("category", "choice"), columns, [*(features or ["x1", "x2"]), *(fixations or [])]
+        source,
+        ("category", "choice"),
+        columns,
+        [*(features or ["x1", "x2"]), *(fixations or [])],
+        predictors=predictors,
     )
     table = roles.table
     feature_columns = list(features or _numbered(table, "x") or ["x1"])
@@ -173,6 +180,17 @@ def _counts(table: Table, columns: list[str]) -> Array:
     return counts
 
 
+def _learning_runs(groups: list[tuple[Array, dict[str, Any]]]) -> Iterator[tuple[Array, str]]:
+    """The rows that one learner sees, with their name in messages."""
+    for rows, common in groups:
+        whose, sequence = f"subject {common['subject']}", common["sequence"]
+        if sequence is None:
+            yield rows, whose
+        else:
+            for label in np.unique(sequence):
+                yield rows[sequence == label], f"sequence {label} of {whose}"
+
+
 def _check_categories(
     roles: Roles,
     groups: list[tuple[Array, dict[str, Any]]],
@@ -191,12 +209,11 @@ def _check_categories(
             "error. On a trial without feedback, leave it blank."
         )
     strays: dict[str, Array] = {}
-    for rows, common in groups:
+    for rows, whose in _learning_runs(groups):
         taught = np.setdiff1d(feedback[rows], BLANK)
         if not 2 <= len(taught) <= MAX_CATEGORIES:
             table.problems.append(
-                f"{table.name}, column {roles['category']}: subject {common['subject']} gets "
-                f"{len(taught)} "
+                f"{table.name}, column {roles['category']}: {whose} gets {len(taught)} "
                 f"different categories as feedback. Expected 2 to {MAX_CATEGORIES}."
             )
             continue

@@ -1,5 +1,6 @@
 """One subject's trials in a category-learning task."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
@@ -60,17 +61,35 @@ class Trials(Dataset):
         return replace(self, fixations=counts if rate else None)
 
     def to_frame(self) -> "pd.DataFrame":
-        import pandas as pd
-
         labels = np.array([*self.categories, None], dtype=object)
         columns: dict[str, Any] = {"subject": self.subject, "trial": self.trial}
         columns |= {f"x{j}": values for j, values in enumerate(self.features.T, 1)}
         columns |= {"category": labels[self.feedback], "choice": labels[self.choice]}
         if self.fixations is not None:
             columns |= {f"fix{j}": n.astype(int) for j, n in enumerate(self.fixations.T, 1)}
-        if self.condition is not None:
-            columns["condition"] = self.condition
-        return pd.DataFrame(columns)
+        return self.with_labels(columns)
+
+    def take(self, rows: Array) -> Self:
+        """These trials alone, with only the categories that are taught in them."""
+        cut = self.fields_at(rows)
+        taught = np.setdiff1d(cut["feedback"], BLANK)
+        if len(taught) < 2 or len(np.setdiff1d(cut["choice"], [*taught, BLANK])):
+            raise InputError(
+                f"Each sequence of subject {self.subject} must give two categories or more as "
+                "feedback, and have no other choice."
+            )
+        recode = np.full(len(self.categories) + 1, BLANK)
+        recode[taught] = np.arange(len(taught))
+        cut |= {name: recode[cut[name]] for name in ("feedback", "choice")}
+        return replace(self, **cut, categories=tuple(self.categories[code] for code in taught))
+
+    def joined(self, parts: Sequence[Self]) -> dict[str, Any]:
+        choice = np.empty_like(self.choice)
+        for rows, part in zip(self.sequence_rows, parts, strict=True):
+            choice[rows] = np.array([*map(self.categories.index, part.categories), BLANK])[
+                part.choice
+            ]
+        return super().joined(parts) | {"feedback": self.feedback, "choice": choice}
 
     def proportions(self) -> dict[str, dict[str, Counts]]:
         scored = (self.choice != BLANK) & (self.feedback != BLANK)

@@ -3,7 +3,9 @@
 import hashlib
 import json
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, fields, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -36,6 +38,10 @@ class Dataset(ABC):
     """(T,) the trial numbers."""
     condition: Array | None = None
     """(T,) text that splits the predictive checks. No model reads it."""
+    sequence: Array | None = None
+    """(T,) text that names each trial's sequence: a run of trials that a learner starts afresh."""
+    predictors: Mapping[str, Array] = field(default_factory=dict)
+    """(T,) numbers or text by name, for the effects in a group's fit. No model reads them."""
 
     dimensions: ClassVar[dict[str, tuple[str, ...]]]
     """The dimensions of each array that a subclass adds. Its other fields are tuples of text."""
@@ -60,6 +66,55 @@ class Dataset(ABC):
     def only(self, kept: Array) -> Self:
         """With the responses of all other trials blank. Those trials are still shown."""
 
+    @cached_property
+    def sequence_rows(self) -> list[Array]:
+        """The rows of each sequence, in the order in which the sequences begin."""
+        if self.sequence is None:
+            return [np.arange(len(self))]
+        labels, first = np.unique(self.sequence, return_index=True)
+        return [np.flatnonzero(self.sequence == label) for label in labels[np.argsort(first)]]
+
+    def sequences(self) -> list[Self]:
+        """One dataset for each sequence, in the order of `sequence_rows`."""
+        return self._sequences if len(self.sequence_rows) > 1 else [self]
+
+    @cached_property
+    def _sequences(self) -> list[Self]:
+        return [self.take(rows) for rows in self.sequence_rows]
+
+    def take(self, rows: Array) -> Self:
+        """These trials alone, as if there had been no others."""
+        return replace(self, **self.fields_at(rows))
+
+    def fields_at(self, rows: Array) -> dict[str, Any]:
+        """Every field that has a value for each trial, at these rows."""
+        arrays = {name: getattr(self, name) for name in ["trial", *self._stored_shapes()]}
+        cut = {name: np.asarray(array)[rows] for name, array in arrays.items() if array is not None}
+        return cut | {"predictors": {name: v[rows] for name, v in self.predictors.items()}}
+
+    def with_responses(self, parts: Sequence[Self]) -> Self:
+        """The inverse of `sequences`, for parts whose responses have been replaced."""
+        return replace(self, **self.joined(parts))
+
+    def joined(self, parts: Sequence[Self]) -> dict[str, Any]:
+        """The arrays of one dataset for each sequence, in the order of this one's trials."""
+        order = np.argsort(np.concatenate(self.sequence_rows))
+        arrays = {name: [getattr(part, name) for part in parts] for name in self.dimensions}
+        return {
+            name: None if each[0] is None else np.concatenate(each)[order]
+            for name, each in arrays.items()
+        }
+
+    def with_labels(self, columns: Mapping[str, Any]) -> "pd.DataFrame":
+        """`columns` as a table, followed by the condition, the sequence and the predictors."""
+        import pandas as pd
+
+        labels = {"condition": self.condition, "sequence": self.sequence}
+        table = {
+            name: column for name, column in {**columns, **labels}.items() if column is not None
+        }
+        return pd.DataFrame(table | {n: v for n, v in self.predictors.items() if n not in table})
+
     def layout(self) -> list[str]:
         """Sentences on how the columns were understood, which hold for every subject."""
         return []
@@ -76,6 +131,14 @@ class Dataset(ABC):
 
     def check_shapes(self, sizes: dict[str, int]) -> None:
         """Compiled likelihoods do not check their indices, so nothing ill-formed may reach them."""
+        object.__setattr__(
+            self, "predictors", {n: np.asarray(v) for n, v in self.predictors.items()}
+        )
+        if self.sequence is not None:
+            object.__setattr__(self, "sequence", np.asarray(self.sequence).astype(str))
+        for name, array in [("sequence", self.sequence), *self.predictors.items()]:
+            if array is not None and array.shape != (len(self),):
+                raise InputError(f"{name} needs one value for each of the {len(self)} trials.")
         for name, dimensions in self.dimensions.items():
             array, shape = (
                 getattr(self, name),
@@ -90,11 +153,13 @@ class Dataset(ABC):
         return replace(self, subject=subject)
 
     def resized(self, n: int) -> Self:
-        """The first n trials, going round again if there are fewer."""
-        rows = np.arange(n) % len(self)
-        arrays = {name: getattr(self, name) for name in [*self.dimensions, "condition"]}
-        cut = {name: array[rows] for name, array in arrays.items() if array is not None}
-        return replace(self, trial=np.arange(1, n + 1), **cut)
+        """The first n trials, going round again if there are fewer. Sequences keep their shares."""
+        rows = np.arange(n)
+        if n != len(self):
+            ends = np.cumsum([len(own) for own in self.sequence_rows]) * n // len(self)
+            sizes = np.diff(ends, prepend=0)
+            rows = np.concatenate(list(map(np.resize, self.sequence_rows, sizes)))
+        return replace(self, **self.fields_at(rows) | {"trial": np.arange(1, n + 1)})
 
     def tracked(self, rate: float, rng: np.random.Generator) -> Self:
         """As a template for simulation, with a Poisson number of fixations on each trial."""
@@ -107,20 +172,31 @@ class Dataset(ABC):
             if (array := getattr(self, name)) is not None:
                 digest.update(f"{name}{array.shape}".encode())
                 digest.update((np.ascontiguousarray(array, dtype="<f8") + 0.0).tobytes())
+        if len(self.sequence_rows) > 1:
+            for rows in self.sequence_rows:
+                digest.update(b"sequence" + rows.astype("<i8").tobytes())
         return digest.hexdigest()
+
+    @classmethod
+    def _stored_shapes(cls) -> dict[str, tuple[str, ...]]:
+        return {**cls.dimensions, "condition": ("trial",), "sequence": ("trial",)}
 
     def to_xarray(self) -> "xr.Dataset":
         import xarray as xr
 
-        shapes = {**self.dimensions, "condition": ("trial",)}
-        arrays = {name: getattr(self, name) for name in shapes}
-        text = {
-            f.name: getattr(self, f.name) for f in fields(self) if f.name not in {*shapes, "trial"}
-        }
+        shapes = self._stored_shapes()
+        arrays = {name: (shape, getattr(self, name)) for name, shape in shapes.items()}
+        skipped = {*shapes, "trial", "predictors"}
+        text = {f.name: getattr(self, f.name) for f in fields(self) if f.name not in skipped}
+        attributes = {"kind": type(self).__name__, "labels": json.dumps(text)}
+        if self.predictors:  # They go by number, since HDF5 does not allow every name.
+            attributes["predictors"] = json.dumps(list(self.predictors))
+            for k, column in enumerate(self.predictors.values()):
+                arrays[f"predictor_{k}"] = (("trial",), column)
         return xr.Dataset(
-            {name: (shapes[name], array) for name, array in arrays.items() if array is not None},
+            {name: entry for name, entry in arrays.items() if entry[1] is not None},
             coords={"trial": self.trial},
-            attrs={"kind": type(self).__name__, "labels": json.dumps(text)},
+            attrs=attributes,
         )
 
     @classmethod
@@ -130,4 +206,6 @@ class Dataset(ABC):
             k: tuple(v) if isinstance(v, list) else v for k, v in text.items()
         }
         arguments |= {str(name): stored[name].to_numpy() for name in [*stored.data_vars, "trial"]}
-        return cls(**arguments)
+        names = json.loads(stored.attrs.get("predictors", "[]"))
+        predictors = {name: arguments.pop(f"predictor_{k}") for k, name in enumerate(names)}
+        return cls(**arguments, predictors=predictors)

@@ -11,6 +11,7 @@ import numpy as np
 from bayes_aarm.core.data import Dataset
 from bayes_aarm.core.parameters import Parameter, Space, Values
 from bayes_aarm.core.priors import Prior
+from bayes_aarm.core.sequences import honour_sequences
 from samplers.base.errors import InputError, require_one_of
 from samplers.base.target import Array, Compiled
 from samplers.compute import parallel
@@ -34,6 +35,13 @@ class Model(ABC, Generic[Data]):
     """For each name that `flags` gives, what it means in a few words. The gravest comes first."""
     idle_parameters: ClassVar[tuple[str, ...]] = ()
     """Parameters that some data do without. Values given for them are then ignored."""
+    learns: ClassVar[bool] = True
+    """Whether a trial can depend on earlier ones. If not, predictors may change on any trial."""
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        """A model is written for one run of trials, and is run afresh on each sequence."""
+        super().__init_subclass__(**options)
+        honour_sequences(cls)
 
     def __init__(
         self, *, priors: Mapping[str, str] | None = None, fixed: Mapping[str, Any] | None = None

@@ -61,8 +61,6 @@ class Choices(Dataset):
         )
 
     def to_frame(self) -> "pd.DataFrame":
-        import pandas as pd
-
         labels = np.array([*OPTIONS, None], dtype=object)
         columns: dict[str, Any] = {"subject": self.subject, "trial": self.trial}
         columns |= {
@@ -77,12 +75,9 @@ class Choices(Dataset):
             if barred.any()
             else None,
             "rt": self.rt,
-            "condition": self.condition,
         }
         columns["choice"] = labels[self.choice]
-        return pd.DataFrame(
-            columns | {name: column for name, column in optional.items() if column is not None}
-        )
+        return self.with_labels(columns | optional)
 
     def proportions(self) -> dict[str, dict[str, Counts]]:
         answered = self.choice != BLANK

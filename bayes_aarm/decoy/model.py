@@ -49,6 +49,8 @@ class Decoy(Model[Choices]):
         fixed: Values by name, such as `{"w": 0.5}`.
     """
 
+    learns = False
+
     def __init__(
         self,
         variant: str = "adaptive-gain",

@@ -1,6 +1,6 @@
 """Reads choices among two options and a decoy."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 
@@ -22,15 +22,17 @@ def read_choices(
     columns: Mapping[str, str] | None = None,
     less_is_better: Collection[int] = (),
     no_response: Collection[str] = (),
+    predictors: Sequence[str] = (),
 ) -> Subjects[Choices]:
     """Each subject's choices by id, from a file, a folder of files or a DataFrame.
 
     Args:
         source: With columns `subject`, `a_1`, `a_2`, `b_1`, `b_2`, `d_1`, `d_2` and `choice`, and
             optionally `trial`, `second_choice`, `unavailable` and `rt`.
-        columns: Your names for any of those, and for `block` and `condition`.
+        columns: Your names for any of those, and for `block`, `condition` and `sequence`.
         less_is_better: The attributes, 1 or 2, such as price, on which a lower value is better.
         no_response: Words, besides blanks and `NA`, that mean no response.
+        predictors: Columns to keep for the effects in `fit_group`. They may change on any trial.
 
     Raises:
         InputError: With the row, column and remedy of each problem.
@@ -42,7 +44,7 @@ def read_choices(
     )
     if not reversed_ <= {1, 2}:
         raise InputError(f"less_is_better takes attribute numbers, 1 or 2, not {less_is_better}.")
-    roles = Roles.read(source, (*_ATTRIBUTES, "choice", *_OPTIONAL), columns)
+    roles = Roles.read(source, (*_ATTRIBUTES, "choice", *_OPTIONAL), columns, predictors=predictors)
     roles.require(*_ATTRIBUTES, "choice", optional=_OPTIONAL)
     table = roles.table
 

@@ -218,6 +218,8 @@ class Fit:
     def predictions(self, n: int = 400) -> pd.DataFrame:
         """The posterior mean and sd of each trial's predictions and hidden states, from n draws."""
         table: dict[str, Any] = {"subject": self.data.subject, "trial": self.data.trial}
+        if self.data.sequence is not None:
+            table["sequence"] = self.data.sequence
         for name, series in self.model.predictions(self.values(n), self.data).items():
             table[name], table[f"{name}_sd"] = series.mean(axis=0), series.std(axis=0)
         return pd.DataFrame(table)

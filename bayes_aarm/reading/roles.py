@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import numpy as np
 import pandas as pd
 
-from bayes_aarm.core.data import MAX_TRIALS, Dataset
+from bayes_aarm.core.data import BLANK, MAX_TRIALS, Dataset
 from bayes_aarm.core.subjects import Subjects
 from bayes_aarm.reading.sheets import Source, key
 from bayes_aarm.reading.table import MissingColumns, Table, each_cell, label_key
@@ -32,6 +32,7 @@ class Roles:
 
     table: Table
     given: Mapping[str, str]
+    predictors: Sequence[str] = ()
 
     @classmethod
     def read(
@@ -40,16 +41,19 @@ class Roles:
         roles: Collection[str],
         given: Mapping[str, str] | None,
         others: Collection[str] = (),
+        predictors: Sequence[str] = (),
     ) -> "Roles":
+        predictors = [predictors] if isinstance(predictors, str) else list(predictors or ())
+        if not all(isinstance(name, str) for name in predictors):
+            raise InputError("predictors takes the names of columns, as in predictors=['group'].")
         given = dict(given or {})
-        known = ("subject", "trial", "block", "condition", *roles)
+        known = ("subject", "trial", "block", "condition", "sequence", *roles)
         if unknown := sorted(given.keys() - set(known)):
             raise MissingColumns(
                 f"No column has the role {unknown[0]!r}. The roles are: {', '.join(known)}."
             )
-        return cls(
-            Table.read(source, ["subject", "trial", *roles, *given.values(), *others]), given
-        )
+        expected = ["subject", "trial", *roles, *given.values(), *others, *predictors]
+        return cls(Table.read(source, expected), given, predictors)
 
     def __getitem__(self, role: str) -> str:
         return self.given.get(role, role)
@@ -65,7 +69,9 @@ class Roles:
             # Pooling people who were meant to be apart would be a silent error.
             self.table.problems += self._lookalikes("subject", _SUBJECT_NAMES).values()
         self.table.require(
-            {self[role]: f"--column {role}=NAME" for role in used} | dict(others or {})
+            dict.fromkeys(self.predictors, "--effect (in Python, predictors=[...])")
+            | {self[role]: f"--column {role}=NAME" for role in used}
+            | dict(others or {})
         )
 
     def _lookalikes(self, role: str, pattern: str) -> dict[str, str]:
@@ -105,9 +111,11 @@ class Roles:
         if "condition" in self.given:
             (codes,), names = self.table.labels(self["condition"])
             condition = np.array([*names, "(blank)"])[codes]
+        sequence_codes, sequence = self._sequences()
+        predictors = {name: self._predictor(name) for name in self.predictors}
         groups = []
         for subject, rows, trial in self._order(
-            self["subject"] if self.present("subject") else None, order
+            self["subject"] if self.present("subject") else None, order, sequence_codes
         ):
             if not responded[rows].any():
                 place = f"{self.table.origins[rows[0]]}, row {self.table.lines[rows[0]]}"
@@ -122,11 +130,37 @@ class Roles:
                         "subject": subject,
                         "trial": trial,
                         "condition": None if condition is None else condition[rows],
+                        "sequence": None if sequence is None else sequence[rows],
+                        "predictors": {name: column[rows] for name, column in predictors.items()},
                     },
                 )
             )
         self._explain_order(order, [rows for rows, _ in groups])
         return groups
+
+    def _sequences(self) -> tuple[Array, Array | None]:
+        """Each row's sequence as a code, and as text if sequences were asked for."""
+        table = self.table
+        if "sequence" not in self.given:
+            if table.has("sequence"):
+                table.notes.append(
+                    "The column 'sequence' is not used. If people start afresh in each, say so "
+                    "with --column sequence=sequence."
+                )
+            return np.zeros(len(table), int), None
+        (codes,), names = table.labels(self["sequence"])
+        table.complain(codes == BLANK, self["sequence"], "Every trial needs a sequence.")
+        table.notes.append(f"A learner starts afresh in each {self['sequence']}.")
+        return codes, np.array([*names, "(blank)"])[codes]
+
+    def _predictor(self, column: str) -> Array:
+        """Numbers if every cell is one, and otherwise text."""
+        table, needed = self.table, "Every trial needs a value for each predictor."
+        if (np.isfinite(table.parse(column)) | table.missing(column)).all():
+            return table.numbers(column, needed)
+        (codes,), names = table.labels(column)
+        table.complain(codes == BLANK, column, needed)
+        return np.array([*names, ""])[codes]
 
     def finish(self, subjects: Iterable[Data]) -> Subjects[Data]:
         for warning in self.table.warnings:
@@ -136,7 +170,7 @@ class Roles:
         )
 
     def _order(
-        self, column: str | None, order: Sequence[str]
+        self, column: str | None, order: Sequence[str], sequence: Array
     ) -> Iterator[tuple[str, Array, Array]]:
         """Each subject's id, rows in order, and trial numbers."""
         table = self.table
@@ -164,12 +198,12 @@ class Roles:
         )
         if order:
             again = (
-                places.assign(id=ids).duplicated().to_numpy()
+                places.assign(id=ids, sequence=sequence).duplicated().to_numpy()
                 & places.notna().all(axis=1).to_numpy()
             )
             remedy = (
                 "If numbers restart in each block, name the block's column with --column "
-                "block=NAME."
+                "block=NAME, or with --column sequence=NAME if learning starts afresh too."
             )
             table.complain(
                 again,
@@ -190,7 +224,10 @@ class Roles:
                     f"Subject {subject} has {len(rows):,} trials; the limit is {MAX_TRIALS:,}."
                 )
             if order:
-                rows = rows[np.lexsort(places.to_numpy()[rows].T[::-1])]
+                keys = places.to_numpy()[rows]
+                if len(np.unique(keys, axis=0)) < len(rows):  # Numbers restart in each sequence.
+                    keys = np.column_stack([sequence[rows], keys])
+                rows = rows[np.lexsort(keys.T[::-1])]
             numbers = places[0].to_numpy()[rows] if len(order) == 1 else np.arange(1, len(rows) + 1)
             whole = np.all(np.abs(numbers) < 2**53) and np.all(numbers == np.round(numbers))
             yield str(subject), rows, numbers.astype(int) if whole else numbers
