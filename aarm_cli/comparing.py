@@ -8,7 +8,7 @@ from aarm_cli.options import Experiment, File, ModelSettings, Reading, Running, 
 from aarm_cli.parsing import fail, names, option, with_groups
 
 if TYPE_CHECKING:
-    from bayes_aarm.catalog import Family
+    from bayes_aarm.catalog import Task
     from bayes_aarm.core.model import Model
 
 
@@ -30,12 +30,12 @@ class ManyModels(ModelSettings):
     def first(self) -> str | None:
         return next(iter(names(self.model) or ()), None)
 
-    def build(self, family: "Family", data: Any) -> "list[Model[Any]]":
+    def build(self, family: "Task", data: Any) -> "list[Model[Any]]":
         """Every model with every memory. Each takes the priors and values that are its own."""
         from bayes_aarm import catalog
 
         options, models, used = self.options(), [], set()
-        for name in dict.fromkeys(names(self.model) or family.names):
+        for name in dict.fromkeys(names(self.model) or family.compared):
             for memory in dict.fromkeys(names(self.memory) or family.compared_memories):
                 bare = catalog.make_model(
                     name, memory=memory, **options | {"priors": {}, "fixed": {}}
@@ -95,12 +95,13 @@ def recover_models(
 ) -> None:
     """Simulate from each model, compare them all, and draw the confusion matrix."""
     import recovery
+    from bayes_aarm import catalog
     from bayes_aarm.core.seeds import generator
 
     running.spare(experiment.file)
     design, family = experiment.one_design(choice.first)
     models = choice.build(
-        family, design.template(family.model(family.default), generator(running.seed))
+        family, design.template(catalog.make_model(family.default), generator(running.seed))
     )
     with running.workers() as workers:
         results = recovery.recover_models(

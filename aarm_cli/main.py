@@ -231,10 +231,10 @@ def report(
 @app.command()
 def models() -> None:
     """List the built-in models and designs."""
-    from bayes_aarm.catalog import FAMILIES
+    from bayes_aarm.catalog import TASKS
 
-    for family in FAMILIES:
-        terminal.say(f"{family.model.__name__} models: {', '.join(family.names)}")
+    for family in TASKS:
+        terminal.say(f"Models: {', '.join(family.models)}")
         terminal.say(f"  designs: {', '.join(family.designs)}")
 
 

@@ -15,7 +15,7 @@ import typer
 from aarm_cli.parsing import assignments, fail, names, numbers, option, values
 
 if TYPE_CHECKING:
-    from bayes_aarm.catalog import Family
+    from bayes_aarm.catalog import Task
     from bayes_aarm.core.model import Model
     from bayes_aarm.core.subjects import Subjects
     from bayes_aarm.simulation import Design
@@ -90,10 +90,10 @@ class OneModel(ModelSettings):
         str | None, option("none, primacy, recency, both (default) or separate.", "Model")
     ] = None
 
-    def build(self, family: "Family | None" = None) -> "Model[Any]":
+    def build(self, family: "Task | None" = None) -> "Model[Any]":
         from bayes_aarm import catalog
 
-        name = self.model or (family or catalog.FAMILIES[0]).default
+        name = self.model or (family or catalog.TASKS[0]).default
         return catalog.make_model(name, memory=self.memory, **self.options())
 
 
@@ -130,7 +130,7 @@ class Reading:
         option("Decoy data: an attribute, 1 or 2, such as price. Repeatable.", "Data", metavar="N"),
     ] = None
 
-    def read(self, path: Path, model: str | None) -> "tuple[Subjects[Any], Family]":
+    def read(self, path: Path, model: str | None) -> "tuple[Subjects[Any], Task]":
         """The chosen subjects, and the family of `model` or else of the columns."""
         from bayes_aarm import catalog
 
@@ -165,26 +165,24 @@ class Experiment(Reading):
 
     @property
     def file(self) -> str | None:
-        from bayes_aarm.catalog import FAMILIES
+        from bayes_aarm.catalog import TASKS
 
-        return None if any(self.design in family.designs for family in FAMILIES) else self.design
+        return None if any(self.design in family.designs for family in TASKS) else self.design
 
-    def designs(self, model: str | None) -> "tuple[list[Design], Family]":
+    def designs(self, model: str | None) -> "tuple[list[Design], Task]":
         """A design for each combination of trial count and fixation rate."""
         from bayes_aarm import catalog
         from bayes_aarm.simulation import Design
 
         source: Any = self.design
-        owners = [
-            family for family in catalog.FAMILIES if source is None or source in family.designs
-        ]
+        owners = [family for family in catalog.TASKS if source is None or source in family.designs]
         if owners:
-            family = catalog.family_of(model) if model else owners[0]
+            family = catalog.task_of(model) if model else owners[0]
         elif Path(source).exists():
             subjects, family = self.read(Path(source), model)
             source = next(iter(subjects.values()))
         else:
-            known = ", ".join(name for family in catalog.FAMILIES for name in family.designs)
+            known = ", ".join(name for family in catalog.TASKS for name in family.designs)
             raise fail(f"--design {source} is neither a file nor a built-in design: {known}.")
         counts: Any = [
             int(n) if n.is_integer() else n
@@ -200,7 +198,7 @@ class Experiment(Reading):
             for n in dict.fromkeys(counts or [None])
         ], family
 
-    def one_design(self, model: str | None) -> "tuple[Design, Family]":
+    def one_design(self, model: str | None) -> "tuple[Design, Task]":
         designs, family = self.designs(model)
         if len(designs) > 1:
             raise fail(

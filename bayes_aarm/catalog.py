@@ -1,4 +1,4 @@
-"""The model families by name. Only this file knows which families there are."""
+"""The tasks and their models by name. Only this file knows which there are."""
 
 import inspect
 from collections.abc import Callable, Collection, Mapping
@@ -10,6 +10,7 @@ from numpy.random import Generator
 from bayes_aarm.aarm.model import AARM
 from bayes_aarm.aarm.variants import VARIANTS
 from bayes_aarm.category import designs
+from bayes_aarm.category.model import CategoryModel
 from bayes_aarm.category.reader import read_trials
 from bayes_aarm.category.trials import Trials
 from bayes_aarm.core.data import Dataset
@@ -24,44 +25,50 @@ from bayes_aarm.reading.table import MissingColumns
 from samplers.base.errors import InputError, require_one_of
 
 
-class Family(NamedTuple):
-    model: Any
-    """The class, whose first argument is one of `names`."""
-    names: Collection[str]
-    default: str
+class Task(NamedTuple):
     data: type[Dataset]
     read: Callable[..., Subjects[Any]]
     designs: Mapping[str, tuple[Callable[[int, Generator], Any], int]]
+    base: type
+    """What the task's models derive from."""
+    models: Mapping[str, Any]
+    """Classes by name. One with several names takes the name as its first argument."""
+    default: str
+    compared: Collection[str]
+    """The models of a comparison that names none."""
     compared_memories: tuple[str | None, ...] = (None,)
 
 
-FAMILIES = (
-    Family(
-        AARM,
-        VARIANTS,
-        "competitive-lasso",
+TASKS = (
+    Task(
         Trials,
         read_trials,
         designs.DESIGNS,
+        CategoryModel,
+        dict.fromkeys(VARIANTS, AARM),
+        "competitive-lasso",
+        VARIANTS,
         ("none", "primacy", "recency", "both"),
     ),
-    Family(
-        Decoy,
-        MODELS,
-        "adaptive-gain",
+    Task(
         Choices,
         read_choices,
         {
             "decoy-grid": (partial(grid_design, True), 1000),
             "decoy-grid-first-choices": (partial(grid_design, False), 1000),
         },
+        Decoy,
+        dict.fromkeys(MODELS, Decoy),
+        "adaptive-gain",
+        MODELS,
     ),
 )
+_CLASSES = {model.__name__: model for task in TASKS for model in task.models.values()}
 
 
-def family_of(name: str) -> Family:
-    require_one_of("model", name, [known for family in FAMILIES for known in family.names])
-    return next(family for family in FAMILIES if name in family.names)
+def task_of(name: str) -> Task:
+    require_one_of("model", name, [known for task in TASKS for known in task.models])
+    return next(task for task in TASKS if name in task.models)
 
 
 def call_with_given(
@@ -77,43 +84,40 @@ def call_with_given(
 
 
 def make_model(name: str, **options: Any) -> Model[Any]:
-    return call_with_given(family_of(name).model, name, options, name)
+    models = task_of(name).models
+    first = [name] if list(models.values()).count(models[name]) > 1 else []
+    return call_with_given(models[name], name, options, *first)
 
 
 def read(
     source: Source, model: str | None, options: Mapping[str, Any]
-) -> tuple[Subjects[Any], Family]:
-    """Read for a model's family, or else for the first family whose columns are there."""
+) -> tuple[Subjects[Any], Task]:
+    """Read for a model's task, or else for the first task whose columns are there."""
     given = {name for name, value in options.items() if value is not None}
-    suited = [
-        family for family in FAMILIES if given <= inspect.signature(family.read).parameters.keys()
-    ]
+    suited = [task for task in TASKS if given <= inspect.signature(task.read).parameters.keys()]
     errors = []
-    for family in [family_of(model)] if model else suited or FAMILIES:
+    for task in [task_of(model)] if model else suited or TASKS:
         try:
-            return call_with_given(family.read, model or family.default, options, source), family
+            return call_with_given(task.read, model or task.default, options, source), task
         except MissingColumns as error:
             errors.append(error)
     raise min(errors, key=lambda error: len(str(error).splitlines()))
 
 
 def is_built_in(model: Model[Any]) -> bool:
-    return any(type(model) is family.model for family in FAMILIES)
+    return type(model) in _CLASSES.values()
 
 
 def restore_model(settings: Mapping[str, Any]) -> Model[Any]:
     """The built-in model whose `settings()` these are."""
-    for family in FAMILIES:
-        if family.model.__name__ == settings["class"]:
-            return family.model(
-                **{name: value for name, value in settings.items() if name != "class"}
-            )
+    if model := _CLASSES.get(settings["class"]):
+        return model(**{name: value for name, value in settings.items() if name != "class"})
     raise InputError(
         f"These draws are of your own model, {settings['class']}. Pass it as model=... in Python."
     )
 
 
 def data_class(name: str) -> type[Dataset]:
-    classes = {family.data.__name__: family.data for family in FAMILIES}
+    classes = {task.data.__name__: task.data for task in TASKS}
     require_one_of("kind of data", name, classes)
     return classes[name]

@@ -25,7 +25,7 @@ class Design:
 
     Args:
         source: The name of a built-in design, or one subject's data, whose stimuli and feedback are
-            used in their order. By default, the first design of the model's family.
+            used in their order. By default, the first design of the model's task.
         trials: How many. A subject's own trials are cut short or repeated.
         fixation_rate: The mean of the Poisson number of fixations on a trial, or 0 for no eye
             tracking. By default 20, or a subject's own totals.
@@ -64,11 +64,11 @@ class Design:
         if isinstance(self.source, Dataset):
             template = self.source.resized(self.trials or len(self.source))
         else:
-            family = next((f for f in catalog.FAMILIES if isinstance(model, f.model)), None)
+            task = next((f for f in catalog.TASKS if isinstance(model, f.base)), None)
             known = (
-                family.designs
-                if family
-                else {n: d for f in catalog.FAMILIES for n, d in f.designs.items()}
+                task.designs
+                if task
+                else {n: d for f in catalog.TASKS for n, d in f.designs.items()}
             )
             name = self.source or next(iter(known))
             require_one_of("design", name, known)

@@ -1,22 +1,22 @@
 """AARM behind the model interface."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import replace
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
 from bayes_aarm.aarm import plain, variants
-from bayes_aarm.aarm.variants import LINKS, MEMORIES, PRIOR_SETS, VARIANTS
+from bayes_aarm.aarm.variants import MEMORIES, PRIOR_SETS, VARIANTS
+from bayes_aarm.category.model import CategoryModel
+from bayes_aarm.category.terms import Path
 from bayes_aarm.category.trials import Trials
-from bayes_aarm.core.data import BLANK
 from bayes_aarm.core.model import Model
 from bayes_aarm.core.parameters import Parameter, Space, Values
 from samplers.base.errors import InputError, require_one_of
 from samplers.base.target import Array, Compiled
 
 if TYPE_CHECKING:
-    from bayes_aarm.aarm.learners import Learners
+    from bayes_aarm.category.kernel import Rule
 
 # The supplement omits its recovery study's true values. These give curves like its Figure 12.
 _EXAMPLE = {
@@ -33,7 +33,7 @@ _EXAMPLE = {
 }
 
 
-class AARM(Model[Trials]):
+class AARM(CategoryModel):
     """The Adaptive Attention Representation Model of choices and eye fixations.
 
     Args:
@@ -53,7 +53,6 @@ class AARM(Model[Trials]):
         "runaway": "attention runs away to its upper clip",
         "clipped": "attention reaches any clip",
     }
-    idle_parameters = ("theta",)
 
     def __init__(
         self,
@@ -66,13 +65,11 @@ class AARM(Model[Trials]):
         priors: Mapping[str, str] | None = None,
         fixed: Mapping[str, Any] | None = None,
     ) -> None:
-        super().__init__(priors=priors, fixed=fixed)
+        super().__init__(fixation_link, priors=priors, fixed=fixed)
         require_one_of("AARM variant", variant, VARIANTS)
         require_one_of("memory", memory, MEMORIES)
-        require_one_of("fixation link", fixation_link, LINKS)
         require_one_of("prior set", prior_set, PRIOR_SETS)
-        self.variant, self.memory, self.fixation_link = variant, memory, fixation_link
-        self.prior_set = prior_set
+        self.variant, self.memory, self.prior_set = variant, memory, prior_set
         self._constrained = "share0" in VARIANTS[variant]
         self.shared_alpha0 = shared_alpha0 and not self._constrained
 
@@ -129,64 +126,14 @@ class AARM(Model[Trials]):
             data, self.variant, self.memory, self.fixation_link, self.prior_set, self.shared_alpha0
         )
 
-    def likelihood(self, data: Trials, space: Space) -> Callable[[Values], Array]:
-        return self._learners(data, space.places).log_likelihood
-
     def compiled(self, data: Trials, space: Space) -> Compiled | None:
-        # Constrained variants prepare their shares in Python, and an η near 0 can need `plain`.
-        if self._constrained or "eta" in self.priors or np.min(self.fixed.get("eta", 1)) < 1e-100:
+        # An η near 0 can need `plain`.
+        if "eta" in self.priors or np.min(self.fixed.get("eta", 1)) < 1e-100:
             return None
-        return self._learners(data, space.places).compiled
-
-    def paths(self, values: Values, data: Trials) -> plain.Path:
-        """Choice probabilities, fixation shares and attention for each parameter set and trial."""
-        return self._learners(data, values.places).paths(values)
-
-    def pointwise(self, values: Values, data: Trials) -> dict[str, Array]:
-        path = self.paths(values, data)
-        chosen = path.log_choice[:, np.arange(len(data)), data.choice]
-        parts = {"choices": np.where(data.choice != BLANK, chosen, np.nan)}
-        if data.fixations is not None:
-            looked = np.sum(data.fixations * path.log_fixation_share, axis=2)
-            looked += plain.log_multinomial_coefficient(data.fixations)
-            parts["fixations"] = np.where(data.fixations.any(axis=1), looked, np.nan)
-        return parts
-
-    def respond(self, values: Values, data: Trials, rng: np.random.Generator) -> list[Trials]:
-        # Learning depends on stimuli and feedback alone, so responses can be drawn afterwards.
-        path = self.paths(values, data)
-        if np.isnan(path.log_choice).any():
-            raise InputError(
-                f"{self.name} is not defined at these values: no exemplar has any strength."
-            )
-        choices = np.argmax(path.log_choice + rng.gumbel(size=path.log_choice.shape), axis=2)
-        choices[:, data.choice == BLANK] = BLANK
-        if data.fixations is None:
-            return [replace(data, choice=choice) for choice in choices]
-        shares = np.exp(path.log_fixation_share)
-        totals = data.fixations.sum(axis=1).astype(int)
-        counts = rng.multinomial(totals, shares / shares.sum(axis=2, keepdims=True))
-        return [replace(data, choice=c, fixations=n) for c, n in zip(choices, counts, strict=True)]
-
-    def predictions(self, values: Values, data: Trials) -> dict[str, Array]:
-        path = self.paths(values, data)
-        choice = np.exp(path.log_choice)
-        correct = choice[:, np.arange(len(data)), data.feedback]
-        columns = {"p_correct": np.where(data.feedback != BLANK, correct, np.nan)}
-        columns |= {f"p_choice[{name}]": choice[..., c] for c, name in enumerate(data.categories)}
-        for j, name in enumerate(data.feature_names):
-            columns[f"attention[{name}]"] = path.attention[..., j]
-            if data.fixations is not None:
-                columns[f"fixation_share[{name}]"] = np.exp(path.log_fixation_share[..., j])
-        return columns | {"attention_total": path.attention.sum(axis=2)}
-
-    def latent_curves(self, values: Values, data: Trials) -> dict[str, dict[str, Array]]:
-        attention = self.paths(values, data).attention
-        curves = {name: attention[..., j] for j, name in enumerate(data.feature_names)}
-        return {"Attention": curves | {"total": attention.sum(axis=2)}}
+        return super().compiled(data, space)
 
     def flags(self, values: Values, data: Trials) -> dict[str, Array]:
-        lower, upper = self._learners(data, values.places).clips(values)
+        _, lower, upper = self._learners(data, values.places).run(values) > 0
         return {"runaway": upper & (not self._constrained), "clipped": lower | upper}
 
     def example(self, data: Trials) -> dict[str, Any]:
@@ -220,7 +167,11 @@ class AARM(Model[Trials]):
             embedded.pop("epsilon", None)
         return embedded
 
-    def _learners(self, data: Trials, places: Mapping[str, int | slice]) -> "Learners":
-        from bayes_aarm.aarm.learners import Learners  # Loads Numba.
+    def _plain_path(self, parameters: Mapping[str, Any], data: Trials) -> Path:
+        with np.errstate(all="ignore"):
+            return plain.learn(parameters, data, self.memory, self.fixation_link)
 
-        return Learners(data, dict(places), self.memory, self.fixation_link)
+    def _rule(self, data: Trials, places: Mapping[str, int | slice]) -> "Rule":
+        from bayes_aarm.aarm import kernel  # Loads Numba.
+
+        return kernel.rule(data, places, self.memory)

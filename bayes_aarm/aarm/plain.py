@@ -5,25 +5,18 @@ that a variant lacks are simply left out.
 """
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-from scipy.special import gammaln, log_ndtr, log_softmax, logsumexp, softmax, xlogy
+from scipy.special import log_ndtr, log_softmax, logsumexp, softmax, xlogy
 
+from bayes_aarm.category.terms import Path, log_fixation_share, total
 from bayes_aarm.category.trials import Trials
 from bayes_aarm.core.data import BLANK
 from bayes_aarm.core.transforms import LOG_SQRT_2PI, StickBreaking
 from samplers.base.target import Array
 
 Parameters = Mapping[str, Any]
-
-
-class Path(NamedTuple):
-    """What the learner does on each trial, before learning from it."""
-
-    log_choice: Array  # (T, K)
-    log_fixation_share: Array  # (T, D)
-    attention: Array  # (T, D)
 
 
 def log_memory_strength(n: int, eta: float, primacy: float, recency: float) -> Array:
@@ -48,10 +41,6 @@ def log_choice_probability(log_a: Array, labels: Array, n_categories: int) -> Ar
         log_sums = [logsumexp(log_a[labels == category] - log_a.max()) for category in seen]
         log_p[seen] = log_softmax(log_sums) + np.log(len(seen) / n_categories)
     return log_p
-
-
-def log_fixation_share(log_alpha: Array, theta: float, link: str) -> Array:
-    return log_softmax(theta * (log_alpha if link == "power" else np.exp(log_alpha)))
 
 
 def gradient(log_a: Array, distance: Array, correct: Array, delta: float) -> Array:
@@ -136,15 +125,5 @@ def learn(parameters: Parameters, trials: Trials, memory: str, link: str) -> Pat
     return Path(*map(np.array, zip(*rows, strict=True)))
 
 
-def log_multinomial_coefficient(counts: Array) -> Array:
-    return gammaln(counts.sum(axis=1) + 1) - gammaln(counts + 1).sum(axis=1)
-
-
 def log_likelihood(parameters: Parameters, trials: Trials, memory: str, link: str) -> float:
-    path = learn(parameters, trials, memory, link)
-    answered = trials.choice != BLANK
-    total = path.log_choice[answered, trials.choice[answered]].sum()
-    if trials.fixations is not None:
-        total += np.sum(trials.fixations * path.log_fixation_share)
-        total += log_multinomial_coefficient(trials.fixations).sum()
-    return float(total)
+    return total(learn(parameters, trials, memory, link), trials)

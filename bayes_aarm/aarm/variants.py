@@ -26,7 +26,6 @@ MEMORIES = {
     "both": ("eta", "epsilon"),
     "separate": ("eta", "epsilon_primacy", "epsilon_recency"),
 }
-LINKS = ("power", "softmax")
 PRIOR_SETS = ("default", "paper")
 
 

@@ -19,6 +19,7 @@ from samplers.compute.lanes import (
     low_bits_as_exponent,
     mantissa,
     maximum,
+    minimum,
 )
 
 LN2 = math.log(2)
@@ -100,3 +101,14 @@ def scaled_normal_tail(x: Lanes) -> Lanes:
     for n in range(22, 0, -1):  # Clenshaw's recurrence.
         current, following = fma(twice, current, _TAIL[n] - following), current
     return fma(t, current, _TAIL[0] - following) * reciprocal
+
+
+@helper
+def probit(below: Lanes, above: Lanes) -> Lanes:
+    """The x at which Φ(x) : Φ(-x) is `below` : `above`, by Newton's method on the smaller tail."""
+    log_tail = log(maximum(minimum(below, above) / (below + above), 1e-300))
+    x = exp(0.5 * log(-2.0 * log_tail)) - 1.0
+    for _ in range(6):
+        tail = scaled_normal_tail(x)
+        x += (log(tail) - 0.5 * x * x - log_tail) * tail * math.sqrt(2 * math.pi)
+    return if_less(below, above, -x, x)

@@ -220,3 +220,9 @@ def buffer(typing: Any, array: Any, skip: Any) -> Any:
         return builder.gep(aligned, [arguments[1]])
 
     return (types.CPointer(_lanes)(array, types.intp), emit) if _is_contiguous(array) else None
+
+
+@intrinsic
+def skip(typing: Any, vectors: Any, count: Any) -> Any:
+    """The buffer that starts `count` vectors further on."""
+    return vectors(vectors, types.intp), lambda _, builder, __, args: builder.gep(args[0], args[1:])

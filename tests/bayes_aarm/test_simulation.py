@@ -44,10 +44,10 @@ def test_runaway_is_announced():
 
 
 @pytest.mark.parametrize(
-    ("family", "name"), [(f, name) for f in catalog.FAMILIES for name in f.designs]
+    ("family", "name"), [(f, name) for f in catalog.TASKS for name in f.designs]
 )
 def test_every_design_survives_being_written_and_read(family, name):
-    data = ba.simulate(family.model(), design=ba.Design(name, 40)).data
+    data = ba.simulate(catalog.make_model(family.default), design=ba.Design(name, 40)).data
     assert family.read(data.to_frame())["simulated"].fingerprint() == data.fingerprint()
 
 

@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 
 import bayes_aarm as ba
 from bayes_aarm.aarm import plain
-from bayes_aarm.aarm.variants import LINKS, MEMORIES, VARIANTS
+from bayes_aarm.aarm.variants import MEMORIES, VARIANTS
+from bayes_aarm.category.terms import LINKS
 from tests.support import random_trials
 
 models = st.builds(

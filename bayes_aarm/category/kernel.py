@@ -1,0 +1,77 @@
+"""Runs any learning rule over a batch of parameter sets, one in each SIMD lane.
+
+The number of features is part of the argument types, which lets LLVM keep per-feature values in
+registers.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bayes_aarm.category.observer import N_TERMS, Observer
+from samplers.base.target import Array
+from samplers.compute import lanes
+from samplers.compute.jit import specialise
+from samplers.compute.lanes import WIDTH, filled, fma, if_less, store
+
+
+class Rule(NamedTuple):
+    """A learning rule for SIMD lanes, prepared for one subject."""
+
+    learn: Any
+    """A helper of (layout, table, work, numbers, observer) that calls `observe` on each trial.
+
+    It returns three vectors: one that is positive where doubles were not enough, so that the plain
+    version must step in, and two for the model's flags.
+    """
+    layout: Any
+    """The stimuli and feedback, in whatever form `learn` reads."""
+    rows: list[tuple[int, float]]
+    """For each row of `table`, its column among the values, or else -1 and a constant."""
+    n_work: int
+    """How many vectors of scratch space `work` must hold."""
+    n_numbers: int = 0
+    """How many doubles of scratch space `numbers` must hold."""
+
+
+learn: Any = None  # `kernels` puts a rule's helper in its place.
+evaluate: Any = None  # And the compiled `_evaluate` in this one's.
+
+
+def _evaluate(prepared: Any, values: Array, work: Array, trace: Array) -> Array:
+    """(3, n): the log-likelihood, and the rule's two vectors for flags.
+
+    The log-likelihood is +inf where the plain version must step in, and NaN for a parameter that
+    is not finite. `trace` has an `Observer.trace` for each block of lanes.
+    """
+    per_feature, layout, responses, columns, constants, constant, _, n_numbers = prepared
+    n = len(values)
+    padded = (n + WIDTH - 1) // WIDTH * WIDTH
+    out, numbers = np.empty((3, padded)), np.empty(n_numbers)
+    table, total = lanes.buffer(work, 0), lanes.local((0,))
+    for start in range(0, n, WIDTH):
+        total[0] = filled(constant)
+        for row in range(len(columns)):
+            column = columns[row]
+            table[row] = (
+                lanes.gather(values, start, column) if column >= 0 else filled(constants[row])
+            )
+            total[0] = fma(table[row], 0.0, total[0])
+        observer = Observer(per_feature, responses, table, total, trace[start // WIDTH])
+        own, scratch = lanes.buffer(work, N_TERMS), lanes.buffer(work, len(columns))
+        failed, first, second = learn(layout, own, scratch, numbers, observer)
+        store(out, start, if_less(0.0, failed, np.inf, total[0]))
+        store(out, padded + start, first)
+        store(out, 2 * padded + start, second)
+    return out[:, :n]
+
+
+def _log_likelihood(prepared: Any, values: Array) -> Array:
+    work, no_trace = np.empty(prepared[-2]), np.empty((len(values), 0, 0, 0))
+    return evaluate(prepared, values, work, no_trace)[0].copy()
+
+
+def kernels(rule: Rule) -> tuple[Any, Any]:
+    """`_evaluate` for this rule, and its first row in the form that compiled samplers call."""
+    whole = specialise(_evaluate, learn=rule.learn)
+    return whole, specialise(_log_likelihood, evaluate=whole)
