@@ -159,7 +159,9 @@ class Dataset(ABC):
             ends = np.cumsum([len(own) for own in self.sequence_rows]) * n // len(self)
             sizes = np.diff(ends, prepend=0)
             rows = np.concatenate(list(map(np.resize, self.sequence_rows, sizes)))
-        return replace(self, **self.fields_at(rows) | {"trial": np.arange(1, n + 1)})
+        cut = self.fields_at(rows)
+        cut["trial"] = np.arange(1, n + 1)
+        return replace(self, **cut)
 
     def tracked(self, rate: float, rng: np.random.Generator) -> Self:
         """As a template for simulation, with a Poisson number of fixations on each trial."""

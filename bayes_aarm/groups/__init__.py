@@ -1,0 +1,1 @@
+"""Many people in one hierarchical model, with the effects of conditions."""
