@@ -132,7 +132,7 @@ def respond(
     """A simulated subject who sees the trials of `template`."""
     space = model.space(template)
     example = {} if all(p.name in parameters for p in space.free) else model.example(template)
-    values = model.values(example | dict(parameters), space)
+    values = space.values(example | dict(parameters))
     data = model.respond(values, template, rng)[0]
     flags = {name: bool(raised[0]) for name, raised in model.flags(values, data).items()}
     latent = {name: series[0] for name, series in model.predictions(values, data).items()}
@@ -169,7 +169,7 @@ def simulate_to_file(
     truths = []
     for name, run in runs.items():
         space = model.space(run.data)
-        columns = space.columns(model.values(run.parameters, space))
+        columns = space.columns(space.values(run.parameters))
         truths.append(
             {
                 "subject": name,

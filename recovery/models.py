@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from bayes_aarm.core.files import hashed_stem
-from bayes_aarm.core.model import Model
+from bayes_aarm.core.model import Model, model_settings
 from bayes_aarm.core.records import RecordFile
 from bayes_aarm.core.seeds import generator
 from bayes_aarm.inference.fitting import current_versions
@@ -55,7 +55,7 @@ class _Trial:
     def slot(self) -> RecordFile:
         identity = {
             "data": self.simulate().data.fingerprint(),
-            "models": {label: model.settings() for label, model in self.models.items()},
+            "models": {label: model_settings(model) for label, model in self.models.items()},
             "settings": [self.scorer.method, self.scorer.seed, self.scorer.settings()],
         }
         return RecordFile(f"scores/{hashed_stem(self.true)}/{self.replicate}.json", identity, {})

@@ -122,7 +122,7 @@ class Study:
         true, drawn = (
             space.columns(values) | {LOG_LIKELIHOOD: likelihood(values)}
             for values in (
-                self.model.values(simulation.parameters, space),
+                space.values(simulation.parameters),
                 result.values(RANKED_DRAWS),
             )
         )

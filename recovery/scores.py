@@ -15,7 +15,7 @@ from samplers import InputError
 def require_inside(model: Model[Any], template: Dataset, truth: Mapping[str, Any]) -> None:
     """A true value on a bound is infinitely far off on the scale where errors are measured."""
     space = model.space(template)
-    for name in model.used(truth, space.parameters):
+    for name in space.used(truth):
         parameter = space.parameters[name]
         values, low, high = parameter.checked(truth[name]), parameter.axis.low, parameter.axis.high
         if parameter.n_free and not np.all((low < values) & (values < high)):
@@ -32,7 +32,7 @@ def score(result: Fit, truth: Mapping[str, Any], replicate: int) -> pd.DataFrame
     Errors, contraction and z are on the unconstrained scale, where the prior's long natural tail
     cannot make any posterior look good. Truth, mean and interval are on the natural scale.
     """
-    space, true_values = result.space, result.model.values(truth, result.space)
+    space, true_values = result.space, result.space.values(truth)
     natural, true = space.columns(true_values), space.unbounded(true_values)
     posterior, prior = result.unbounded, result.prior.columns
     rows = []

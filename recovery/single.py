@@ -134,7 +134,7 @@ def _simulation_section(
     model: Model[Any], simulation: Simulation, design: Design, folder: Path
 ) -> Section:
     data = simulation.data
-    latent = model.latent_curves(model.values(simulation.parameters, model.space(data)), data)
+    latent = model.latent_curves(model.space(data).values(simulation.parameters), data)
     behaviour = style.save(behaviour_plot(data, latent), folder / "behaviour")
     parts: list[Any] = [
         f"One subject on {design.describe(data)}.",

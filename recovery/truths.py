@@ -63,7 +63,7 @@ class Truths:
     def plan(self, model: Model[Any], template: Dataset, seed: int) -> "Plan":
         """Read and check everything once, before any replicate starts."""
         space = model.space(template)
-        for name in model.used([*self.values, *self.ranges], space.parameters):
+        for name in space.used([*self.values, *self.ranges]):
             parameter = space.parameters[name]
             if name in self.values and name in self.ranges:
                 raise InputError(f"{name} has both a true value and a range. Give it one of them.")
@@ -131,7 +131,7 @@ class Plan:
                     )
             truth |= self.values
             # Where the likelihood is zero whatever the data, the posterior has no mass either.
-            if model.likelihood(template, space)(model.values(truth, space))[0] > -np.inf:
+            if model.likelihood(template, space)(space.values(truth))[0] > -np.inf:
                 return truth
         raise InputError(f"{model.name} is not defined at the true values that were asked for.")
 

@@ -9,6 +9,7 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.random import Generator
 
+from samplers.analysis.diagnostics import FEWEST_DRAWS
 from samplers.base.draws import Draws
 from samplers.base.errors import InputError, SamplingError, require_count
 from samplers.base.target import Array, State, Target, evaluate, start_from_prior, stream
@@ -46,6 +47,14 @@ class _Population(Sampler):
             object.__setattr__(self, "start", tuple(map(float, self.start)))
 
     def check(self, p: int) -> None:
+        self._check_chains(p)
+        if (kept := len(range(self.burn_in, self.iterations, self.thin))) < FEWEST_DRAWS:
+            raise InputError(
+                f"These iterations, burn-in and thinning keep {kept} draws a chain, and a summary "
+                f"needs at least {FEWEST_DRAWS}. Raise --iterations."
+            )
+
+    def _check_chains(self, p: int) -> None:
         # With too few chains, their differences stay in a subspace.
         if self.chains is not None and self.chains < 2 * p:
             raise InputError(f"{p} parameters need at least {2 * p} chains, not {self.chains}.")
@@ -64,7 +73,7 @@ class _Population(Sampler):
         """From iteration `first` on: the chains, which of them moved, and the NaN proposals."""
 
     def _begin(self, target: Target, rng: Generator) -> tuple[State, int, int]:
-        self.check(len(target.names))
+        self._check_chains(len(target.names))
         n = self.chains or max(19, 2 * len(target.names) + 1)
         if self.start is None:
             return start_from_prior(target, rng, n)

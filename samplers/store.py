@@ -1,11 +1,16 @@
 """Draws on disk: HDF5 in ArviZ's netCDF layout, always replaced whole. See docs/files.md."""
 
+import errno
+import inspect
 import io
 import json
+import logging
 import os
+import tempfile
 import zipfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -18,6 +23,8 @@ import xarray as xr
 from samplers.base.draws import Draws
 from samplers.base.errors import InputError
 from samplers.run import Snapshot
+
+logger = logging.getLogger(__name__)
 
 FORMAT_VERSION = 1
 _DRAW = ("chain", "draw")
@@ -46,21 +53,48 @@ def write_atomically(path: Path, content: bytes) -> None:
         partial.unlink(missing_ok=True)
 
 
+def _lock(path: Path) -> filelock.BaseFileLock | None:
+    """The lock, held. None if another process has it, or the file system has no locks."""
+    # Newer releases would fall back on a marker file, which a killed run leaves behind.
+    newer = "fallback_to_soft" in inspect.signature(filelock.FileLock.__init__).parameters
+    options: dict[str, Any] = {"fallback_to_soft": False} if newer else {}
+    lock = filelock.FileLock(path, blocking=False, **options)
+    try:
+        lock.acquire()
+    except (filelock.Timeout, NotImplementedError):
+        return None
+    except OSError as error:
+        if error.errno not in (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP):
+            raise
+        return None
+    return lock
+
+
 @contextmanager
 def exclusive(path: Path) -> Iterator[None]:
     """Refuse a second writer of a file or folder. The lock dies with its process."""
     lock_path = path / ".lock" if path.is_dir() else path.with_name(f".{path.name}.lock")
-    lock = filelock.FileLock(lock_path, blocking=False)
-    try:
-        lock.acquire()
-    except filelock.Timeout:
-        raise InputError(
-            f"Another run is writing to {path}. Wait for it, or write elsewhere."
-        ) from None
-    try:
-        yield
-    finally:
-        lock.release()
+    if lock := _lock(lock_path):
+        try:
+            yield
+        finally:
+            lock.release()
+        return
+    # A file that nobody else can know tells a second run from a file system without locks.
+    with tempfile.TemporaryDirectory(prefix=".", dir=lock_path.parent) as scratch:
+        if probe := _lock(Path(scratch, "lock")):
+            probe.release()
+            raise InputError(f"Another run is writing to {path}. Wait for it, or write elsewhere.")
+    _warn_of_no_locks()
+    yield
+
+
+@cache
+def _warn_of_no_locks() -> None:
+    logger.warning(
+        "This file system has no locks, so a second run in the same folder would not be noticed. "
+        "Run only one there at a time."
+    )
 
 
 def to_tree(

@@ -30,7 +30,7 @@ SWEEPS: dict[str, list[dict[str, float]]] = {
 def model_map(model: Model[Any], parameters: Mapping[str, Any]) -> Array:
     """pA / (pA + pB) with the decoy in each cell of the paper's grid."""
     grid = influence.grid_design(True, influence.SIZE**2, np.random.default_rng(0))
-    share = model.predictions(model.values(parameters, model.space(grid)), grid)["p_a_above_b"][0]
+    share = model.predictions(model.space(grid).values(parameters), grid)["p_a_above_b"][0]
     return influence.cell_shares(grid, Counts(share, np.ones(len(grid))))
 
 

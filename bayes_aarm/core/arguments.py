@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from bayes_aarm.core.model import Model
+from bayes_aarm.core.model import Model, require_initialised
 from samplers import Tempered
 from samplers.base.errors import require_kind
 from samplers.run import Sampler
@@ -10,6 +10,7 @@ from samplers.run import Sampler
 
 def require_model(model: Model[Any]) -> None:
     require_kind("A model", model, Model, "ba.AARM('lasso') or ba.Decoy()")
+    require_initialised(model)
 
 
 def sampler_or_default(sampler: Sampler | None) -> Sampler:

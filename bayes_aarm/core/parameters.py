@@ -1,7 +1,8 @@
 """Parameters, and the space that they span for one subject."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -10,7 +11,7 @@ import numpy as np
 
 from bayes_aarm.core.priors import Prior
 from bayes_aarm.core.transforms import LOG_SQRT_2PI, Identity, Log, Probit, StickBreaking, Transform
-from samplers.base.errors import InputError
+from samplers.base.errors import InputError, require_one_of
 from samplers.base.target import Array
 
 if TYPE_CHECKING:
@@ -33,6 +34,8 @@ class Parameter:
     """Whether the model is undefined at the lower end of the support."""
     prior_scale: Transform | None = None
     """Stands in for `transform` while the parameter keeps this prior."""
+    hidden: bool = False
+    """A term fixed where it does nothing. Reports and a run's identity leave it out."""
 
     @classmethod
     def positive(
@@ -87,7 +90,11 @@ class Parameter:
     def with_prior(self, prior: Prior) -> "Parameter":
         if prior.mass_inside(self.transform) < 1e-9:
             raise InputError(f"The prior {prior} does not suit {self.name}, {self._support()}.")
-        return replace(self, prior=prior, prior_scale=None, fixed=None)
+        return replace(self, prior=prior, prior_scale=None, fixed=None, hidden=False)
+
+    def fixed_at(self, value: Any) -> "Parameter":
+        fixed = tuple(self.checked(value).tolist())
+        return replace(self, fixed=fixed, hidden=self.hidden and fixed == self.fixed)
 
     def checked(self, value: Any) -> Array:
         """`value` as `size` floats. One number stands for every value of a vector."""
@@ -122,7 +129,8 @@ class Parameter:
         if isinstance(self.transform, StickBreaking):
             return "whose shares are positive and sum to 1"
         low, high = self.transform.low, self.transform.high
-        return f"which lies between {low:g} and {high:g}" + f", above {low:g}" * self.open_below
+        between = f"which lies between {low:g} and {high:g}"
+        return f"{between}, above {low:g}" if self.open_below else between
 
 
 class Values(Mapping[str, Array]):
@@ -144,6 +152,9 @@ class Values(Mapping[str, Array]):
     def take(self, rows: Array | slice) -> "Values":
         return Values(np.ascontiguousarray(self.matrix[rows]), self.places)
 
+    def batches(self, size: int) -> Iterator["Values"]:
+        return (self.take(slice(first, first + size)) for first in range(0, len(self.matrix), size))
+
     def row(self, index: int) -> dict[str, Any]:
         """One parameter set, as floats and lists."""
         return {name: self[name][index].tolist() for name in self}
@@ -152,7 +163,13 @@ class Values(Mapping[str, Array]):
 class Space:
     """A model's parameters, and the maps between `Values` and unconstrained points (n, p)."""
 
-    def __init__(self, parameters: Sequence[Parameter]) -> None:
+    def __init__(
+        self, parameters: Sequence[Parameter], idle: Collection[str] = (), owner: str = "the model"
+    ) -> None:
+        """Values given for an `idle` name are ignored, if it is not among the parameters."""
+        _require_usable(parameters, owner)
+        self._idle, self._owner = idle, owner
+        self.shown = [parameter for parameter in parameters if not parameter.hidden]
         self.parameters = {parameter.name: parameter for parameter in parameters}
         self.free = [parameter for parameter in parameters if parameter.n_free]
         self.names = tuple(name for p in self.free for name in p.columns[: p.n_free])
@@ -208,13 +225,21 @@ class Space:
                 points[:, self.coordinates[p.name]] = p.scale.unconstrain(natural)
         return points
 
+    def used(self, names: Iterable[str]) -> list[str]:
+        """The names that are not idle for this subject. An unknown one is an error."""
+        used = [name for name in names if name in self.parameters or name not in self._idle]
+        for name in used:
+            require_one_of(f"parameter of {self._owner}:", name, self.parameters)
+        return used
+
     def values(self, given: Mapping[str, Any]) -> Values:
         """A batch of one from a user's values, checked. Fixed parameters may be left out."""
+        self.used(given)
         missing = [p.name for p in self.free if p.name not in given]
         if missing:
             raise InputError(f"No value was given for {', '.join(missing)}.")
         parts = [p.checked(given.get(name, p.fixed)) for name, p in self.parameters.items()]
-        return Values(np.concatenate(parts)[None], self.places)
+        return Values(np.concatenate([[], *parts])[None], self.places)
 
     def columns(self, values: Values) -> dict[str, Array]:
         """Each value of each free parameter, (n,), under its name in tables."""
@@ -231,9 +256,9 @@ class Space:
         natural = self.columns(values)
         return {name: p.unbounded(natural[name]) for p in self.free for name in p.columns}
 
-    def prior_values(self) -> Values:
-        """A large sample of the prior, the same every time."""
-        return self.constrain(self.sample_prior(np.random.default_rng(0), 20_000))
+    def prior_values(self, n: int = 20_000) -> Values:
+        """A sample of the prior, the same every time."""
+        return self.constrain(self.sample_prior(np.random.default_rng(0), n))
 
     def log_prior(self, points: Array) -> Array:
         from bayes_aarm.core.space_kernel import normal_log_prior
@@ -245,7 +270,26 @@ class Space:
         return total
 
     def sample_prior(self, rng: np.random.Generator, n: int) -> Array:
-        return np.hstack([p.prior.sample(rng, n, p.n_free, p.scale) for p in self.free])
+        samples = [p.prior.sample(rng, n, p.n_free, p.scale) for p in self.free]
+        return np.hstack([np.empty((n, 0)), *samples])
+
+
+def _require_usable(parameters: Sequence[Parameter], owner: str) -> None:
+    """Each name becomes a variable of the draws file, beside its dimensions."""
+    if not isinstance(parameters, Sequence) or not all(
+        isinstance(p, Parameter) for p in parameters
+    ):
+        raise InputError(f"The parameters of {owner} must be a list of ba.Parameter.")
+    taken = {"", ".", "chain", "draw", *(f"{p.name}_dim" for p in parameters if p.labels)}
+    for p in parameters:
+        if not isinstance(p.name, str) or p.name in taken or "/" in p.name or "\0" in p.name:
+            raise InputError(
+                f"{owner} has a parameter named {p.name!r}, which a draws file cannot hold. "
+                "Rename it: a name has no '/', and is not chain, draw or a vector's NAME_dim."
+            )
+    for names in ([p.name for p in parameters], [c for p in parameters for c in p.columns]):
+        if twice := [name for name, count in Counter(names).items() if count > 1]:
+            raise InputError(f"{owner} has two parameters named {twice[0]!r}. Rename one.")
 
 
 def _slices(sizes: Mapping[str, int]) -> dict[str, slice]:

@@ -23,6 +23,7 @@ FAMILIES = {
     "dirichlet": ("concentration",),
 }
 _ANY_SIGN = {"mean", "meanlog", "low", "high"}
+_SMALLEST, _LARGEST = 1e-12, 1e15
 
 
 @dataclass(frozen=True)
@@ -47,11 +48,20 @@ class Prior:
             if not math.isfinite(value) or (value <= 0 and name not in _ANY_SIGN):
                 kind = "finite" if name in _ANY_SIGN else "positive"
                 raise InputError(f"In the prior {self}, {name} must be a {kind} number.")
+            if abs(value) > _LARGEST or (value < _SMALLEST and name not in _ANY_SIGN):
+                raise InputError(
+                    f"In the prior {self}, {name} is too extreme to compute with. To hold a "
+                    "parameter at one value, fix it (--fix)."
+                )
         if self.family == "uniform" and self.arguments[0] >= self.arguments[1]:
             raise InputError(f"In the prior {self}, low must be less than high.")
 
     def __str__(self) -> str:
         return f"{self.family}({', '.join(f'{value:.4g}' for value in self.arguments)})"
+
+    def exactly(self) -> str:
+        """Text that `parse` takes back without loss."""
+        return f"{self.family}({', '.join(map(repr, self.arguments))})"
 
     @classmethod
     def parse(cls, text: "str | Prior") -> "Prior":

@@ -23,6 +23,8 @@ class Check(NamedTuple):
     places: Array
     tallies: dict[tuple[str, str, str], Tally]
     """By condition, panel and series. A hidden state has no weight in the data's row."""
+    step: int = 1
+    """A power of two: how many positions each place stands for, in a very long session."""
 
 
 def gather(tally: Tally, positions: Array, places: Array) -> Tally:
@@ -35,13 +37,14 @@ def gather(tally: Tally, positions: Array, places: Array) -> Tally:
 
 def pool(first: Check, second: Check, title: str) -> Check:
     """Two checks as one, in which every trial counts alike."""
-    places = np.union1d(first.places, second.places)
+    step = max(first.step, second.step)
+    places = np.union1d(*(each.places[:: step // each.step] for each in (first, second)))
     tallies: dict[tuple[str, str, str], Tally] = {}
     for each in (first, second):
         for key, tally in each.tallies.items():
             moved = gather(tally, each.places, places)
             tallies[key] = Tally(*np.add(moved, tallies[key])) if key in tallies else moved
-    return Check(title, first.axis, places, tallies)
+    return Check(title, first.axis, places, tallies, step)
 
 
 class Curve(NamedTuple):

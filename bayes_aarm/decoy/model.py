@@ -1,6 +1,6 @@
 """The decoy models behind the model interface."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -58,8 +58,9 @@ class Decoy(Model[Choices]):
         *,
         priors: Mapping[str, str] | None = None,
         fixed: Mapping[str, Any] | None = None,
+        free: Iterable[str] | None = None,
     ) -> None:
-        super().__init__(priors=priors, fixed=fixed)
+        super().__init__(priors=priors, fixed=fixed, free=free)
         require_one_of("decoy model", variant, MODELS)
         require_one_of("ranking likelihood", ranking, RANKINGS)
         self.variant, self.ranking = variant, ranking
@@ -70,7 +71,7 @@ class Decoy(Model[Choices]):
 
     @property
     def label(self) -> str:
-        return self.variant + "/pairwise" * (self.ranking == "pairwise")
+        return f"{self.variant}/pairwise" if self.ranking == "pairwise" else self.variant
 
     def options(self) -> dict[str, Any]:
         return {"variant": self.variant, "ranking": self.ranking}
@@ -81,14 +82,11 @@ class Decoy(Model[Choices]):
             if np.any(data.second != BLANK)
             else "a softmax for choices"
         )
-        scaling = " ".join(data.scaling).rstrip(".")
-        return (
+        said = (
             f"the {self.variant} model of decoy effects (Dumbalska, Li, Tsetsos & Summerfield "
-            "2020, "
-            f"PNAS 117) as bayes-aarm implements it, with {responses}"
-            + f". {scaling}"
-            * bool(scaling)
+            f"2020, PNAS 117) as bayes-aarm implements it, with {responses}"
         )
+        return f"{said}. {' '.join(data.scaling).rstrip('.')}" if data.scaling else said
 
     def parameters(self, data: Choices) -> list[Parameter]:
         if not isinstance(data, Choices):
@@ -137,10 +135,12 @@ class Decoy(Model[Choices]):
         return self.ranking == "pairwise" and bool(np.any(data.second != BLANK))
 
     def caveats(self, data: Choices) -> list[str]:
+        if not self._scores_pairs(data):
+            return []
         return [
             "The pairwise likelihood counts the three pairs in a ranking as independent, so its "
             "intervals are too narrow. Use plackett-luce for intervals."
-        ] * self._scores_pairs(data)
+        ]
 
     def defined(self, values: Values, data: Choices) -> Array:
         return self.likelihood(data, self.space(data))(values) > -np.inf

@@ -16,7 +16,7 @@ from bayes_aarm import catalog
 from bayes_aarm.core.arguments import require_model, sampler_or_default
 from bayes_aarm.core.data import Dataset
 from bayes_aarm.core.files import make_folder
-from bayes_aarm.core.model import Model
+from bayes_aarm.core.model import Model, model_settings
 from bayes_aarm.core.seeds import task_seed
 from bayes_aarm.inference.posterior import Fit, identity, natural_columns, to_tree
 from samplers import DEMCMC, Emcee, Tempered, store
@@ -155,7 +155,7 @@ def load_fit(path: str | Path, *, model: Model[Any] | None = None) -> Fit:
     snapshot, groups, attributes = store.read(Path(path))
     settings, observed = json.loads(attributes["sampler"]), groups["observed_data"]
     require_one_of("sampler", settings["name"], SAMPLERS)
-    if model is not None and json.loads(json.dumps(model.settings())) != json.loads(
+    if model is not None and json.loads(json.dumps(model_settings(model))) != json.loads(
         attributes["model"]
     ):
         raise InputError(f"{path} holds draws of {attributes['model']}, not of {model!r}.")

@@ -1,50 +1,75 @@
 """Leave-one-trial-out cross-validation by Pareto smoothing (Vehtari, Gelman & Gabry 2017)."""
 
+from typing import Any
+
 import numpy as np
 from scipy.special import logsumexp
 
-from bayes_aarm.inference.posterior import Fit
-from samplers.analysis import arviz_calls
+from bayes_aarm.core.data import Dataset
+from bayes_aarm.core.model import Model
+from bayes_aarm.core.parameters import Values
+from bayes_aarm.core.soundness import observed_trials
+from bayes_aarm.inference.predictive import batch_size
+from samplers.analysis.pareto import MAX_PARETO_K, smooth_tail, tail_length
 from samplers.base.target import Array
 
-MAX_PARETO_K = 0.7
-_DRAWS = 4000
+DRAWS = 4000
 
 
-def psis_loo(log_likelihood: Array) -> dict[str, float]:
-    """From pointwise log-likelihoods, (draws, observations)."""
-    pointwise = log_likelihood.T
-    elpd, shapes = pointwise[:, 0].copy(), np.zeros(len(pointwise))
-    # A learner's first trial is the same for every draw, and has no tail to fit.
-    varies = np.ptp(pointwise, axis=1) > 1e-9
-    if varies.any():
-        weights, shapes[varies] = arviz_calls.smooth_importance_weights(-pointwise[varies])
-        elpd[varies] = logsumexp(weights + pointwise[varies], axis=1)
-    fitted = logsumexp(pointwise, axis=1) - np.log(pointwise.shape[1])
-    return {
-        "elpd_loo": float(elpd.sum()),
-        "elpd_loo_se": float(np.sqrt(len(elpd) * elpd.var())),
-        "p_loo": float(np.sum(fitted - elpd)),
-        "pareto_k_max": float(shapes.max()),
-        "pareto_k_high": int(np.sum(~(shapes <= MAX_PARETO_K))),
-    }
+class LeaveOneOut:
+    """Takes pointwise log-likelihoods a batch of draws at a time.
+
+    A ratio is one over a likelihood. Smoothing changes only the largest, so of the rest, which
+    would fill gigabytes for a long session, a sum is enough.
+    """
+
+    def __init__(self, n_draws: int, n_observations: int) -> None:
+        self._n_draws = n_draws
+        self._largest = np.empty((n_observations, 0))
+        self._other_ratios, self._likelihoods = np.full((2, n_observations), -np.inf)
+        self._highest = np.full(n_observations, -np.inf)
+
+    def add(self, log_likelihood: Array) -> None:
+        """(draws, observations)."""
+        self._likelihoods = np.logaddexp(self._likelihoods, logsumexp(log_likelihood, axis=0))
+        self._highest = np.maximum(self._highest, log_likelihood.max(axis=0))
+        ratios = np.hstack([self._largest, -log_likelihood.T])
+        if (surplus := ratios.shape[1] - tail_length(self._n_draws)) > 0:
+            ratios.partition(surplus, axis=1)
+            dropped, ratios = logsumexp(ratios[:, :surplus], axis=1), ratios[:, surplus:].copy()
+            self._other_ratios = np.logaddexp(self._other_ratios, dropped)
+        self._largest = ratios
+
+    def scores(self) -> dict[str, float]:
+        ratios = np.sort(self._largest, axis=1)
+        smoothed, shapes = ratios.copy(), np.zeros(len(ratios))
+        # A learner's first trial is the same for every draw, and has no tail to fit.
+        for row in np.flatnonzero(self._highest + ratios[:, -1] > 1e-9):
+            smoothed[row], shapes[row] = smooth_tail(ratios[row])
+        unsmoothed = np.log(self._n_draws - ratios.shape[1])  # Each has weight × likelihood = 1.
+        weighted = np.logaddexp(unsmoothed, logsumexp(smoothed - ratios, axis=1))
+        elpd = weighted - np.logaddexp(self._other_ratios, logsumexp(smoothed, axis=1))
+        return {
+            "elpd_loo": float(elpd.sum()),
+            "elpd_loo_se": float(np.sqrt(len(elpd) * elpd.var())),
+            "p_loo": float(np.sum(self._likelihoods - np.log(self._n_draws) - elpd)),
+            "pareto_k_max": float(shapes.max()),
+            "pareto_k_high": int(np.sum(~(shapes <= MAX_PARETO_K))),
+        }
 
 
-def loo_by_kind(result: Fit) -> dict[str, dict[str, float]]:
+def loo_by_kind(model: Model[Any], data: Dataset, values: Values) -> dict[str, dict[str, float]]:
     """Scores for each kind of observation alone, and under `both` for whole trials.
 
     Leaving out a response is exact even for a learner, whose state depends on the stimuli and
     feedback but not on its own responses.
     """
-    values = result.values(_DRAWS)
-    batches = [
-        result.model.pointwise(values.take(slice(first, first + 500)), result.data)
-        for first in range(0, len(values.matrix), 500)
-    ]
-    parts = {kind: np.concatenate([batch[kind] for batch in batches]) for kind in batches[0]}
-    seen = {kind: ~np.isnan(part).all(axis=0) for kind, part in parts.items()}
-    parts["both"], seen["both"] = (
-        np.nansum(list(parts.values()), axis=0),
-        np.any(list(seen.values()), axis=0),
-    )
-    return {kind: psis_loo(part[:, seen[kind]]) for kind, part in parts.items() if seen[kind].any()}
+    seen = observed_trials(model, data)
+    seen["both"] = np.any(list(seen.values()), axis=0)
+    tallies = {kind: LeaveOneOut(len(values.matrix), rows.sum()) for kind, rows in seen.items()}
+    for batch in values.batches(batch_size(data)):
+        parts = dict(model.pointwise(batch, data))
+        parts["both"] = np.nansum(list(parts.values()), axis=0)
+        for kind, tally in tallies.items():
+            tally.add(parts[kind][:, seen[kind]])
+    return {kind: tally.scores() for kind, tally in tallies.items()}

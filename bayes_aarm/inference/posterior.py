@@ -11,14 +11,14 @@ import pandas as pd
 import xarray as xr
 
 from bayes_aarm.core.data import Dataset
-from bayes_aarm.core.model import Model
+from bayes_aarm.core.model import Model, model_settings
 from bayes_aarm.core.parameters import Space, Values
 from bayes_aarm.core.seeds import generator
 from bayes_aarm.core.tallies import Check
 from bayes_aarm.inference import predictive
 from samplers import store
 from samplers.analysis import arviz_calls
-from samplers.analysis.diagnostics import Diagnosis
+from samplers.analysis.diagnostics import FEWEST_DRAWS, Diagnosis
 from samplers.base.draws import Draws
 from samplers.base.target import Array
 from samplers.run import Sampler, Snapshot
@@ -79,6 +79,11 @@ class Fit:
     def converged(self) -> bool:
         return self.snapshot.finished and self.diagnosis.converged
 
+    @property
+    def has_draws(self) -> bool:
+        """Whether there are enough to summarise."""
+        return bool(self.snapshot.draws.points.shape[1] >= FEWEST_DRAWS)
+
     def points(self, n: int | None = None) -> Array:
         """Unconstrained draws, (n, p): all of them, or at most n spread over chains and time."""
         points = self.snapshot.draws.points.reshape(-1, len(self.space.names))
@@ -93,10 +98,10 @@ class Fit:
     @cached_property
     def flags(self) -> dict[str, float]:
         """The share of the posterior that raises each of the model's flags, from 2,000 draws."""
-        return {
-            name: float(raised.mean())
-            for name, raised in self.model.flags(self.values(2000), self.data).items()
-        }
+        batches = self.values(2000).batches(predictive.batch_size(self.data))
+        raised = [self.model.flags(batch, self.data) for batch in batches]
+        names = raised[0] if raised else ()
+        return {name: float(np.hstack([each[name] for each in raised]).mean()) for name in names}
 
     @cached_property
     def unbounded(self) -> dict[str, Array]:
@@ -125,6 +130,7 @@ class Fit:
 
         labels = label_modes(self.points())
         table = pd.DataFrame(self.space.columns(self.values())).groupby(labels).median()
+        table = table.rename(columns={"weight": "weight (parameter)"})
         table.insert(0, "weight", np.bincount(labels) / len(labels))
         return table
 
@@ -177,13 +183,13 @@ class Fit:
 
     def cautions(self) -> list[str]:
         """What else a reader should know before using the summary."""
-        if not len(self.points()):
+        if not self.has_draws:
             return []
         said = list(self.model.caveats(self.data))
         if len(self.modes) > 1:
             weights = ", ".join(f"{weight:.0%}" for weight in self.modes["weight"])
-            sd = self.summary().set_index("parameter")["sd"]
-            most = ((self.modes.max() - self.modes.min()).drop("weight") / sd).idxmax()
+            gaps = np.ptp(self.modes.to_numpy()[:, 1:], axis=0) / self.diagnosis.column("sd")
+            most = list(self.draws)[int(np.argmax(np.nan_to_num(gaps)))]
             said.append(
                 f"The posterior has {len(self.modes)} separate modes, with weights {weights}, "
                 "which differ most "
@@ -220,8 +226,8 @@ class Fit:
         table: dict[str, Any] = {"subject": self.data.subject, "trial": self.data.trial}
         if self.data.sequence is not None:
             table["sequence"] = self.data.sequence
-        for name, series in self.model.predictions(self.values(n), self.data).items():
-            table[name], table[f"{name}_sd"] = series.mean(axis=0), series.std(axis=0)
+        for name, both in predictive.moments(self.model, self.data, self.values(n)).items():
+            table[name], table[f"{name}_sd"] = both
         return pd.DataFrame(table)
 
     def to_arviz(self) -> Any:
@@ -232,7 +238,7 @@ class Fit:
         """Marginal and pairwise posteriors, with the priors dotted and any true values marked."""
         from bayes_aarm.plots.posterior import corner_plot
 
-        true = {} if truth is None else self.space.unbounded(self.model.values(truth, self.space))
+        true = {} if truth is None else self.space.unbounded(self.space.values(truth))
         prior, cut = self.prior.columns, self.prior.mass < 1
         return corner_plot(self.space, self.unbounded, prior, cut, true, self._heading())
 
@@ -289,7 +295,7 @@ def identity(model: Model[Any], data: Dataset, sampler: Sampler, seed: int) -> d
     return {
         "subject": data.subject,
         "data_hash": data.fingerprint(),
-        "model": json.dumps(model.settings()),
+        "model": json.dumps(model_settings(model)),
         "sampler": json.dumps(sampler.settings(), default=int),
         "seed": str(seed),
     }
@@ -306,7 +312,7 @@ def to_tree(result: Fit) -> xr.DataTree:
         "inference_library": "bayes-aarm",
         "package_version": result.versions["bayes-aarm"],
         "versions": json.dumps(result.versions),
-        "priors": json.dumps([p.describe() for p in result.space.parameters.values()]),
+        "priors": json.dumps([p.describe() for p in result.space.shown]),
         "converged": int(result.converged),
     }
     groups = {"posterior": posterior, "observed_data": result.data.to_xarray()}

@@ -1,5 +1,7 @@
 """Posterior predictive checks."""
 
+import math
+from collections import defaultdict
 from typing import Any
 
 import numpy as np
@@ -9,41 +11,67 @@ from bayes_aarm.core.data import Dataset
 from bayes_aarm.core.model import Model
 from bayes_aarm.core.parameters import Values
 from bayes_aarm.core.tallies import Check, Tally, gather
+from samplers.base.target import Array
 
 REPLICATES = 200
+_NUMBERS_A_BATCH = 2_000_000
+_MOST_PLACES = 2048
+
+
+def batch_size(data: Dataset) -> int:
+    """How many parameter sets to run through the trials at once, so that memory stays small."""
+    arrays = (getattr(data, name) for name in data.dimensions)
+    numbers = sum(array.size for array in arrays if array is not None)
+    numbers += len(data) * len(getattr(data, "categories", ()))
+    return int(np.clip(_NUMBERS_A_BATCH // numbers // 8 * 8, 8, 512))
 
 
 def check(model: Model[Any], data: Dataset, values: Values, rng: Generator, title: str) -> Check:
     """Simulate the subject's own trials again from draws of their posterior."""
     values = values.take(np.arange(REPLICATES) % len(values.matrix))
     values = values.take(rng.permutation(REPLICATES))  # Subjects are pooled replicate by replicate.
-    counted = [each.proportions() for each in [data, *model.respond(values, data, rng)]]
-    series = {
-        (panel, name): Tally(
-            *(
-                np.array(rows, float)
-                for rows in zip(*(each[panel][name] for each in counted), strict=True)
-            )
-        )
-        for panel, names in counted[0].items()
-        for name in names
-    }
-    for panel, curves in model.latent_curves(values, data).items():
-        for name, curve in curves.items():
-            series[panel, name] = Tally(
-                *(np.pad(rows, ((1, 0), (0, 0))) for rows in (curve, np.ones_like(curve)))
-            )
-
     conditions = np.full(len(data), "") if data.condition is None else data.condition.astype(str)
     subsets = {str(name): np.flatnonzero(conditions == name) for name in np.unique(conditions)}
-    axis, _ = data.check_axis(np.arange(len(data)))
     positions = {name: data.check_axis(rows)[1] for name, rows in subsets.items()}
     places = np.unique(np.concatenate(list(positions.values())))
-    tallies = {
-        (condition, *key): gather(
-            Tally(*(part[:, rows] for part in tally)), positions[condition], places
-        )
-        for condition, rows in subsets.items()
-        for key, tally in series.items()
+    step = 2 ** max(math.ceil(math.log2(len(places) / _MOST_PLACES)), 0)
+    places = places[::step]
+    batches: dict[tuple[str, str, str], list[Tally]] = defaultdict(list)
+
+    def add(panel: str, name: str, total: Array, weight: Array) -> None:
+        for condition, rows in subsets.items():
+            own = Tally(total[:, rows], weight[:, rows])
+            batches[condition, panel, name].append(gather(own, positions[condition], places))
+
+    def count(datasets: list[Dataset]) -> None:
+        counted = [each.proportions() for each in datasets]
+        for panel, names in counted[0].items():
+            for name in names:
+                add(panel, name, *np.array([each[panel][name] for each in counted]).swapaxes(0, 1))
+
+    count([data])
+    for index, batch in enumerate(values.batches(batch_size(data))):
+        count(model.respond(batch, data, rng))
+        for panel, curves in model.latent_curves(batch, data).items():
+            for name, curve in curves.items():
+                if index == 0:  # A hidden state has no weight in the data's row.
+                    add(panel, name, *np.zeros((2, 1, len(data))))
+                add(panel, name, curve, np.ones_like(curve))
+    tallies = {key: Tally(*np.concatenate(parts, axis=1)) for key, parts in batches.items()}
+    return Check(title, data.check_axis(np.arange(len(data)))[0], places, tallies, step)
+
+
+def moments(model: Model[Any], data: Dataset, values: Values) -> dict[str, tuple[Array, Array]]:
+    """The mean and sd over parameter sets of each of the model's predictions, each (T,)."""
+    sums: dict[str, Array] = {}
+    first: dict[str, Array] = {}
+    for batch in values.batches(batch_size(data)):
+        for name, series in model.predictions(batch, data).items():
+            # Sums of distances from the first batch's mean keep their digits.
+            offsets = series - first.setdefault(name, series.mean(axis=0))
+            sums[name] = sums.get(name, 0) + np.array([offsets.sum(0), (offsets**2).sum(0)])
+    means = {name: both / len(values.matrix) for name, both in sums.items()}
+    return {
+        name: (first[name] + offset, np.sqrt(np.maximum(square - offset**2, 0)))
+        for name, (offset, square) in means.items()
     }
-    return Check(title, axis, places, tallies)

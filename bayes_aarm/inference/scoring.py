@@ -12,8 +12,9 @@ from bayes_aarm.core.arguments import sampler_or_default
 from bayes_aarm.core.data import Dataset
 from bayes_aarm.core.model import Model
 from bayes_aarm.core.seeds import generator
+from bayes_aarm.core.soundness import observed_trials
 from bayes_aarm.inference.fitting import fit
-from bayes_aarm.inference.loo import loo_by_kind
+from bayes_aarm.inference.loo import DRAWS, loo_by_kind
 from bayes_aarm.inference.maximum import Surface
 from samplers import Tempered
 from samplers.base.errors import InputError, require_count, require_one_of
@@ -61,13 +62,6 @@ METHODS = {
 }
 
 
-def observations(model: Model[Any], data: Dataset) -> dict[str, Any]:
-    """For each kind of observation that the model scores, the trials that have one."""
-    space = model.space(data)
-    parts = model.pointwise(space.constrain(space.sample_prior(np.random.default_rng(0), 8)), data)
-    return {kind: ~np.isnan(part).all(axis=0) for kind, part in parts.items()}
-
-
 @dataclass(frozen=True)
 class Scorer:
     """A method with its settings."""
@@ -97,7 +91,7 @@ class Scorer:
     def check(self, models: Mapping[str, Model[Any]], data: Dataset) -> None:
         """Scores of different observations must never be ranked together."""
         kinds = {
-            label: sorted(kind for kind, seen in observations(model, data).items() if seen.any())
+            label: sorted(kind for kind, seen in observed_trials(model, data).items() if seen.any())
             for label, model in models.items()
         }
         (first, scored), *others = kinds.items()
@@ -128,7 +122,7 @@ class Scorer:
         threads = running.get("threads", 1)
         if self.method == "aic":
             surface = Surface(model, data, threads)
-            answered = np.any(list(observations(model, data).values()), axis=0)
+            answered = np.any(list(observed_trials(model, data).values()), axis=0)
             return (
                 record
                 | {"n_trials": int(answered.sum())}
@@ -145,7 +139,7 @@ class Scorer:
         result = fit(model, data, seed=self.seed, sampler=self.sampler, path=draws, **running)
         record |= {"converged": result.converged, **result.flags}
         if self.method == "loo":
-            return record | {"loo": loo_by_kind(result)}
+            return record | {"loo": loo_by_kind(model, data, result.values(DRAWS))}
         from samplers.analysis.evidence import log_evidence  # Loads Numba.
 
         value, error = log_evidence(model.target(data, threads=threads), result.snapshot.draws, rng)

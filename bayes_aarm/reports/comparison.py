@@ -10,7 +10,6 @@ import pandas as pd
 from bayes_aarm.core.model import Model
 from bayes_aarm.core.subjects import Subjects, counted
 from bayes_aarm.inference.fitting import current_versions
-from bayes_aarm.inference.loo import MAX_PARETO_K
 from bayes_aarm.inference.scoring import METHODS, Record, Scorer
 from bayes_aarm.inference.selection import select_families, select_models
 from bayes_aarm.plots import style
@@ -19,6 +18,7 @@ from bayes_aarm.reports import methods
 from bayes_aarm.reports.group import Results, failure_lines, some
 from bayes_aarm.reports.page import Section, Table, Verdict, picture
 from samplers import Tempered
+from samplers.analysis.pareto import MAX_PARETO_K
 
 Models = Mapping[str, Model[Any]]
 

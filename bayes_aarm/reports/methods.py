@@ -10,7 +10,7 @@ from samplers.run import Sampler
 
 
 def model_sentences(model: Model[Any], data: Dataset) -> str:
-    priors = "; ".join(p.describe() for p in model.space(data).parameters.values())
+    priors = "; ".join(p.describe() for p in model.space(data).shown)
     return (
         f"The model was {model.describe(data)}. Priors and fixed values, with normal(mean, sd), "
         f"were: {priors}."

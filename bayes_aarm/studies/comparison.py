@@ -12,7 +12,7 @@ from typing import Any
 from bayes_aarm.core.arguments import require_model
 from bayes_aarm.core.data import Dataset
 from bayes_aarm.core.files import file_stems, hashed_stem
-from bayes_aarm.core.model import Model
+from bayes_aarm.core.model import Model, model_settings
 from bayes_aarm.core.records import RecordFile
 from bayes_aarm.inference.fitting import require_same
 from bayes_aarm.inference.posterior import identity
@@ -163,7 +163,7 @@ class _Pair:
             {
                 "subject": self.data.subject,
                 "data": self.data.fingerprint(),
-                "model": self.model.settings(),
+                "model": model_settings(self.model),
                 "seed": self.scorer.seed,
                 "settings": {name: value for name, value in settings.items() if name not in limits},
             },

@@ -56,7 +56,7 @@ def _view(people: list[Choices], counts: list[Counts], on_grid: bool) -> _View:
 
 def _predict(model: Model[Any], data: Choices, scorer: Scorer, place: Workplace) -> Array:
     estimates = scorer.score(model, data, threads=place.threads)["parameters"]
-    ahead = model.predictions(model.values(estimates, model.space(data)), data)["p_a_above_b"][0]
+    ahead = model.predictions(model.space(data).values(estimates), data)["p_a_above_b"][0]
     return np.where(influence.oriented(data)[1], 1 - ahead, ahead)
 
 

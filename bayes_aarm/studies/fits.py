@@ -10,7 +10,7 @@ from typing import Any
 from bayes_aarm import catalog
 from bayes_aarm.core.arguments import require_model, sampler_or_default
 from bayes_aarm.core.data import Dataset
-from bayes_aarm.core.model import Model
+from bayes_aarm.core.model import Model, model_settings
 from bayes_aarm.core.seeds import task_seed
 from bayes_aarm.core.subjects import Subjects
 from bayes_aarm.inference.fitting import fit, load_fit, require_same
@@ -133,7 +133,7 @@ def _stored_subjects(
             others["damaged (fit them again with --overwrite)"].append(path.name)
             continue
         name = stored["subject"]
-        if json.loads(stored["model"]) != json.loads(json.dumps(model.settings())):
+        if json.loads(stored["model"]) != json.loads(json.dumps(model_settings(model))):
             others["of another model"].append(path.name)
         elif source is not None and name not in source:
             others["not in these data (`aarm report` takes them in)"].append(path.name)

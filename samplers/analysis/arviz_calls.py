@@ -1,31 +1,35 @@
 """Every use of ArviZ, whose 0.23 and 1.x releases differ in ways that raise no error."""
 
 import importlib
+import tempfile
+import threading
 import warnings
-from contextlib import suppress
 from functools import cache
 from types import ModuleType
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 from scipy.special import ndtri
 
 from samplers.base.target import Array
 
-
-def _import(name: str) -> ModuleType:
-    for _ in range(8):
-        with suppress(FileNotFoundError):  # Processes that start together race on a stamp file.
-            return importlib.import_module(name)
-    return importlib.import_module(name)
+_IMPORTING = threading.Lock()
 
 
 @cache
 def load(name: str = "arviz") -> ModuleType:
     """Import ArviZ, or a module that imports it, as late as possible: it takes seconds."""
-    with warnings.catch_warnings():
+    # 0.23 writes a stamp file to the user's cache, which may be read-only, and on which processes
+    # that start together race.
+    with (
+        _IMPORTING,
+        warnings.catch_warnings(),
+        tempfile.TemporaryDirectory() as scratch,
+        patch("platformdirs.user_cache_dir", return_value=scratch),
+    ):
         warnings.simplefilter("ignore", FutureWarning)
-        module = _import(name)
+        module = importlib.import_module(name)
     if hasattr(module, "Numba"):  # 0.23 would compile its own helpers afresh in every process.
         module.Numba.disable_numba()
     return module
@@ -42,21 +46,35 @@ def _normal_scores(draws: Array) -> Array:
     return ndtri((ranks - 3 / 8) / (draws.size + 1 / 4))[place].reshape(draws.shape)
 
 
-def convergence(draws: Array) -> dict[str, float]:
+def _ess_together(series: Array, ensemble: Array) -> float:
+    """The ESS that the path of each ensemble's average gives, as interacting chains err alike."""
+    averages = np.array([series[ensemble == e].mean(axis=0) for e in np.unique(ensemble)])
+    if not averages.var() > 0:
+        return np.inf
+    return float(load().ess(averages, method="mean") * series.var() / averages.var())
+
+
+def convergence(draws: Array, interacting: Array | None = None) -> dict[str, float]:
     """Rank-normalised split R-hat and ESS (Vehtari et al. 2021) of (chains, draws).
 
     These are ArviZ's `rank` and `bulk` figures. Ranking here, once for both, takes half the time.
+    `interacting` gives each chain's ensemble, if chains are not independent within one.
     """
     az, half = load(), draws.shape[1] // 2
     split = np.concatenate([draws[:, :half], draws[:, -half:]])
     if np.isnan(draws).any():
         return dict.fromkeys(("r_hat", "ess_bulk", "ess_tail"), np.nan)
     bulk, folded = _normal_scores(split), _normal_scores(np.abs(split - np.median(split)))
-    return {
+    found = {
         "r_hat": max(float(az.rhat(scores, method="identity")) for scores in (bulk, folded)),
         "ess_bulk": float(az.ess(bulk, method="identity")),
         "ess_tail": float(az.ess(draws, method="tail", prob=(0.05, 0.95))),
     }
+    if interacting is not None:
+        tails = [1.0 * (draws <= cut) for cut in np.quantile(draws, [0.05, 0.95])]
+        for name, series in {"ess_bulk": [_normal_scores(draws)], "ess_tail": tails}.items():
+            found[name] = min(found[name], *(_ess_together(each, interacting) for each in series))
+    return found
 
 
 def mcse_mean(draws: Array) -> float:
@@ -68,17 +86,6 @@ def hdi(draws: Array, probability: float = 0.95) -> tuple[float, float]:
     keyword = "hdi_prob" if _is_old() else "prob"
     low, high = load().hdi(np.ravel(draws), **{keyword: probability})
     return float(low), float(high)
-
-
-def smooth_importance_weights(log_ratios: Array) -> tuple[Array, Array]:
-    """Pareto-smoothed, normalised log weights, (n, draws), and each row's Pareto k."""
-    with warnings.catch_warnings(), np.errstate(all="ignore"):
-        warnings.simplefilter("ignore")
-        if _is_old():
-            weights, shape = load().psislw(log_ratios, reff=1.0)
-        else:  # 1.x takes the log-likelihood, and negates it.
-            weights, shape = load("arviz_stats.base").array_stats.psislw(-log_ratios, r_eff=1.0)
-    return np.asarray(weights), np.asarray(shape)
 
 
 def from_tree(tree: Any) -> Any:

@@ -25,7 +25,7 @@ STATISTICS = (
     "r_hat_classic",
     "ensemble_z",
 )
-_FEWEST_DRAWS = 8
+FEWEST_DRAWS = 8
 
 
 @dataclass(frozen=True)
@@ -100,16 +100,18 @@ def stuck_chains(values: Array) -> tuple[int, ...]:
     return tuple(np.flatnonzero(narrow | (longest > max(values.shape[1] / 4, 4))).tolist())
 
 
-def _statistics(draws: Array, ensemble: Array, independent: bool) -> dict[str, float]:
+def _statistics(
+    draws: Array, ensemble: Array, independent: bool, labelled: bool
+) -> dict[str, float]:
     row = dict.fromkeys(STATISTICS, np.nan)
-    if draws.shape[1] < _FEWEST_DRAWS:
+    if draws.shape[1] < FEWEST_DRAWS:
         return row
     with np.errstate(all="ignore"):
         row |= {"mean": float(draws.mean()), "sd": float(draws.std(ddof=1))}
         row["hdi_low"], row["hdi_high"] = arviz_calls.hdi(draws)
         if np.ptp(draws) == 0:  # ArviZ would count every draw of a constant as effective.
             return row
-        row |= arviz_calls.convergence(draws)
+        row |= arviz_calls.convergence(draws, ensemble if labelled and not independent else None)
         row["mcse_mean"] = arviz_calls.mcse_mean((draws - row["mean"]) / row["sd"]) * row["sd"]
         row["r_hat_classic"] = float(gelman_rubin(draws))
         if independent:
@@ -131,16 +133,19 @@ def diagnose(
 ) -> Diagnosis:
     """Summarise and check quantities that are each (chains, draws).
 
-    `ensemble` labels the chains, and `independent` says that they did not interact.
+    `ensemble` labels the chains, and `independent` says that they did not interact. Effective
+    sample sizes allow for interaction within the ensembles that are labelled.
     """
     values = np.stack(list(columns.values()), axis=2)
     labels = np.zeros(len(values), int) if ensemble is None else np.asarray(ensemble)
     arviz_calls.load()
     rows = parallel.run(
-        lambda draws: _statistics(draws, labels, independent), list(columns.values()), threads
+        lambda draws: _statistics(draws, labels, independent, ensemble is not None),
+        list(columns.values()),
+        threads,
     )
     table = dict(zip(columns, rows, strict=True))
-    if values.shape[1] < _FEWEST_DRAWS:
+    if values.shape[1] < FEWEST_DRAWS:
         return Diagnosis(table, (), ("There are too few draws to judge.",))
 
     def listed(found: dict[str, float], form: str, worst_is_high: bool = True) -> str:

@@ -1,16 +1,18 @@
 """How everything here is compiled: Numba options, the disk cache and the notice of compiling."""
 
-import hashlib
-import inspect
 import logging
-import sys
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
+from pickle import PickleError
 from types import FunctionType, ModuleType
 from typing import Any
 
 import numba
 from numba.core import event
+from numba.core.caching import FunctionCache
+
+from samplers.compute.fingerprint import fingerprint
 
 logger = logging.getLogger(__name__)
 
@@ -31,13 +33,8 @@ def helper(function: Callable[..., Any]) -> Any:
 
 
 def kernel(*uses: ModuleType) -> Callable[[Callable[..., Any]], Any]:
-    """Compile a function that Python calls, without the GIL, and keep the result on disk.
-
-    Numba notices edits to the function's own file only, so name the other modules whose helpers
-    it `uses`: their source becomes part of the cache's file name.
-    """
-    source = "".join(inspect.getsource(module) for module in uses)
-    return lambda function: _cached(function, source)
+    """Compile a function that Python calls, without the GIL, and keep the result on disk."""
+    return _cached
 
 
 @cache
@@ -46,21 +43,45 @@ def specialise(function: Any, **kernels: Any) -> Any:
 
     Passing a kernel as an argument would do the same, but Numba cannot cache the result.
     """
-    scope = function.__globals__ | kernels
-    called = [scope[name] for name in function.__code__.co_names if name in scope]
-    source = "".join(f"{f.__qualname__}" for f in called if numba.extending.is_jitted(f))
-    return _cached(FunctionType(function.__code__, scope), source)
+    special = FunctionType(function.__code__, function.__globals__ | kernels)
+    special.__qualname__ += f"_{fingerprint(special)[:12]}"
+    return _cached(special)
 
 
-def _cached(function: Any, depends_on: str) -> Any:
-    source = depends_on + inspect.getsource(sys.modules[function.__module__])
-    function.__qualname__ += "_" + hashlib.sha256(source.encode()).hexdigest()[:8]
-    try:
-        compiled = numba.njit(cache=True, no_cfunc_wrapper=True, **_OPTIONS)(function)
-    except RuntimeError:  # Neither the install folder nor the user's cache is writable.
-        compiled = numba.njit(no_cfunc_wrapper=True, **_OPTIONS)(function)
+def _cached(function: Any) -> Any:
+    compiled = numba.njit(no_cfunc_wrapper=True, **_OPTIONS)(function)
+    with suppress(RuntimeError):  # Neither the install folder nor the user's cache is writable.
+        compiled._cache = _Cache(function)
     _kernels.add(compiled)
     return compiled
+
+
+class _Cache(FunctionCache):
+    """Numba's cache, keyed on all that a function reaches. Its failure only costs time."""
+
+    warned = False
+
+    def _index_key(self, signature: Any, codegen: Any) -> Any:
+        return signature, codegen.magic_tuple(), fingerprint(self._py_func)
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        try:
+            return super().load_overload(signature, context)
+        except Exception:  # Unpickling a damaged or outdated file can raise anything.
+            with suppress(OSError):
+                self.flush()
+            return None
+
+    def save_overload(self, signature: Any, result: Any) -> None:
+        try:
+            super().save_overload(signature, result)
+        except (OSError, EOFError, PickleError) as error:
+            if not _Cache.warned:
+                _Cache.warned = True
+                logger.warning(
+                    f"Compiled code could not be kept ({error}), so the next run compiles again. "
+                    "Set NUMBA_CACHE_DIR to a folder with room in it."
+                )
 
 
 class _Notice(event.Listener):

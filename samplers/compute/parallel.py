@@ -15,10 +15,18 @@ Result = TypeVar("Result")
 
 
 def available() -> int:
-    """The cores that this process may use, or `NUMBA_NUM_THREADS` where that is set."""
+    """`NUMBA_NUM_THREADS` where that is set, or else the cores that this process may use."""
     import numba
 
-    return int(numba.config.NUMBA_NUM_THREADS)
+    threads = int(numba.config.NUMBA_NUM_THREADS)
+    return threads if "NUMBA_NUM_THREADS" in os.environ else min(threads, _allowed_cores())
+
+
+@cache
+def _allowed_cores() -> int:
+    import loky  # Unlike Numba, it knows of a container's CPU quota.
+
+    return int(loky.cpu_count())
 
 
 @cache

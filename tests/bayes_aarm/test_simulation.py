@@ -23,7 +23,7 @@ def test_the_papers_design():
 def test_responses_are_drawn_from_the_likelihood():
     model = ba.AARM()
     trials = ba.simulate(model, design=ba.Design("hierarchical-switch", 30, 3)).data
-    values = model.values(model.example(trials), model.space(trials)).take(np.zeros(3000, int))
+    values = model.space(trials).values(model.example(trials)).take(np.zeros(3000, int))
     runs, path = (
         model.respond(values, trials, np.random.default_rng(0)),
         model.paths(values, trials),

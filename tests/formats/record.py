@@ -80,7 +80,7 @@ def surface():
         for member in dir(each) if inspect.isclass(each) else ():
             if member[0] != "_" and not hasattr(Exception, member) and not hasattr(tuple, member):
                 method = getattr(each, member)
-                found[f"{name}.{member}"] = _arguments(method) if inspect.isroutine(method) else []
+                found[f"{name}.{member}"] = _arguments(method) if callable(method) else []
     commands = typer.main.get_command(app).commands
     flags = {
         name: {flag: repr(p.default) for p in command.params for flag in p.opts}

@@ -76,3 +76,11 @@ def test_shuffling_chains_does_not_shrink_the_reported_error(rng):
 )
 def test_constant_or_few_draws_are_never_converged(draws):
     assert not diagnose({"x": draws}).converged
+
+
+def test_chains_that_interact_do_not_inflate_the_effective_sample_size(rng):
+    slow = signal.lfilter([np.sqrt(1 - 0.98**2)], [1, -0.98], rng.normal(size=(19, 10_000)))
+    row = diagnose({"x": rng.permuted(slow, axis=0)}, np.zeros(19, int)).table["x"]
+    unshuffled = diagnose({"x": slow}, independent=True).table["x"]
+    assert row["ess_bulk"] == pytest.approx(slow.size * 0.02 / 1.98, rel=0.4)
+    assert row["ess_tail"] == pytest.approx(unshuffled["ess_tail"], rel=0.4)

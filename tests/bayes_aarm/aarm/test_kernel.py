@@ -90,7 +90,7 @@ def test_memory_at_its_limits(memory, eta, epsilon):
 def test_pointwise_values_and_paths_match(model, seed):
     trials = random_trials(np.random.default_rng(seed), k=3)
     example = model.example(trials)
-    values = model.values(example, model.space(trials))
+    values = model.space(trials).values(example)
     total = sum(np.nansum(part) for part in model.pointwise(values, trials).values())
     assert total == pytest.approx(model.log_likelihood(example, trials), rel=1e-10)
     for fast, slow in zip(

@@ -98,7 +98,7 @@ def test_a_users_model_starts_afresh_in_sequences_that_take_turns():
             return [data]
 
     data, model = replace(learner(), sequence=np.tile(["a", "b"], 16)), Counting()
-    values = model.values({"step": 1}, model.space(data))
+    values = model.space(data).values({"step": 1})
     assert (-model.pointwise(values, trials=data)["choices"][0, :6]).tolist() == [0, 0, 1, 1, 2, 2]
     assert model.log_likelihood({"step": 1}, data) == -2 * sum(range(16))
 

@@ -11,7 +11,7 @@ from scipy.special import softmax
 
 import bayes_aarm as ba
 from bayes_aarm.core import tallies
-from bayes_aarm.core.model import ModelTarget
+from bayes_aarm.core.target import ModelTarget
 from samplers import store
 from samplers.analysis import arviz_calls
 from tests.support import SMALL, learner
@@ -215,7 +215,7 @@ def test_a_posterior_that_moves_without_narrowing_is_not_called_uninformed():
             return [ba.Parameter.real("pulled"), ba.Parameter.real("idle")]
 
         def pointwise(self, values, data):
-            return {"choices": np.tile(2 * values["pulled"][:, None] / len(data), len(data))}
+            return {"tilts": np.tile(2 * values["pulled"][:, None] / len(data), len(data))}
 
         def respond(self, values, data, rng):
             raise NotImplementedError

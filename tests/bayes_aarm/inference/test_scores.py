@@ -5,7 +5,7 @@ from scipy import integrate, stats
 from scipy.special import logsumexp
 
 import bayes_aarm as ba
-from bayes_aarm.inference.loo import psis_loo
+from bayes_aarm.inference.loo import LeaveOneOut
 from bayes_aarm.inference.scoring import Scorer
 from bayes_aarm.inference.selection import exceedance, select_families
 from tests.support import SMALL, learner
@@ -64,6 +64,13 @@ def test_loo_of_a_coin():
     scores = Scorer("loo").score(Coin(), DATA)["loo"]["choices"]
     assert scores["elpd_loo"] == pytest.approx(np.log((same - 1) / (N + 4)).sum(), abs=0.1)
     assert scores["pareto_k_high"] == 0
+
+
+def psis_loo(log_likelihood, batches=1):
+    tally = LeaveOneOut(*log_likelihood.shape)
+    for batch in np.array_split(log_likelihood, batches):
+        tally.add(batch)
+    return tally.scores()
 
 
 def test_an_influential_observation_gets_a_pareto_warning():
