@@ -51,8 +51,8 @@ class ManyModels(ModelSettings):
             raise fail(f"None of the models has a parameter {unknown[0]!r}.")
         return models
 
-    def scoring(self, sampling: Sampling) -> dict[str, Any]:
-        sampler = sampling.build() if sampling != Sampling() else None
+    def scoring(self, sampling: Sampling, running: Running) -> dict[str, Any]:
+        sampler = sampling.build(running) if sampling != Sampling() else None
         return {"method": self.method, "sampler": sampler} | (
             {} if self.searches is None else {"searches": self.searches}
         )
@@ -74,7 +74,10 @@ def compare(
 
     running.spare(file)
     subjects, family = reading.read(file, choice.first)
-    models, scoring = choice.build(family, next(iter(subjects.values()))), choice.scoring(sampling)
+    models, scoring = (
+        choice.build(family, next(iter(subjects.values()))),
+        choice.scoring(sampling, running),
+    )
     with running.workers() as workers:
         results = comparison.compare(
             models, subjects, observed=observed, workers=workers, **scoring, **running.options()
@@ -110,7 +113,7 @@ def recover_models(
             truth.build(),
             design,
             workers=workers,
-            **choice.scoring(sampling),
+            **choice.scoring(sampling, running),
             **running.options(),
         )
     terminal.finish(results, running.out, running.strict)

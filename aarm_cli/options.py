@@ -4,14 +4,17 @@ The library is imported inside methods, so that `aarm --help` stays quick.
 """
 
 import inspect
+import json
+import logging
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from aarm_cli import model_names
 from aarm_cli.parsing import assignments, fail, names, numbers, option, values
 
 if TYPE_CHECKING:
@@ -82,7 +85,7 @@ class OneModel(ModelSettings):
         str | None,
         option(
             "By default competitive-lasso, or adaptive-gain for decoy data. `aarm models` "
-            "lists them.",
+            "lists them. Or your own, as my_file.py:MyModel.",
             "Model",
         ),
     ] = None
@@ -94,7 +97,7 @@ class OneModel(ModelSettings):
         from bayes_aarm import catalog
 
         name = self.model or (family or catalog.TASKS[0]).default
-        return catalog.make_model(name, memory=self.memory, **self.options())
+        return model_names.make(name, memory=self.memory, **self.options())
 
 
 @dataclass
@@ -143,7 +146,7 @@ class Reading:
             "less_is_better": self.less_is_better or None,
             "no_response": self.no_response or None,
         }
-        subjects, family = catalog.read(path, model, options)
+        subjects, family = catalog.read(path, model_names.like(model), options)
         return subjects.select(self.subject or ()), family
 
 
@@ -177,7 +180,8 @@ class Experiment(Reading):
         source: Any = self.design
         owners = [family for family in catalog.TASKS if source is None or source in family.designs]
         if owners:
-            family = catalog.task_of(model) if model else owners[0]
+            known_model = model_names.like(model)
+            family = catalog.task_of(known_model) if known_model else owners[0]
         elif Path(source).exists():
             subjects, family = self.read(Path(source), model)
             source = next(iter(subjects.values()))
@@ -267,7 +271,7 @@ class Sampling:
         None
     )
 
-    def build(self, default: str = "tempered", **preset: Any) -> "Sampler":
+    def build(self, running: "Running", default: str = "tempered", **preset: Any) -> "Sampler":
         from bayes_aarm.catalog import call_with_given
         from bayes_aarm.inference.fitting import SAMPLERS
         from samplers.base.errors import require_one_of
@@ -279,9 +283,26 @@ class Sampling:
             given["budget"] = int(self.budget)
         accepted = inspect.signature(SAMPLERS[name]).parameters
         settings = {key: value for key, value in preset.items() if key in accepted} | given
-        if self.iterations is not None and self.burn_in is None and "burn_in" in accepted:
-            settings["burn_in"] = min(settings.get("burn_in", 1000), max(self.iterations, 0) // 4)
+        if self.burn_in is None and "burn_in" in accepted:
+            usual = settings.get("burn_in", 1000)
+            if self.iterations is not None:
+                usual = min(usual, max(self.iterations, 0) // 4)
+            stored = {} if running.overwrite else _stored_sampler(running.out)
+            # More iterations extend a stored run, whose burn-in is then already over.
+            extends = stored.get("name") == name and stored["burn_in"] <= usual
+            settings["burn_in"] = stored["burn_in"] if extends else usual
         return call_with_given(SAMPLERS[name], f"the {name} sampler", settings)
+
+
+def _stored_sampler(folder: Path) -> dict[str, Any]:
+    """The settings of the latest draws in a folder, if it has any that can be read."""
+    from samplers import store
+
+    files = [*folder.glob("draws/*.h5"), *folder.glob("models/*/draws/*.h5")]
+    with suppress(ValueError, KeyError):
+        latest = max(files, key=lambda file: file.stat().st_mtime)
+        return dict(json.loads(store.read_attributes(latest)["sampler"]))
+    return {}
 
 
 @dataclass
@@ -311,6 +332,8 @@ class Computing:
             raise fail(
                 '--scheduler needs dask. In the project\'s folder, run: pip install ".[cluster]"'
             ) from None
+        for name in ("distributed", "distributed.client", "tornado", "asyncio"):
+            logging.getLogger(name).setLevel(logging.CRITICAL)  # We say what went wrong.
         try:
             return Client(self.scheduler, timeout=10, set_as_default=False)
         except (OSError, ValueError) as error:

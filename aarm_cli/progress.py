@@ -5,13 +5,13 @@ from typing import Self
 from rich import progress
 
 from aarm_cli.terminal import errors, say
-from bayes_aarm.core.outcome import Outcome
+from bayes_aarm.studies.jobs import Outcome
 from bayes_aarm.studies.workers import Progress
 from samplers.run import Snapshot
 
 
 class ProgressBar(Progress):
-    """Tasks done and time left. Where the output is not a terminal, a line for each task."""
+    """Jobs done and time left. Where the output is not a terminal, a line for each job."""
 
     def __init__(self) -> None:
         self._bar = progress.Progress(

@@ -10,6 +10,8 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from aarm_cli import command_line
+
 if TYPE_CHECKING:
     import pandas as pd
 
@@ -23,9 +25,18 @@ def say(text: str, style: str = "", to: Console = console) -> None:
     to.print(Text(text, style), soft_wrap=True)
 
 
-class Warnings(logging.Handler):
+class _Warnings(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         say(record.getMessage(), "yellow", errors)
+
+
+_WARNINGS = _Warnings()
+
+
+def show_warnings() -> None:
+    for package in ("bayes_aarm", "samplers"):
+        logging.getLogger(package).addHandler(_WARNINGS)
+        logging.getLogger(package).propagate = False
 
 
 def show_table(frame: "pd.DataFrame", most: int | None = 40) -> None:
@@ -51,10 +62,8 @@ def show_table(frame: "pd.DataFrame", most: int | None = 40) -> None:
 
 def finish(results: "Results", out: Path, strict: bool, rebuilt: bool = False) -> None:
     """Print the results and the verdict, and exit with the status that they call for."""
-    from aarm_cli import replay
-
     if not rebuilt:
-        replay.remember(out)
+        command_line.remember(out)
     if results.highlights is not None and len(results.highlights):
         show_table(results.highlights)
     say(results.verdict.headline, "bold green" if results.verdict.good else "bold red")

@@ -16,10 +16,11 @@ from bayes_aarm.plots import style
 from bayes_aarm.reports.group import Results
 from bayes_aarm.reports.page import Section, Table, Verdict, picture
 from bayes_aarm.simulation import Design
-from bayes_aarm.studies.workers import Workers, output_folder, workers_or_default
+from bayes_aarm.studies.runner import Study
+from bayes_aarm.studies.workers import Workers
 from recovery import plots
 from recovery.ranks import FALSE_ALARMS, uniformity
-from recovery.replicates import Study
+from recovery.replicates import Simulations
 from recovery.truths import Truths
 from samplers.run import Sampler
 
@@ -39,11 +40,11 @@ def calibrate(
     design = Design.of(design)
     template = design.template(model, generator(seed, "example"))
     plan = Truths().plan(model, template, seed)
-    with output_folder(out) as folder:
-        study = Study(
-            model, [design], plan, replicates, sampler_or_default(sampler), seed, overwrite
-        )
-        done = study.run(folder, workers_or_default(workers))
+    sampler = sampler_or_default(sampler)
+    asked = {"model": model, "replicates": replicates, "design": design}
+    with Study("calibrate", out, workers, overwrite, **asked, seed=seed, sampler=sampler) as study:
+        done = Simulations(model, [design], plan, replicates, sampler, seed).run(study)
+        folder = study.folder
         if done.ranks.empty:
             return done.nothing(folder, "calibrate")
         ranks = done.ranks.drop(columns=["trials", "fixation_rate"])

@@ -16,9 +16,10 @@ from bayes_aarm.plots import style
 from bayes_aarm.reports.group import Results
 from bayes_aarm.reports.page import Picture, Section, Table, Verdict, picture
 from bayes_aarm.simulation import Design
-from bayes_aarm.studies.workers import Workers, output_folder, workers_or_default
+from bayes_aarm.studies.runner import Study
+from bayes_aarm.studies.workers import Workers
 from recovery import plots
-from recovery.replicates import Replicates, Study
+from recovery.replicates import Replicates, Simulations
 from recovery.scores import require_inside
 from recovery.truths import Truths
 from samplers import InputError
@@ -58,17 +59,24 @@ def recover_many(
     template = max(templates, key=lambda each: len(model.space(each).names))
     plan = Truths.of(truths).plan(model, template, seed)
     require_inside(model, template, plan.values)
-    with output_folder(out) as folder:
-        study = Study(
-            model, designs, plan, replicates, sampler_or_default(sampler), seed, overwrite
-        )
-        done = study.run(folder, workers_or_default(workers))
+    sampler = sampler_or_default(sampler)
+    asked = {
+        "model": model,
+        "replicates": replicates,
+        "truths": Truths.of(truths).anchored(),
+        "design": designs,
+    }
+    with Study(
+        "recover-many", out, workers, overwrite, **asked, seed=seed, sampler=sampler
+    ) as study:
+        done = Simulations(model, designs, plan, replicates, sampler, seed).run(study)
+        folder = study.folder
         if done.scores.empty:
             return done.nothing(folder, "recover")
         summary = summarise(done.scores, list(model.flag_meanings))
         overall = summary[summary["replicates"] == "all"]
         pairs = trade_offs(done.correlation)
-        shown = ["trials", "fixation_rate"] * (len(designs) > 1)
+        shown = ["trials", "fixation_rate"] if len(designs) > 1 else []
         results = Results(
             _verdict(done, overall, pairs),
             {
@@ -155,7 +163,7 @@ def _verdict(done: Replicates, overall: pd.DataFrame, pairs: pd.DataFrame) -> Ve
             verdict: ", ".join(rows["parameter"][rows["verdict"] == verdict])
             for verdict in VERDICTS
         }
-        where = f"{trials} trials, {plots.tracking(rate)}. " * (len(done.study.designs) > 1)
+        where = f"{trials} trials, {plots.tracking(rate)}. " if len(done.study.designs) > 1 else ""
         lines.append(
             where
             + " ".join(
@@ -185,7 +193,9 @@ def _figures(done: Replicates, overall: pd.DataFrame, space: Space, folder: Path
     richest = designs[-1]
     which = (
         f" At {richest['trials'].iloc[0]} trials, "
-        f"{plots.tracking(richest['fixation_rate'].iloc[0])}." * (len(designs) > 1)
+        f"{plots.tracking(richest['fixation_rate'].iloc[0])}."
+        if len(designs) > 1
+        else ""
     )
     flags = list(done.study.model.flag_meanings)
     figures = {

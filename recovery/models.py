@@ -1,15 +1,14 @@
 """Model recovery: can a design tell the models apart?"""
 
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from bayes_aarm.core.files import hashed_stem
-from bayes_aarm.core.model import Model, model_settings
-from bayes_aarm.core.records import RecordFile
+from bayes_aarm.core.identity import Identity
+from bayes_aarm.core.model import Model
 from bayes_aarm.core.seeds import generator
 from bayes_aarm.inference.fitting import current_versions
 from bayes_aarm.inference.scoring import METHODS, Record, Scorer
@@ -20,7 +19,10 @@ from bayes_aarm.reports.group import Results, failure_lines
 from bayes_aarm.reports.page import Section, Table, Verdict, picture
 from bayes_aarm.simulation import Design, Simulation
 from bayes_aarm.studies.comparison import Models, labelled
-from bayes_aarm.studies.workers import Task, Workers, Workplace, output_folder, workers_or_default
+from bayes_aarm.studies.jobs import Job, Workplace
+from bayes_aarm.studies.runner import Study
+from bayes_aarm.studies.stored import ScoresFile
+from bayes_aarm.studies.workers import Workers
 from recovery.replicates import simulate_replicate
 from recovery.truths import Plan, Truths
 from samplers.base.errors import InputError, require_count
@@ -52,13 +54,21 @@ class _Trial:
             self.name,
         )
 
-    def slot(self) -> RecordFile:
-        identity = {
-            "data": self.simulate().data.fingerprint(),
-            "models": {label: model_settings(model) for label, model in self.models.items()},
-            "settings": [self.scorer.method, self.scorer.seed, self.scorer.settings()],
+    def job(self) -> Job:
+        path = f"scores/{hashed_stem(self.true)}/{self.replicate}.json"
+        return Job(self.name, self.work, scores=ScoresFile(path, self._runs, is_right=self._stands))
+
+    def _runs(self) -> dict[str, Identity]:
+        data, method = self.simulate().data, self.scorer.method
+        return {
+            label: self.scorer.identity(model, data, method=method)
+            for label, model in self.models.items()
         }
-        return RecordFile(f"scores/{hashed_stem(self.true)}/{self.replicate}.json", identity, {})
+
+    def _stands(self, rows: list[Record], folder: Path) -> bool:
+        """The first release never searched a parameter that a prior had freed."""
+        searched = not METHODS[self.scorer.method].samples
+        return not (searched and any(model.priors for model in self.models.values()))
 
     def work(self, place: Workplace) -> list[Record]:
         simulation = self.simulate()
@@ -72,10 +82,7 @@ class _Trial:
             "flagged": any(simulation.flags.values()),
         }
         polished = self.scorer.reconcile(self.models, simulation.data, records)
-        return self.slot().write(
-            place.folder,
-            [about | {"label": label} | self.scorer.columns(r) for label, r in polished.items()],
-        )
+        return [about | {"label": label} | self.scorer.columns(r) for label, r in polished.items()]
 
 
 def recover_models(
@@ -123,25 +130,21 @@ def recover_models(
         for label in named
     ]
 
-    with output_folder(out) as folder:
-        slots = {trial.name: trial.slot() for trial in trials}
-        found = {name: None if overwrite else slot.read(folder) for name, slot in slots.items()}
-        tasks = [
-            Task(t.name, partial(_Trial.work, t), (slots[t.name].path,))
-            for t in trials
-            if found[t.name] is None
-        ]
-        failed = {}
-        for name, rows, error in workers_or_default(workers).run(tasks, len(tasks), folder):
-            found[name] = rows
-            if error is not None:
-                failed[name] = error
-        scores = pd.DataFrame(row for rows in found.values() for row in rows or ())
+    asked = {
+        "models": named,
+        "replicates": replicates,
+        "truths": truths.anchored(),
+        "design": design,
+    }
+    scoring = {"method": method, "searches": searches, "seed": seed, "sampler": sampler}
+    with Study("recover-models", out, workers, overwrite, **asked, **scoring) as study:
+        found, failed, folder = dict(study.run(t.job() for t in trials)), study.failed, study.folder
+        scores = pd.DataFrame(row for trial in trials for row in found.get(trial.name, ()))
         notes = failure_lines(failed, "Simulated subject")
         if scores.empty:
-            return Results(Verdict(False, "Every task failed.", notes), {}, failed).write(
-                folder, "recover-models", "Model recovery", []
-            )
+            return Results(
+                Verdict(False, "No simulated subject was scored.", notes), {}, failed
+            ).write(folder, "recover-models", "Model recovery", [])
 
         how = METHODS[method]
         winners = scores.loc[
@@ -174,9 +177,8 @@ def recover_models(
                 f"{meanings}. They are counted."
             )
         unsettled = int((~scores["converged"]).sum()) if "converged" in scores else 0
-        details += [f"NOT CONVERGED, but counted: {unsettled} of {len(scores)} fits."] * bool(
-            unsettled
-        )
+        if unsettled:
+            details.append(f"NOT CONVERGED, but counted: {unsettled} of {len(scores)} fits.")
         headline = (
             f"The true model wins by {how.name} for {right:.0%} of simulated subjects. Chance "
             f"is {1 / len(named):.0%}."

@@ -164,5 +164,5 @@ def rank_plot(test: Uniformity, labels: dict[str, str]) -> Figure:
         axes.fill_between(grid, np.pad(test.low, 1), np.pad(test.high, 1), color="0.88")
         axes.plot(grid, np.pad(curve, 1), color=style.RED if failed else style.BLUE)
         axes.set(xlabel="Fractional rank", ylabel="ECDF difference")
-        axes.set_title(labels.get(name, "log-likelihood") + ": FAILED" * failed)
+        axes.set_title(labels.get(name, "log-likelihood") + (": FAILED" if failed else ""))
     return figure

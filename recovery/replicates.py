@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,15 +11,20 @@ import numpy as np
 import pandas as pd
 
 from bayes_aarm.core.files import natural_order
+from bayes_aarm.core.identity import Identity
 from bayes_aarm.core.model import Model
 from bayes_aarm.core.seeds import generator
-from bayes_aarm.inference.fitting import current_versions, fit, load_fit, require_same
-from bayes_aarm.inference.posterior import Fit, identity
+from bayes_aarm.core.soundness import require_sound
+from bayes_aarm.inference.fitting import current_versions, load_fit
+from bayes_aarm.inference.posterior import Fit
 from bayes_aarm.reports import methods
 from bayes_aarm.reports.group import Results, failure_lines, some
 from bayes_aarm.reports.page import Verdict
 from bayes_aarm.simulation import Design, Simulation, respond
-from bayes_aarm.studies.workers import Task, Workers, Workplace
+from bayes_aarm.studies.fits import fit_in
+from bayes_aarm.studies.jobs import Job, Workplace
+from bayes_aarm.studies.runner import Study
+from bayes_aarm.studies.stored import DrawsFile
 from recovery.scores import score
 from recovery.truths import Plan
 from samplers.base.errors import require_count
@@ -47,41 +53,38 @@ class Replicate(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Study:
+class Simulations:
+    """n subjects on each design."""
+
     model: Model[Any]
     designs: Sequence[Design]
     plan: Plan
     n: int
     sampler: Sampler
     seed: int
-    overwrite: bool
 
     def cells(self) -> Iterator[tuple[Design, int, str]]:
         for replicate in range(1, self.n + 1):
             for design in self.designs:
                 yield design, replicate, f"{design.tag}replicate-{replicate}"
 
-    def run(self, folder: Path, workers: Workers) -> "Replicates":
+    def run(self, study: Study) -> "Replicates":
         require_count("The number of replicates", self.n, 1)
-        for design, replicate, name in self.cells():
-            path = folder / "draws" / f"{name}.h5"
-            if replicate == 1 or (path.exists() and not self.overwrite):
-                data = simulate_replicate(
-                    self.model, design, self.plan, self.seed, replicate, name
-                ).data
-                self.sampler.check(len(self.model.target(data).names))
-                if path.exists() and not self.overwrite:
-                    require_same(path, identity(self.model, data, self.sampler, self.seed))
-        tasks = (
-            Task(cell[2], partial(self._fit, *cell), (f"draws/{cell[2]}.h5",))
+        for cell in islice(self.cells(), len(self.designs)):
+            data = self._simulate(*cell).data
+            require_sound(self.model, data)
+            self.sampler.check(len(self.model.target(data).names))
+        jobs = (
+            Job(
+                cell[2],
+                partial(self._fit, *cell),
+                DrawsFile.of(f"draws/{cell[2]}.h5", partial(self._identity, *cell)),
+            )
             for cell in self.cells()
         )
-        scores, ranks, summary, failed = [], [], [], {}
+        scores, ranks, summary = [], [], []
         correlation, fitted = pd.DataFrame(), pd.DataFrame()
-        for name, result, error in workers.run(tasks, self.n * len(self.designs), folder):
-            if error is not None:
-                failed[name] = error
-                continue
+        for _, result in study.run(jobs):
             scores += result.scores
             ranks += result.ranks
             summary += result.summary
@@ -94,21 +97,20 @@ class Study:
             _in_order(ranks),
             pd.DataFrame(summary),
             correlation / fitted,
-            failed,
+            study.failed,
         )
 
+    def _simulate(self, design: Design, replicate: int, name: str) -> Simulation:
+        return simulate_replicate(self.model, design, self.plan, self.seed, replicate, name)
+
+    def _identity(self, design: Design, replicate: int, name: str) -> Identity:
+        data = self._simulate(design, replicate, name).data
+        return Identity(self.model, data, self.seed, self.sampler)
+
     def _fit(self, design: Design, replicate: int, name: str, place: Workplace) -> Replicate:
-        simulation = simulate_replicate(self.model, design, self.plan, self.seed, replicate, name)
-        result = fit(
-            self.model,
-            simulation.data,
-            seed=self.seed,
-            sampler=self.sampler,
-            overwrite=self.overwrite,
-            path=place.folder / "draws" / f"{name}.h5",
-            threads=place.threads,
-            progress=place.progress,
-        )
+        simulation = self._simulate(design, replicate, name)
+        run = Identity(self.model, simulation.data, self.seed, self.sampler)
+        result = fit_in(place, run, f"draws/{name}.h5")
         space, rng = result.space, generator(self.seed, "ties", name)
         rate = design.fixation_rate if design.fixation_rate is not None else np.nan
         about = {
@@ -159,7 +161,7 @@ def _in_order(rows: list[dict[str, Any]]) -> pd.DataFrame:
 
 
 class Replicates(NamedTuple):
-    study: Study
+    study: Simulations
     scores: pd.DataFrame
     ranks: pd.DataFrame
     summary: pd.DataFrame

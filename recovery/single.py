@@ -3,24 +3,29 @@
 import shutil
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from bayes_aarm.aarm.model import AARM
+from bayes_aarm.core.arguments import sampler_or_default
+from bayes_aarm.core.identity import Identity
 from bayes_aarm.core.model import Model
-from bayes_aarm.core.outcome import Outcome
-from bayes_aarm.inference.fitting import fit
+from bayes_aarm.core.soundness import require_sound
+from bayes_aarm.inference.posterior import Fit
 from bayes_aarm.plots import style
 from bayes_aarm.plots.simulation import behaviour_plot, stimulus_plot
 from bayes_aarm.reports.group import Group, Results
 from bayes_aarm.reports.page import Section, Table, Verdict, picture
-from bayes_aarm.reports.subject import report_subject
+from bayes_aarm.reports.subject import SubjectReport, report_subject
 from bayes_aarm.simulation import Design, Simulation, simulate
-from bayes_aarm.studies.workers import Workers, output_folder, workers_or_default
+from bayes_aarm.studies.fits import subject_job
+from bayes_aarm.studies.runner import Study
+from bayes_aarm.studies.workers import Workers
 from recovery.scores import require_inside, score
-from samplers import DEMCMC, Emcee, InputError
+from samplers import DEMCMC, Emcee, InputError, SamplingError
 from samplers.run import Sampler
 
 PAPER_PROTOCOL: dict[str, Any] = {"chains": 19, "iterations": 4000, "burn_in": 300, "migration": 0}
@@ -48,9 +53,11 @@ def recover(
             sampler never sees it.
     """
     model = model or AARM(prior_set="paper" if paper else "default")
-    design, workers = Design.of(design), workers_or_default(workers)
+    design = Design.of(design)
+    asked = {"model": model, "truth": truth, "design": design, "paper": paper, "sampler": sampler}
     simulation = simulate(model, truth, design, seed=seed)
     data = simulation.data
+    require_sound(model, data)
     require_inside(model, data, truth or {})
     if paper:
         sampler = sampler or DEMCMC(**PAPER_PROTOCOL)
@@ -63,28 +70,18 @@ def recover(
             sampler, start=tuple(model.target(data).to_unconstrained(simulation.parameters))
         )
 
-    with output_folder(out) as folder:
-        workers.progress.begin(1)
-        path = folder / "draws" / f"{data.subject}.h5"
-        result = fit(
-            model,
-            data,
-            seed=seed,
-            sampler=sampler,
-            path=path,
-            overwrite=overwrite,
-            threads=workers.jobs,
-            progress=workers.progress.sampling,
-        )
-        figures = folder / "figures" / data.subject
-        outcome = Outcome(
-            data.subject, report_subject(result, figures, width=1300, truth=simulation.parameters)
-        )
-        workers.progress.done(outcome)
-        for kind in ("png", "pdf"):
-            shutil.copyfile(figures / f"corner.{kind}", folder / f"corner.{kind}")
+    sampler = sampler_or_default(sampler)
+    sampler.check(len(model.target(data).names))
+    run, work = Identity(model, data, seed, sampler), partial(_summarise, simulation.parameters)
 
-        group, scores = Group([outcome]), score(result, simulation.parameters, replicate=1)
+    with Study("recover", out, workers, overwrite, **asked, seed=seed) as study:
+        found, folder = dict(study.run([subject_job(run, data.subject, work)])), study.folder
+        if not found:
+            raise SamplingError(f"The fit failed. {study.failed[data.subject]}")
+        subject, scores = found[data.subject]
+        for name in ("corner.png", "corner.pdf"):
+            shutil.copyfile(folder / "figures" / data.subject / name, folder / name)
+        group = Group([(data.subject, subject)], {})
         fitted = group.results()
         verdict = _verdict(scores, fitted.verdict, simulation, paper)
         highlights = scores.loc[:, "parameter":"contraction"].join(
@@ -106,6 +103,13 @@ def recover(
         return results.write(
             folder, "recover", f"Recovery of one simulated subject: {model.label}", sections
         )
+
+
+def _summarise(
+    truth: Mapping[str, Any], result: Fit, figures: Path
+) -> tuple[SubjectReport, pd.DataFrame]:
+    subject = report_subject(result, figures, width=1300, truth=truth)
+    return subject, score(result, truth, replicate=1)
 
 
 def _verdict(scores: pd.DataFrame, fitted: Verdict, simulation: Simulation, paper: bool) -> Verdict:

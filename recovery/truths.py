@@ -1,5 +1,6 @@
 """Where the true values of many simulated subjects come from."""
 
+import os
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -7,12 +8,14 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.random import Generator
 
 from bayes_aarm import catalog
 from bayes_aarm.core.data import Dataset
 from bayes_aarm.core.model import Model
 from bayes_aarm.core.parameters import Parameter
 from bayes_aarm.core.seeds import generator
+from bayes_aarm.core.soundness import require_sound
 from bayes_aarm.core.transforms import StickBreaking
 from bayes_aarm.inference.fitting import load_fit
 from bayes_aarm.reading.table import Table
@@ -44,6 +47,12 @@ class Truths:
         require_kind("truths", given, cls, "recovery.Truths(values={'theta': 1})")
         return given
 
+    def anchored(self) -> "Truths":
+        """With a table's path made absolute, so that a record of it can be read from anywhere."""
+        if isinstance(self.table, str | Path):
+            return Truths(self.values, self.ranges, Path(os.path.expanduser(self.table)).absolute())
+        return self
+
     def only(self, names: Collection[str]) -> "Truths":
         values, ranges = (
             {k: v for k, v in part.items() if k in names} for part in (self.values, self.ranges)
@@ -62,6 +71,7 @@ class Truths:
 
     def plan(self, model: Model[Any], template: Dataset, seed: int) -> "Plan":
         """Read and check everything once, before any replicate starts."""
+        require_sound(model, template)
         space = model.space(template)
         for name in space.used([*self.values, *self.ranges]):
             parameter = space.parameters[name]
@@ -130,10 +140,28 @@ class Plan:
                         p.name, p.scale.constrain(p.prior.sample(rng, 1, p.n_free, p.scale))[0]
                     )
             truth |= self.values
-            # Where the likelihood is zero whatever the data, the posterior has no mass either.
-            if model.likelihood(template, space)(space.values(truth))[0] > -np.inf:
+            if _is_possible(model, template, truth, generator(seed, "screen", replicate, attempt)):
                 return truth
         raise InputError(f"{model.name} is not defined at the true values that were asked for.")
+
+
+def _is_possible(
+    model: Model[Any], template: Dataset, truth: Mapping[str, Any], rng: Generator
+) -> bool:
+    """Whether a subject can have these values. Where none can, no posterior has any mass either.
+
+    The template's own responses are placeholders, which a sound model may well rule out.
+    """
+    space = model.space(template)
+    values = space.values(truth)
+    if not model.defined(values, template)[0]:
+        return False
+    try:
+        with np.errstate(all="ignore"):
+            (simulated,) = model.respond(values, template, rng)
+    except ValueError:  # Such as from probabilities that are NaN.
+        return False
+    return bool(model.likelihood(simulated, space)(values)[0] > -np.inf)
 
 
 def _from_fits(folder: Path, model: Model[Any], seed: int) -> list[dict[str, Any]]:

@@ -179,6 +179,14 @@ def read_attributes(path: Path) -> dict[str, Any]:
     return attributes
 
 
+def read_group(path: Path, name: str) -> xr.Dataset:
+    with (
+        _reading(path) as content,
+        xr.open_dataset(content, group=name, engine="h5netcdf") as group,
+    ):
+        return group.load()
+
+
 def read(path: Path) -> Stored:
     attributes = read_attributes(path)
     with _reading(path) as content, xr.open_datatree(content, engine="h5netcdf") as tree:

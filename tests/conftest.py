@@ -1,10 +1,15 @@
 import io
+import shlex
+import sys
 
+import pandas as pd
 import pytest
 from hypothesis import HealthCheck, settings
 from PIL import Image
 
+from aarm_cli.main import main
 from bayes_aarm.plots import style
+from tests.support import learner
 
 settings.register_profile(
     "seeded",
@@ -23,3 +28,18 @@ def undrawn(monkeypatch):
     blank = io.BytesIO()
     Image.new("RGB", (1, 1)).save(blank, "PNG")
     monkeypatch.setattr(style, "render", lambda figure, kind: blank.getvalue())
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    """Runs a command line in this process, in a folder that holds data.csv."""
+    monkeypatch.chdir(tmp_path)
+    pd.concat([learner(name).to_frame() for name in ("a", "b")]).to_csv("data.csv", index=False)
+
+    def run(line):
+        monkeypatch.setattr(sys, "argv", ["aarm", *shlex.split(line)])
+        with pytest.raises(SystemExit) as leaving:
+            main()
+        return leaving.value.code, "".join(capsys.readouterr())
+
+    return run

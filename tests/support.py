@@ -1,15 +1,17 @@
 """Data, known targets and the statistical harness that the tests share."""
 
 import subprocess
-import sys
+import sysconfig
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 from scipy import stats
 
 import bayes_aarm as ba
 
-AARM = [sys.executable, "-m", "aarm_cli"]
+AARM = [str(Path(sysconfig.get_path("scripts"), "aarm"))]
+"""The installed command."""
 
 
 def aarm(*arguments, **options):

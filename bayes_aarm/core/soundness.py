@@ -18,6 +18,10 @@ from samplers.base.target import Array
 _ROUNDING = 1e-9
 
 
+class ModelCrashed(InputError):
+    """A model's own code raised an error."""
+
+
 def _responses(data: Dataset) -> dict[str, Array]:
     """The trials with a response, for the kinds of observation that the data can tell of."""
     found = {}
@@ -38,10 +42,10 @@ def blaming(model: Model[Any], method: str) -> Iterator[None]:
     except Exception as error:
         frames = traceback.extract_tb(error.__traceback__)
         methods = filter(inspect.isfunction, vars(type(model)).values())
-        files = {function.__code__.co_filename for function in methods}
+        files = {inspect.unwrap(function).__code__.co_filename for function in methods}
         where = [frame for frame in frames if frame.filename in files][-1:]
         place = "".join(f" at {Path(f.filename).name}, line {f.lineno}" for f in where)
-        raise InputError(
+        raise ModelCrashed(
             f"{model.label} failed in {method}{place}: {type(error).__name__}: {error}"
         ) from error
 

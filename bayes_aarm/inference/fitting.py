@@ -16,9 +16,11 @@ from bayes_aarm import catalog
 from bayes_aarm.core.arguments import require_model, sampler_or_default
 from bayes_aarm.core.data import Dataset
 from bayes_aarm.core.files import make_folder
-from bayes_aarm.core.model import Model, model_settings
+from bayes_aarm.core.identity import REMEDY, Identity
+from bayes_aarm.core.model import Model
 from bayes_aarm.core.seeds import task_seed
-from bayes_aarm.inference.posterior import Fit, identity, natural_columns, to_tree
+from bayes_aarm.core.soundness import require_sound
+from bayes_aarm.inference.posterior import Fit, natural_columns, to_tree
 from samplers import DEMCMC, Emcee, Tempered, store
 from samplers.analysis.diagnostics import Diagnosis
 from samplers.base.draws import Draws
@@ -63,6 +65,7 @@ def fit(
         raise InputError(
             "fit takes one subject's data, such as subjects['s1']. fit_all takes many."
         )
+    require_sound(model, data)
     target = model.target(data, threads=threads)
     stream = task_seed(seed, "fit", data.subject)
     file = None if path is None else make_folder(Path(path).parent) / Path(path).name
@@ -73,7 +76,7 @@ def fit(
     with store.exclusive(file) if file else nullcontext(), threadpool_limits(1):
         stored = None
         if file and file.exists() and not overwrite:
-            require_same(file, identity(model, data, sampler, seed))
+            require_same(file, Identity(model, data, seed, sampler))
             stored = load_fit(file, model=model)
         latest, saved = stored, stored
         began = last_saved = time.monotonic()
@@ -122,28 +125,28 @@ def current_versions() -> dict[str, str]:
     return {name: version(name) for name in ("bayes-aarm", "numpy", "numba", "arviz")}
 
 
-def require_same(path: Path, wanted: Mapping[str, Any]) -> None:
+def stored_identity(attributes: Mapping[str, Any]) -> dict[str, Any]:
+    """The `Identity.record` of a draws file."""
+    if "identity" in attributes:
+        return dict(json.loads(attributes["identity"]))
+    return {  # The first release spread it over several attributes.
+        "subject": attributes["subject"],
+        "data": attributes["data_hash"],
+        "model": json.loads(attributes["model"]),
+        "seed": int(attributes["seed"]),
+        "settings": json.loads(attributes["sampler"]),
+        "priors": json.loads(attributes["priors"]),
+    }
+
+
+def require_same(path: Path, wanted: Identity) -> None:
     """Refuse to go on from a stored run that is of other data, or another model or sampler."""
-    remedy = "Pass --overwrite (overwrite=True) to replace it, or write elsewhere."
     try:
-        stored = store.read_attributes(path)
+        stored = stored_identity(store.read_attributes(path))
     except InputError as error:
-        raise InputError(f"{error} {remedy}") from error
-    differences = ["other data"] if stored["data_hash"] != wanted["data_hash"] else []
-    pairs = {name: (stored[name], wanted[name]) for name in ("subject", "seed")}
-    for part in ("model", "sampler"):
-        old, new = json.loads(stored[part]), json.loads(wanted[part])
-        limits = SAMPLERS[new["name"]].limits if part == "sampler" else ()
-        pairs |= {
-            f"{part} {name}": (old[name], new[name])
-            for name in new
-            if name in old and name not in limits
-        }
-    differences += [
-        f"{name} {old!r}, not {new!r}" for name, (old, new) in pairs.items() if old != new
-    ]
-    if differences:
-        raise InputError(f"{path} holds a run with {'; '.join(differences)}. {remedy}")
+        raise InputError(f"{error} {REMEDY}") from error
+    if differences := wanted.differences(stored):
+        raise InputError(f"{path} holds a run with {'; '.join(differences)}. {REMEDY}")
 
 
 def save(result: Fit, path: Path) -> None:
@@ -155,13 +158,13 @@ def load_fit(path: str | Path, *, model: Model[Any] | None = None) -> Fit:
     snapshot, groups, attributes = store.read(Path(path))
     settings, observed = json.loads(attributes["sampler"]), groups["observed_data"]
     require_one_of("sampler", settings["name"], SAMPLERS)
-    if model is not None and json.loads(json.dumps(model_settings(model))) != json.loads(
-        attributes["model"]
-    ):
-        raise InputError(f"{path} holds draws of {attributes['model']}, not of {model!r}.")
+    data = catalog.data_class(observed.attrs["kind"]).from_xarray(observed)
+    stored = stored_identity(attributes)
+    if model is not None and (changes := Identity(model, data, 0).model_differences(stored)):
+        raise InputError(f"{path} holds a run with {'; '.join(changes)}. It is not of {model!r}.")
     return Fit(
-        model or catalog.restore_model(json.loads(attributes["model"])),
-        catalog.data_class(observed.attrs["kind"]).from_xarray(observed),
+        model or catalog.restore_model(stored["model"]),
+        data,
         SAMPLERS[settings.pop("name")](**settings),
         int(attributes["seed"]),
         snapshot,

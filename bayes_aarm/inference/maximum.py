@@ -35,12 +35,13 @@ def _reach(parameter: Parameter) -> Array:
 class Surface:
     """One subject's log-likelihood under one model. The model's own priors say where to look.
 
-    A user's prior can widen the range of an unbounded parameter, and changes nothing else.
+    A user's prior frees a fixed parameter and can widen the range of an unbounded one. It changes
+    nothing else.
     """
 
     def __init__(self, model: Model[Any], data: Dataset, threads: int = 1) -> None:
         stated, own = model.space(data), copy(model)
-        own.priors = {}
+        own.priors, own.free = {}, (*model.free, *model.priors)
         self.target = own.target(data, threads=threads)
         self.space = self.target.space
         prior = self.space.sample_prior(np.random.default_rng(0), 2000)

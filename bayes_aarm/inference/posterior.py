@@ -11,7 +11,8 @@ import pandas as pd
 import xarray as xr
 
 from bayes_aarm.core.data import Dataset
-from bayes_aarm.core.model import Model, model_settings
+from bayes_aarm.core.identity import Identity
+from bayes_aarm.core.model import Model
 from bayes_aarm.core.parameters import Space, Values
 from bayes_aarm.core.seeds import generator
 from bayes_aarm.core.tallies import Check
@@ -290,17 +291,6 @@ class Fit:
         return "".join(f"<p>{escape(line)}</p>" for line in lines) + table
 
 
-def identity(model: Model[Any], data: Dataset, sampler: Sampler, seed: int) -> dict[str, Any]:
-    """The attributes of a draws file that say which run it is."""
-    return {
-        "subject": data.subject,
-        "data_hash": data.fingerprint(),
-        "model": json.dumps(model_settings(model)),
-        "sampler": json.dumps(sampler.settings(), default=int),
-        "seed": str(seed),
-    }
-
-
 def to_tree(result: Fit) -> xr.DataTree:
     shape, values = result.snapshot.draws.log_prior.shape, result.values()
     posterior = xr.Dataset()
@@ -308,7 +298,14 @@ def to_tree(result: Fit) -> xr.DataTree:
         labels = {f"{p.name}_dim": list(p.labels)} if p.labels else {}
         array = values[p.name].reshape(*shape, *values[p.name].shape[1:])
         posterior[p.name] = xr.DataArray(array, dims=("chain", "draw", *labels), coords=labels)
-    attributes = identity(result.model, result.data, result.sampler, result.seed) | {
+    identity = Identity(result.model, result.data, result.seed, result.sampler).record()
+    attributes = {
+        "subject": identity["subject"],
+        "data_hash": identity["data"],
+        "model": json.dumps(identity["model"]),
+        "sampler": json.dumps(result.sampler.settings(), default=int),
+        "seed": str(result.seed),
+        "identity": json.dumps(identity),
         "inference_library": "bayes-aarm",
         "package_version": result.versions["bayes-aarm"],
         "versions": json.dumps(result.versions),

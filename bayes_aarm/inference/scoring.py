@@ -10,13 +10,13 @@ import numpy as np
 
 from bayes_aarm.core.arguments import sampler_or_default
 from bayes_aarm.core.data import Dataset
+from bayes_aarm.core.identity import Identity
 from bayes_aarm.core.model import Model
 from bayes_aarm.core.seeds import generator
 from bayes_aarm.core.soundness import observed_trials
 from bayes_aarm.inference.fitting import fit
 from bayes_aarm.inference.loo import DRAWS, loo_by_kind
 from bayes_aarm.inference.maximum import Surface
-from samplers import Tempered
 from samplers.base.errors import InputError, require_count, require_one_of
 from samplers.run import Sampler
 
@@ -90,10 +90,8 @@ class Scorer:
 
     def check(self, models: Mapping[str, Model[Any]], data: Dataset) -> None:
         """Scores of different observations must never be ranked together."""
-        kinds = {
-            label: sorted(kind for kind, seen in observed_trials(model, data).items() if seen.any())
-            for label, model in models.items()
-        }
+        seen = {label: observed_trials(model, data) for label, model in models.items()}
+        kinds = {label: sorted(each) for label, each in seen.items()}
         (first, scored), *others = kinds.items()
         if not scored or self.observed not in ("both", *scored):
             raise InputError(
@@ -106,12 +104,20 @@ class Scorer:
                     f"{first} scores {' and '.join(scored)}, but {label} scores "
                     f"{' and '.join(other)}. They cannot be ranked together."
                 )
+            for kind in scored:
+                if not np.array_equal(seen[first][kind], seen[label][kind]):
+                    raise InputError(
+                        f"{first} and {label} score the {kind} of different trials of subject "
+                        f"{data.subject}. They cannot be ranked together."
+                    )
+        for model in models.values():
+            if self.sampler and (n := len(model.space(data).names)):
+                self.sampler.check(n)
 
-    def settings(self) -> dict[str, Any]:
-        """What a stored record must share with this run. The limits of a sampler are among them."""
+    def identity(self, model: Model[Any], data: Dataset, **more: Any) -> Identity:
         if METHODS[self.method].samples:
-            return (self.sampler or Tempered()).settings()
-        return {"searches": self.searches}
+            return Identity(model, data, self.seed, sampler_or_default(self.sampler), more)
+        return Identity(model, data, self.seed, None, {"searches": self.searches, **more})
 
     def score(
         self, model: Model[Any], data: Dataset, draws: Path | None = None, **running: Any

@@ -73,6 +73,16 @@ class Roles:
             | {self[role]: f"--column {role}=NAME" for role in used}
             | dict(others or {})
         )
+        # A response that is also the answer or a stimulus would be fitted perfectly.
+        parts = {role: self[role] for role in used if role not in ("condition", "sequence")}
+        parts |= {f"one of {option} ({name})": name for name, option in (others or {}).items()}
+        for response in sorted(parts.keys() & {"choice", "second_choice"}):
+            for role, column in parts.items():
+                if role != response and key(column) == key(parts[response]):
+                    raise InputError(
+                        f"The column {column!r} cannot be both the {response} and {role}. Name "
+                        f"the column of people's responses with --column {response}=NAME."
+                    )
 
     def _lookalikes(self, role: str, pattern: str) -> dict[str, str]:
         """The columns that may be meant for a missing role, each with what to tell the user."""

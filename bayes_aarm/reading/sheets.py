@@ -2,6 +2,7 @@
 
 import csv
 import io
+import os
 import re
 import zipfile
 from collections.abc import Collection
@@ -50,7 +51,7 @@ def read_sheets(source: Source, expected: Collection[str]) -> list[Sheet]:
         return [_from_frame(source, "the table", "1")]
     if not isinstance(source, str | Path):
         raise InputError(f"Expected a path or a DataFrame, not {type(source).__name__}.")
-    path, wanted = Path(source).expanduser(), {key(name) for name in expected}
+    path, wanted = Path(os.path.expanduser(source)), {key(name) for name in expected}
     if not path.exists():
         raise InputError(f"{path} does not exist.")
     if not path.is_dir():

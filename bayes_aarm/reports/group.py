@@ -8,7 +8,6 @@ import pandas as pd
 
 from bayes_aarm.core import tallies
 from bayes_aarm.core.files import natural_order, write_csv
-from bayes_aarm.core.outcome import Outcome
 from bayes_aarm.plots import style
 from bayes_aarm.plots.checks import check_plot
 from bayes_aarm.plots.forest import forest_plot
@@ -64,16 +63,15 @@ def failure_lines(failed: dict[str, str], what: str) -> list[str]:
 class Group:
     """Gathers `SubjectReport`s as they arrive. Their checks are large, so only the pool is kept."""
 
-    def __init__(self, outcomes: Iterable[Outcome]) -> None:
+    def __init__(
+        self, arriving: Iterable[tuple[str, SubjectReport]], failed: dict[str, str]
+    ) -> None:
         reports: dict[str, SubjectReport] = {}
-        self.failed: dict[str, str] = {}
+        self.failed = failed
         self.check: tallies.Check | None = None
-        for name, report, error in outcomes:
-            if error is not None:
-                self.failed[name] = error
-                continue
+        for name, report in arriving:
             reports[name] = report._replace(check=None)
-            if report.status["converged"]:
+            if report.check and report.status["converged"]:
                 n = sum(each.status["converged"] for each in reports.values())
                 title = f"The {n} subjects who converged, pooled"
                 self.check = (
@@ -136,7 +134,8 @@ class Group:
         if unsettled:
             headline += f" NOT CONVERGED: {some(unsettled)}."
             details += [f"Subject {name}: {statuses[name]['verdict']}" for name in unsettled[:3]]
-            details += ["The others' reasons are in convergence.csv."] * (len(unsettled) > 3)
+        if len(unsettled) > 3:
+            details.append("The others' reasons are in convergence.csv.")
         if split := [
             name for name, status in statuses.items() if status["modes"] > 1 and status["converged"]
         ]:

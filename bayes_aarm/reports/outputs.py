@@ -5,8 +5,9 @@ import logging
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
-from bayes_aarm.core.records import RecordFile
+from bayes_aarm.core.records import Record, read_record, write_record
 from samplers.base.errors import InputError
 
 logger = logging.getLogger(__name__)
@@ -20,7 +21,7 @@ TABLES = frozenset(
     )
 )
 """Every table that a command can write, without `.csv`."""
-_LIST = RecordFile(".outputs.json", {}, {})
+_LIST = ".outputs.json"
 
 
 def require_apart(source: Path, out: Path) -> None:
@@ -35,12 +36,15 @@ def _digest(file: Path) -> str | None:
     return hashlib.sha256(file.read_bytes()).hexdigest() if file.is_file() else None
 
 
+def _listed(folder: Path) -> Any:
+    with suppress(InputError):  # Without the list, nothing is removed.
+        return (record := read_record(folder / _LIST)) and record.result
+    return None
+
+
 def register(folder: Path, command: str, written: Iterable[Path]) -> None:
     """Remove what the last run of this command wrote and this one did not, unless it was edited."""
-    before = None
-    with suppress(InputError):  # Without the list, nothing is removed.
-        before = _LIST.read(folder)
-    before = before or {"latest": command, "files": {}}
+    before = _listed(folder) or {"latest": command, "files": {}}
     if before["latest"] != command:
         logger.warning(
             f"This replaced the report of `aarm {before['latest']}` in {folder}, and any table of "
@@ -52,4 +56,5 @@ def register(folder: Path, command: str, written: Iterable[Path]) -> None:
         inside = file.resolve().is_relative_to(folder.resolve())
         if name not in files and inside and digest and _digest(file) == digest:
             file.unlink()
-    _LIST.write(folder, {"latest": command, "files": before["files"] | {command: files}})
+    listed = {"latest": command, "files": before["files"] | {command: files}}
+    write_record(folder / _LIST, Record(listed))

@@ -4,7 +4,6 @@ import hashlib
 import json
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -12,16 +11,17 @@ from typing import Any
 from bayes_aarm.core.arguments import require_model
 from bayes_aarm.core.data import Dataset
 from bayes_aarm.core.files import file_stems, hashed_stem
-from bayes_aarm.core.model import Model, model_settings
-from bayes_aarm.core.records import RecordFile
-from bayes_aarm.inference.fitting import require_same
-from bayes_aarm.inference.posterior import identity
-from bayes_aarm.inference.scoring import METHODS, Record, Scorer
+from bayes_aarm.core.identity import Identity, is_own_code
+from bayes_aarm.core.model import Model
+from bayes_aarm.inference.scoring import Record, Scorer
 from bayes_aarm.reports.comparison import report_comparison
 from bayes_aarm.reports.group import Results
 from bayes_aarm.studies.fits import check_subjects
-from bayes_aarm.studies.workers import Task, Workers, Workplace, output_folder, workers_or_default
-from samplers import InputError, Tempered
+from bayes_aarm.studies.jobs import Job, Workplace
+from bayes_aarm.studies.runner import Study
+from bayes_aarm.studies.stored import DrawsFile, ScoresFile
+from bayes_aarm.studies.workers import Workers
+from samplers import InputError, store
 from samplers.base.errors import require_kind
 from samplers.run import Sampler
 
@@ -64,132 +64,85 @@ def compare(
         searches: For `aic` and `cv`: how many local searches each maximisation starts with.
         sampler: For `evidence` and `loo`.
     """
-    scorer, named, workers = (
-        Scorer(method, seed, sampler, searches, observed),
-        labelled(models),
-        workers_or_default(workers),
-    )
+    scorer, named = Scorer(method, seed, sampler, searches, observed), labelled(models)
     subjects = check_subjects(subjects, list(named.values()))
     for data in subjects.values():
         scorer.check(named, data)
     stems = subjects.file_stems()
-    with output_folder(out) as folder:
-        pairs = {
-            f"{label} for subject {name}": _Pair(scorer, label, model, data, stems[name], overwrite)
+    with Study(
+        "compare", out, workers, overwrite, models=named, subjects=subjects, **vars(scorer)
+    ) as study:
+        jobs = {
+            (name, label): _scoring_job(scorer, label, model, data, stems[name])
             for name, data in subjects.items()
             for label, model in named.items()
         }
-        found = {name: None if overwrite else pair.stored(folder) for name, pair in pairs.items()}
-        tasks = [
-            Task(name, pair.work, (pair.slot.path, pair.draws))
-            for name, pair in pairs.items()
-            if not found[name]
-        ]
-        failed = {}
-        for name, record, error in workers.run(tasks, len(tasks), folder):
-            found[name] = record
-            if error is not None:
-                failed[name] = error
+        found = dict(study.run(jobs.values()))
         records: dict[str, dict[str, Record]] = defaultdict(dict)
-        for name, pair in pairs.items():
-            if record := found[name]:
-                records[pair.data.subject][pair.label] = record
+        for (name, label), job in jobs.items():
+            if job.name in found:
+                records[name][label] = found[job.name]
         if method == "aic" and len(named) > 1:
-            files = {name: f"polished/{stems[name]}.json" for name in records}
-            tasks = [
-                Task(
-                    name,
-                    partial(_reconcile, scorer, named, subjects[name], each, files[name]),
-                    (files[name],),
-                )
+            polishing = {
+                name: _polishing_job(scorer, named, subjects[name], each, stems[name])
                 for name, each in records.items()
-            ]
-            for name, polished, error in workers.run(tasks, len(tasks), folder):
-                if error is None:
-                    records[name] = polished
-                else:
-                    failed[f"the polish for subject {name}"] = error
-                    del records[name]
-        return report_comparison(scorer, named, subjects, records, failed, folder)
+            }
+            found = dict(study.run(polishing.values()))
+            records = {
+                name: found[job.name] for name, job in polishing.items() if job.name in found
+            }
+        return report_comparison(scorer, named, subjects, records, study.failed, study.folder)
 
 
-def _reconcile(
-    scorer: Scorer, models: Any, data: Dataset, records: Any, path: str, place: Workplace
-) -> dict[str, Record]:
-    """Stored too, and done again when any of the subject's scores is new."""
-    scores = hashlib.sha256(
-        json.dumps([data.fingerprint(), records], sort_keys=True).encode()
-    ).hexdigest()
-    slot = RecordFile(path, {}, {"scores": scores})
-    return slot.read(place.folder) or slot.write(
-        place.folder, scorer.reconcile(models, data, records)
+def _scoring_job(scorer: Scorer, label: str, model: Model[Any], data: Dataset, stem: str) -> Job:
+    name, plain = f"{label} for subject {data.subject}", label.replace("/", "_")
+    own = file_stems([plain])[plain] if plain.islower() and "_" not in label else hashed_stem(label)
+    run, path = scorer.identity(model, data), f"models/{own}/draws/{stem}.h5"
+    work = partial(_score, scorer, model, data, path)
+    return Job(
+        name,
+        work,
+        DrawsFile.of(path, lambda: run) if run.sampler else None,
+        ScoresFile(
+            f"models/{own}/{scorer.method}/{stem}.json",
+            lambda: {label: run},
+            is_right=partial(_stands, scorer.method, run, path),
+        ),
     )
 
 
-@dataclass(frozen=True)
-class _Pair:
-    """One model for one subject, and the files that hold its result."""
+def _score(scorer: Scorer, model: Model[Any], data: Dataset, path: str, place: Workplace) -> Record:
+    return scorer.score(
+        model, data, place.folder / path, threads=place.threads, progress=place.progress
+    )
 
-    scorer: Scorer
-    label: str
-    model: Model[Any]
-    data: Dataset
-    stem: str
-    overwrite: bool
 
-    @property
-    def _model_stem(self) -> str:
-        plain = self.label.replace("/", "_")
-        return (
-            file_stems([plain])[plain]
-            if plain.islower() and "_" not in self.label
-            else hashed_stem(self.label)
-        )
+def _stands(method: str, run: Identity, draws: str, record: Record, folder: Path) -> bool:
+    """Whether a score of the first release escaped its faults. If not, it is computed again."""
+    space = run.model.space(run.data)
+    if method == "aic":  # It kept old labels, and never searched a parameter that a prior freed.
+        return list(record["estimates"]) == [name for p in space.free for name in p.columns]
+    if method == "cv":
+        return not run.model.priors
+    if not (folder / draws).exists():
+        return True
+    if is_own_code(run.model):  # Only the draws say which priors it had.
+        return False
+    versions = json.loads(store.read_attributes(folder / draws)["versions"])
+    return method != "loo" or versions["arviz"].startswith("0.")  # 1.x mishandled tied tails.
 
-    @property
-    def draws(self) -> str:
-        return f"models/{self._model_stem}/draws/{self.stem}.h5"
 
-    @property
-    def slot(self) -> RecordFile:
-        settings = self.scorer.settings()
-        limits = (
-            (self.scorer.sampler or Tempered()).limits
-            if METHODS[self.scorer.method].samples
-            else ()
-        )
-        return RecordFile(
-            f"models/{self._model_stem}/{self.scorer.method}/{self.stem}.json",
-            {
-                "subject": self.data.subject,
-                "data": self.data.fingerprint(),
-                "model": model_settings(self.model),
-                "seed": self.scorer.seed,
-                "settings": {name: value for name, value in settings.items() if name not in limits},
-            },
-            {name: settings[name] for name in limits},
-        )
+def _polishing_job(
+    scorer: Scorer, models: Any, data: Dataset, records: Mapping[str, Record], stem: str
+) -> Job:
+    """It is done again when any of the subject's scores is new."""
+    scores = json.dumps([data.fingerprint(), records], sort_keys=True).encode()
+    file = ScoresFile(
+        f"polished/{stem}.json", inputs={"scores": hashlib.sha256(scores).hexdigest()}
+    )
+    work = partial(_polish, scorer, models, data, records)
+    return Job(f"the polish of {data.subject}'s maxima", work, scores=file)
 
-    def stored(self, folder: Path) -> Record | None:
-        record = self.slot.read(folder)
-        if (
-            record is None
-            and METHODS[self.scorer.method].samples
-            and (folder / self.draws).exists()
-        ):
-            wanted = identity(
-                self.model, self.data, self.scorer.sampler or Tempered(), self.scorer.seed
-            )
-            require_same(folder / self.draws, wanted)
-        return record
 
-    def work(self, place: Workplace) -> Record:
-        running = {
-            "threads": place.threads,
-            "progress": place.progress,
-            "overwrite": self.overwrite,
-        }
-        return self.slot.write(
-            place.folder,
-            self.scorer.score(self.model, self.data, place.folder / self.draws, **running),
-        )
+def _polish(scorer: Scorer, models: Any, data: Dataset, records: Any, _: Workplace) -> Any:
+    return scorer.reconcile(models, data, records)

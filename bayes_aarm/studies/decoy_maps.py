@@ -22,7 +22,9 @@ from bayes_aarm.reports import methods
 from bayes_aarm.reports.group import Results, failure_lines
 from bayes_aarm.reports.page import Section, Table, Verdict, picture
 from bayes_aarm.studies.fits import check_subjects
-from bayes_aarm.studies.workers import Task, Workers, Workplace, output_folder, workers_or_default
+from bayes_aarm.studies.jobs import Job, Workplace
+from bayes_aarm.studies.runner import Study
+from bayes_aarm.studies.workers import Workers
 from samplers.base.errors import InputError
 from samplers.base.target import Array
 
@@ -95,19 +97,15 @@ def decoy_map(
             "No trial has both a decoy and an order between A and B, so there is nothing to map."
         )
     obstacle = influence.fits_the_grid(people, raw)
-    with output_folder(out) as folder:
-        tasks = [
-            Task(name, partial(_predict, model, data, scorer)) for name, data in subjects.items()
-        ]
-        outcomes = {
-            outcome.name: outcome
-            for outcome in workers_or_default(workers).run(tasks, len(tasks), folder)
-        }
-        failed = {name: outcome.error for name, outcome in outcomes.items() if outcome.error}
+    with Study("decoy-map", out, workers, subjects=subjects, model=model, seed=seed) as study:
+        jobs = (
+            Job(name, partial(_predict, model, data, scorer)) for name, data in subjects.items()
+        )
+        ahead, failed, folder = dict(study.run(jobs)), study.failed, study.folder
         predicted = [
             Counts(np.zeros(len(told)), told & False)
             if name in failed
-            else Counts(told * outcomes[name].result, told)
+            else Counts(told * ahead[name], told)
             for name, (_, told) in zip(subjects, observed, strict=True)
         ]
         counts = {"observed": observed, "predicted": predicted}
@@ -119,19 +117,15 @@ def decoy_map(
         views = {name: _view(people, each, obstacle is None) for name, each in counts.items()}
 
         tables = _tables(list(subjects), views, obstacle is None)
-        notes = [
-            *_findings(tables, obstacle, "fast" in views),
-            *[
+        notes = _findings(tables, obstacle, "fast" in views)
+        if swapped:
+            notes.append(
                 "Here A is the option that is better on attribute 1, so a and b traded names on "
                 f"{swapped:,} trials."
-            ]
-            * bool(swapped),
-            *failure_lines(failed, "The fit of subject"),
-            *subjects.warnings,
-            *subjects.notes,
-        ]
+            )
+        notes += [*failure_lines(failed, "The fit of subject"), *subjects.warnings, *subjects.notes]
         found = ", ".join(
-            f"{row.effect} {row.mean:+.3f}" + f" (t = {row.t:.2f})" * (row.df > 0)
+            f"{row.effect} {row.mean:+.3f}" + (f" (t = {row.t:.2f})" if row.df > 0 else "")
             for row in tables["effects"].itertuples()
         )
         verdict = Verdict(
@@ -146,7 +140,8 @@ def decoy_map(
             "A cell holds the share of trials with the decoy there on which A was ranked above B. "
             + (
                 "Empty cells took the group's mean, and each map was smoothed by a 3 × 3 box. "
-                * (obstacle is None)
+                if obstacle is None
+                else ""
             )
             + f"Predictions are from maximum-likelihood fits of {model.describe(people[0])}. "
             + methods.software_sentence(current_versions(), seed)
@@ -216,9 +211,9 @@ def _findings(tables: dict[str, pd.DataFrame], obstacle: str | None, timed: bool
             "mostly each person's "
             f"overall lean to A or B. With that removed, the first explains {first['centred']:.1%}."
         )
-    return said + ["There are no response times (column rt), so there is no split by speed."] * (
-        not timed
-    )
+    if not timed:
+        said.append("There are no response times (column rt), so there is no split by speed.")
+    return said
 
 
 def _sections(

@@ -2,22 +2,28 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from bayes_aarm import catalog
-from bayes_aarm.core.arguments import require_model, sampler_or_default
+from bayes_aarm.core.arguments import sampler_or_default
 from bayes_aarm.core.data import Dataset
-from bayes_aarm.core.model import Model, model_settings
+from bayes_aarm.core.identity import Identity, names_in
+from bayes_aarm.core.model import Model
 from bayes_aarm.core.seeds import task_seed
+from bayes_aarm.core.soundness import ModelCrashed, require_sound
 from bayes_aarm.core.subjects import Subjects
-from bayes_aarm.inference.fitting import fit, load_fit, require_same
-from bayes_aarm.inference.posterior import identity
+from bayes_aarm.inference.fitting import fit, load_fit, stored_identity
+from bayes_aarm.inference.posterior import Fit
 from bayes_aarm.reports.group import Group, Results, some
 from bayes_aarm.reports.subject import SubjectReport, report_subject
-from bayes_aarm.studies.workers import Task, Workers, Workplace, output_folder, workers_or_default
+from bayes_aarm.studies import request
+from bayes_aarm.studies.jobs import Job, Workplace
+from bayes_aarm.studies.runner import NOT_FINISHED, UNFINISHED, Study
+from bayes_aarm.studies.stored import DrawsFile
+from bayes_aarm.studies.workers import Workers, reporters
 from samplers import store
 from samplers.base.errors import InputError
 from samplers.run import Sampler
@@ -41,54 +47,52 @@ def fit_all(
     sampler = sampler_or_default(sampler)
     subjects = check_subjects(subjects, [model])
     task_seed(seed)
-    stems = subjects.file_stems()
+    stems, notes = subjects.file_stems(), [*subjects.warnings, *subjects.notes]
     for data in subjects.values():
         sampler.check(len(model.space(data).names))
-    with output_folder(out) as folder:
-        files = {name: folder / "draws" / f"{stems[name]}.h5" for name in subjects}
-        for name, path in files.items():
-            if path.exists() and not overwrite:
-                require_same(path, identity(model, subjects[name], sampler, seed))
-        others, left_out = _stored_subjects(folder, model, set(files.values()), subjects.source)
+    if not any(model.space(data).names for data in subjects.values()):
+        model.target(data)  # Says that there is nothing to estimate.
+    asked = {"model": model, "subjects": list(subjects), "seed": seed, "sampler": sampler}
+    with Study("fit", out, workers, overwrite, **asked, notes=notes) as study:
+        own = {stems[name] for name in subjects}
+        others, left_out = _stored_subjects(study.folder, model, own, subjects.source)
         others = {name: stem for name, stem in others.items() if name not in subjects}
         width = _picture_width(len(subjects) + len(others))
-        fitting = partial(
-            _fit_subject, model=model, sampler=sampler, seed=seed, overwrite=overwrite, width=width
-        )
-        tasks = [
-            _task(name, stems[name], partial(fitting, data=data)) for name, data in subjects.items()
+        runs = {name: Identity(model, data, seed, sampler) for name, data in subjects.items()}
+        jobs = [
+            subject_job(run, stems[name], partial(report_subject, width=width))
+            for name, run in runs.items()
         ]
-        tasks += [
-            _task(name, stem, partial(_load_subject, model=model, width=width, redraw=False))
-            for name, stem in others.items()
-        ]
-        return _report(
-            tasks, folder, model.label, [*subjects.warnings, *subjects.notes, *left_out], workers
-        )
+        jobs += [_loading_job(*each, model, width, redraw=False) for each in others.items()]
+        return _report(study, jobs, model, [*notes, *left_out])
 
 
 def report(
     out: str | Path, *, model: Model[Any] | None = None, workers: Workers | None = None
 ) -> Results:
     """Rebuild the tables, figures and `report.html` of `fit_all` from the draws in a folder."""
-    paths = sorted(Path(out).glob("draws/*.h5"))
+    return report_fits(Path(out), [model] if model else [], workers)
+
+
+def report_fits(folder: Path, own: Sequence[request.OwnModel], workers: Workers | None) -> Results:
+    paths = sorted(folder.glob("draws/*.h5"))
     if not paths:
         raise InputError(
-            f"There are no draws in {Path(out) / 'draws'}. Name the folder that `aarm fit` wrote."
+            f"There are no draws in {folder / 'draws'}. Name the folder that `aarm fit` wrote."
         )
-    with output_folder(out) as folder:
-        model = model or _latest_model(paths)
-        stored, left_out = _stored_subjects(folder, model, set())
-        loading = partial(
-            _load_subject, model=model, width=_picture_width(len(stored)), redraw=True
-        )
-        return _report(
-            [_task(name, stem, loading) for name, stem in stored.items()],
-            folder,
-            model.label,
-            left_out,
-            workers,
-        )
+    with Study("fit", folder, reporters(workers)) as study:
+        model = own[0] if own and isinstance(own[0], Model) else _latest_model(paths, own)
+        stored, notes = _stored_subjects(folder, model, set())
+        if (asked := request.read(folder)) and asked.kind != "fit":
+            notes.append("These draws belong to a study, whose own report `aarm report` rebuilds.")
+        elif asked:
+            notes = [*asked.stored["notes"], *notes]
+            if (folder / UNFINISHED).exists():
+                missing = [name for name in asked.stored["subjects"] if name not in stored]
+                study.failed |= dict.fromkeys(missing, NOT_FINISHED)
+        width = _picture_width(len(stored))
+        jobs = [_loading_job(*each, model, width, redraw=True) for each in stored.items()]
+        return _report(study, jobs, model, notes)
 
 
 def check_subjects(subjects: Mapping[str, Dataset], models: list[Model[Any]]) -> Subjects[Any]:
@@ -98,27 +102,32 @@ def check_subjects(subjects: Mapping[str, Dataset], models: list[Model[Any]]) ->
             "Expected subjects by id, as the readers give them, with at least one subject."
         )
     for model in models:
-        require_model(model)
+        crashes = []
         for data in subjects.values():
-            model.target(data)
+            try:
+                require_sound(model, data)
+            except ModelCrashed as error:  # That subject's job fails, and the others go on.
+                crashes.append(error)
+        if len(crashes) == len(subjects):
+            raise crashes[0]
     if isinstance(subjects, Subjects):
         return subjects
     return Subjects({str(name): data.renamed(str(name)) for name, data in subjects.items()})
 
 
-def _latest_model(paths: list[Path]) -> Model[Any]:
+def _latest_model(paths: list[Path], own: Sequence[request.OwnModel]) -> Model[Any]:
     for path in sorted(paths, key=lambda path: -path.stat().st_mtime):
         try:
             settings = json.loads(store.read_attributes(path)["model"])
         except InputError as error:
             problem = error
         else:
-            return catalog.restore_model(settings)
+            return request.restore_model(settings, own)
     raise InputError(f"{problem} Run `aarm fit` again with --overwrite.")
 
 
 def _stored_subjects(
-    folder: Path, model: Model[Any], skip: set[Path], source: Mapping[str, Dataset] | None = None
+    folder: Path, model: Model[Any], skip: set[str], source: Mapping[str, Dataset] | None = None
 ) -> tuple[dict[str, str], list[str]]:
     """The file stem of each subject with draws of this model, and notes on any other files.
 
@@ -126,22 +135,27 @@ def _stored_subjects(
     """
     stems: dict[str, str] = {}
     others = defaultdict(list)
-    for path in sorted(set(folder.glob("draws/*.h5")) - skip):
+    for path in sorted(path for path in folder.glob("draws/*.h5") if path.stem not in skip):
         try:
-            stored = store.read_attributes(path)
+            stored = stored_identity(store.read_attributes(path))
+            observed = store.read_group(path, "observed_data")
         except InputError:
             others["damaged (fit them again with --overwrite)"].append(path.name)
             continue
-        name = stored["subject"]
-        if json.loads(stored["model"]) != json.loads(json.dumps(model_settings(model))):
+        data = catalog.data_class(observed.attrs["kind"]).from_xarray(observed)
+        if Identity(model, data, 0).model_differences(stored):
             others["of another model"].append(path.name)
-        elif source is not None and name not in source:
+        elif source is not None and data.subject not in source:
             others["not in these data (`aarm report` takes them in)"].append(path.name)
-        elif source is not None and source[name].fingerprint() != stored["data_hash"]:
+        elif source is not None and not _is_same_data(data, source[data.subject]):
             others["of data that have changed, or were read differently"].append(path.name)
         else:
-            stems[name] = path.stem
+            stems[data.subject] = path.stem
     return stems, [f"Draws left out, as {why}: {some(names)}." for why, names in others.items()]
+
+
+def _is_same_data(stored: Dataset, read: Dataset) -> bool:
+    return stored.fingerprint() == read.fingerprint() and names_in(stored) == names_in(read)
 
 
 def _picture_width(n_subjects: int) -> int:
@@ -149,30 +163,46 @@ def _picture_width(n_subjects: int) -> int:
     return 1300 if n_subjects <= 20 else 900 if n_subjects <= 80 else 720
 
 
-def _task(subject: str, stem: str, work: Any) -> Task:
-    return Task(subject, partial(work, stem=stem), (f"draws/{stem}.h5", f"figures/{stem}/*"))
+def subject_job(run: Identity, stem: str, work: Any) -> Job:
+    """A job that fits one subject, and then calls `work(fit, folder for figures)`."""
+    draws = DrawsFile.of(f"draws/{stem}.h5", lambda: run)
+    fitting = partial(_fit_then, run, stem, work)
+    return Job(run.data.subject, fitting, draws, files=(f"figures/{stem}/*",))
 
 
-def _fit_subject(place: Workplace, *, stem: str, width: int, **arguments: Any) -> SubjectReport:
-    path = place.folder / "draws" / f"{stem}.h5"
-    result = fit(**arguments, path=path, threads=place.threads, progress=place.progress)
-    return report_subject(result, place.folder / "figures" / stem, width=width)
+def _fit_then(run: Identity, stem: str, work: Any, place: Workplace) -> Any:
+    return work(fit_in(place, run, f"draws/{stem}.h5"), place.folder / "figures" / stem)
 
 
-def _load_subject(
-    place: Workplace, *, stem: str, model: Model[Any], width: int, redraw: bool
+def fit_in(place: Workplace, run: Identity, path: str) -> Fit:
+    return fit(
+        run.model,
+        run.data,
+        seed=run.seed,
+        sampler=run.sampler,
+        path=place.folder / path,
+        threads=place.threads,
+        progress=place.progress,
+    )
+
+
+def _loading_job(subject: str, stem: str, model: Model[Any], width: int, redraw: bool) -> Job:
+    work = partial(_load, stem, model, width, redraw)
+    return Job(subject, work, files=(f"draws/{stem}.h5", f"figures/{stem}/*"))
+
+
+def _load(
+    stem: str, model: Model[Any], width: int, redraw: bool, place: Workplace
 ) -> SubjectReport:
     result = load_fit(place.folder / "draws" / f"{stem}.h5", model=model)
-    if not len(result.points()):
+    if not result.has_draws:
         raise InputError(
             "Its run stopped during warm-up. Run the same `aarm fit` again to resume it."
         )
     return report_subject(result, place.folder / "figures" / stem, width=width, redraw=redraw)
 
 
-def _report(
-    tasks: list[Task], folder: Path, label: str, notes: list[str], workers: Workers | None
-) -> Results:
-    group = Group(workers_or_default(workers).run(tasks, len(tasks), folder))
-    results = group.results(notes)
-    return results.write(folder, "fit", f"Fit of {label}", group.sections(results, folder))
+def _report(study: Study, jobs: list[Job], model: Model[Any], notes: list[str]) -> Results:
+    group = Group(study.run(jobs), study.failed)
+    results, folder = group.results(notes), study.folder
+    return results.write(folder, "fit", f"Fit of {model.label}", group.sections(results, folder))

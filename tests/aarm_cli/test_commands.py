@@ -1,6 +1,5 @@
 import os
 import re
-import shlex
 import shutil
 import signal
 import subprocess
@@ -13,27 +12,11 @@ import pandas as pd
 import pytest
 
 import bayes_aarm as ba
-from aarm_cli.main import main
 from samplers.analysis import arviz_calls
-from tests.support import AARM, aarm, learner
+from tests.support import AARM, aarm
 
 ROOT = Path(__file__).parents[2]
 QUICK = "--model unconstrained --memory none --sampler de --iterations 200 --jobs 1"
-
-
-@pytest.fixture
-def run(tmp_path, monkeypatch, capsys):
-    """Runs a command line in this process, in a folder that holds data.csv."""
-    monkeypatch.chdir(tmp_path)
-    pd.concat([learner(name).to_frame() for name in ("a", "b")]).to_csv("data.csv", index=False)
-
-    def run(line):
-        monkeypatch.setattr(sys, "argv", ["aarm", *shlex.split(line)])
-        with pytest.raises(SystemExit) as leaving:
-            main()
-        return leaving.value.code, "".join(capsys.readouterr())
-
-    return run
 
 
 @pytest.mark.usefixtures("undrawn")
@@ -128,6 +111,16 @@ def test_the_papers_protocol_starts_at_the_truth(run):
         ("compare data.csv --observed choices", "Only --method loo"),
         ("decoy-map data.csv --model lasso", "decoy choices"),
         ("report .", "no draws"),
+        ("fit data.csv --sampler de --iterations 5", "Raise --iterations"),
+        ("fit data.csv --sampler emcee --thin 1000", "Raise --iterations"),
+        ("recover --sampler de --iterations 5", "Raise --iterations"),
+        ("compare data.csv --method loo --sampler de --iterations 5", "Raise --iterations"),
+        ("fit data.csv --prior 'theta=normal(0,1e-300)'", "--fix"),
+        ("fit data.csv --prior 'theta=normal(1e300,1)'", "too extreme"),
+        ("fit '~nobody-here/x.csv'", "does not exist"),
+        ("fit data.csv --column choice=category", "both"),
+        ("fit data.csv --features x1,x2,choice", "both"),
+        ("fit data.csv --model nowhere.py:Mine", "does not exist"),
     ],
 )
 def test_bad_input_stops_before_any_work(run, line, message):
@@ -136,14 +129,17 @@ def test_bad_input_stops_before_any_work(run, line, message):
     assert not list(Path().glob("**/*.h5"))
 
 
+@pytest.mark.usefixtures("undrawn")
 def test_the_decoy_family_needs_no_more_than_its_name(run):
     assert run("simulate --model adaptive-gain --trials 200 --out decoy.csv")[0] == 0
     assert "rankings" in run("check decoy.csv")[1]
-    assert (
-        "Converged"
-        in run("fit decoy.csv --model adaptive-gain --prior 'tau=normal(-2,1)' --fix w=0.5")[1]
-    )
-    assert "cover" in run("recover --model recurrent --trials 200 --out recovered")[1]
+    status, said = run("fit decoy.csv --model adaptive-gain --prior 'tau=normal(-2,1)' --fix w=0.5")
+    assert (status, "Converged:" in said) == (0, True)
+    assert run("recover --model recurrent --trials 200 --out recovered")[0] == 0
+    scores = pd.read_csv("recovered/recovery.csv").set_index("parameter")
+    assert scores["truth"].to_dict() == {"w": 0.5, "tau": 0.1, "c1": 0, "c2": 0}
+    assert scores["z"].abs().max() < 4
+    assert scores.loc["w", "contraction"] > 0.9
     assert run("compare decoy.csv --method cv --searches 4 --jobs 1")[0] == 0
     assert len(pd.read_csv("results/comparison.csv")) == 6
 

@@ -20,7 +20,7 @@ import typer
 import bayes_aarm as ba
 import recovery
 import samplers
-from aarm_cli.main import app
+from aarm_cli.commands import app
 from bayes_aarm.aarm import supplement
 
 MODEL = "--model unconstrained --memory none --shared-alpha0"

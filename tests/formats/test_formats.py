@@ -1,11 +1,17 @@
 """Files that releases wrote must open, whole, in every later one. Never regenerate these."""
 
+import json
+import re
 import shutil
+import zipfile
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import pytest
 
 import bayes_aarm as ba
+from tests.formats import record
 
 HERE = Path(__file__).parent
 
@@ -29,3 +35,101 @@ def test_scores_of_version_1_are_reused(tmp_path):
     results = ba.compare([fit.model], {"s": fit.data}, tmp_path, searches=4)
     assert results.tables["comparison"]["aic"][0] == pytest.approx(141.5308879)
     assert stored.stat().st_mtime_ns == written
+
+
+RELEASE = json.loads((HERE / "release-1.json").read_text())
+# These were never in the docs, which say what is public.
+UNDOCUMENTED = re.compile(r"bayes_aarm\.(Model|AARM|Decoy)\.(values|used|settings)")
+
+
+def test_public_names_arguments_and_flags_are_all_still_there():
+    now = record.surface()
+    for name, arguments in RELEASE["names"].items():
+        if UNDOCUMENTED.fullmatch(name):
+            continue
+        assert name in now["names"]
+        present = now["names"][name]
+        assert all(argument in present for argument in arguments), name
+        positional = [each for each in arguments if each[1] == "POSITIONAL_OR_KEYWORD"]
+        assert present[: len(positional)] == positional, name
+        assert all(each[2] is not None for each in present if each not in arguments), name
+    for command, flags in RELEASE["flags"].items():
+        assert flags.items() <= now["flags"][command].items(), command
+
+
+def unpack(folder):
+    with zipfile.ZipFile(HERE / "release-1.zip") as archive:
+        archive.extractall(folder)
+
+
+def stored_work(folder):
+    files = [*folder.rglob("*.h5"), *folder.glob("*/**/*.json")]
+    return {file: file.read_bytes() for file in files}
+
+
+# Wrong values that have been mended, and prose.
+CHANGED = {"ess_bulk", "ess_tail", "verdict", "frequency", "omnibus_risk"}
+CHANGED |= {"exceedance", "protected_exceedance"}
+
+
+def assert_keeps(tables):
+    """Every row and column, in order and with its values. Columns may have been added."""
+    for file, before in tables.items():
+        after = pd.read_csv(file)
+        assert [name for name in after if name in before] == list(before), file
+        kept = [name for name in before if name not in CHANGED]
+        pd.testing.assert_frame_equal(
+            after[kept], before[kept], rtol=1e-4, atol=1e-6, obj=str(file)
+        )
+
+
+@pytest.mark.usefixtures("undrawn")
+@pytest.mark.parametrize("study", RELEASE["studies"])
+@pytest.mark.parametrize("again", [False, pytest.param(True, marks=pytest.mark.system)])
+def test_a_folder_of_the_first_release_is_reported_and_resumed(run, tmp_path, study, again):
+    unpack(tmp_path)
+    folder = tmp_path / study
+    work, tables = stored_work(folder), {file: pd.read_csv(file) for file in folder.glob("*.csv")}
+    lines = [f"report {study}"]
+    if again:  # The command records the study, which the report then reads without the data.
+        lines.insert(0, f"{RELEASE['studies'][study]} --out {study}")
+    for line in lines:
+        for file in tables:
+            file.unlink()
+        status, said = run(f"{line} --jobs 1")
+        assert status == 0, said
+        assert_keeps(tables)
+        for data in ("trials.csv", "choices.csv"):
+            (tmp_path / data).unlink(missing_ok=True)
+    assert work.items() <= stored_work(folder).items()
+    assert all(Path(file).exists() for file in RELEASE["files"] if file.startswith(f"{study}/"))
+
+
+@pytest.mark.parametrize("name", record.CHECKPOINTS)
+def test_a_checkpoint_of_the_first_release_resumes(tmp_path, name):
+    unpack(tmp_path)
+    path = tmp_path / "stopped" / f"{name}.h5"
+    stopped = ba.load_fit(path)
+    assert "NOT FINISHED" in stopped.verdict()
+    resumed = ba.fit(stopped.model, stopped.data, sampler=record.CHECKPOINTS[name], path=path)
+    before, after = (each.snapshot.draws.points for each in (stopped, resumed))
+    thin = resumed.snapshot.facts["thin"]
+    assert np.array_equal(after[:, : before.shape[1] // thin], before[:, ::thin])
+    # Another processor rounds differently, so only the Monte Carlo error can be asked for.
+    summary = resumed.summary()
+    assert np.all(abs(summary["mean"] - RELEASE["unbroken_means"][name]) < 6 * summary["mcse_mean"])
+
+
+def test_a_first_release_run_with_another_prior_is_still_refused(run, tmp_path):
+    unpack(tmp_path)
+    line = RELEASE["studies"]["fit"].replace("normal(0,0.5)", "normal(0,0.500001)")
+    assert "priors that differ for theta" in run(f"{line} --out fit")[1]
+    assert "differ for" in run(f"{RELEASE['studies']['compare']} --fix gamma0=1 --out compare")[1]
+
+
+def test_an_interrupted_study_of_the_first_release_is_not_reported_as_a_fit(run, tmp_path):
+    unpack(tmp_path)
+    for file in Path("recover-many").glob("*.*"):
+        file.unlink()
+    status, said = run("report recover-many")
+    assert (status, "simulated subjects" in said) == (2, True)

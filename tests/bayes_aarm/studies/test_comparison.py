@@ -63,7 +63,7 @@ def test_adding_a_model_scores_only_that_one_and_other_data_are_refused(tmp_path
     assert [name for name in log.names if " for " in name] == [
         f"lasso/none for subject {name}" for name in "ab"
     ]
-    with pytest.raises(ba.InputError, match="differs in its data"):
+    with pytest.raises(ba.InputError, match="other data"):
         ba.compare([SMALL], {"a": replace(SUBJECTS["a"], fixations=None)}, tmp_path, searches=4)
 
 

@@ -13,7 +13,8 @@ import pytest
 import bayes_aarm as ba
 import recovery
 from bayes_aarm.core.files import file_stems, write_csv
-from bayes_aarm.studies.workers import Progress, Task
+from bayes_aarm.studies.jobs import Job
+from bayes_aarm.studies.workers import Progress
 from tests.support import SMALL, learner
 
 QUICK = ba.DEMCMC(iterations=300, burn_in=100)
@@ -30,7 +31,7 @@ def test_a_failed_or_crashed_task_leaves_the_rest_to_finish(tmp_path):
     outcomes = {
         name: rest
         for name, *rest in ba.Workers(2).run(
-            (Task(str(n), partial(work, n)) for n in range(5)), 5, tmp_path
+            (Job(str(n), partial(work, n)) for n in range(5)), 5, tmp_path
         )
     }
     assert outcomes.pop("1") == [None, "ValueError: no good"]
@@ -89,7 +90,7 @@ def cluster(tmp_path):
         for command in commands
     ]
     try:
-        with Client(address, timeout=60) as client:
+        with Client(address, timeout=60, set_as_default=False) as client:
             client.wait_for_workers(2, timeout=60)
             yield client, running[1]
     finally:

@@ -1,0 +1,240 @@
+"""The commands."""
+
+import sys
+from contextlib import chdir
+from functools import partial
+from importlib.metadata import version
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from aarm_cli import command_line, comparing, model_names, terminal
+from aarm_cli.options import (
+    Computing,
+    Experiment,
+    File,
+    OneModel,
+    Output,
+    Reading,
+    Running,
+    Sampling,
+    TrueValue,
+    TrueValues,
+)
+from aarm_cli.parsing import fail, option, values, with_groups
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        terminal.say(f"bayes-aarm {version('bayes-aarm')}")
+        raise typer.Exit
+
+
+@app.callback()
+def aarm(
+    _: Annotated[
+        bool,
+        typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    """Bayesian inference for cognitive models of category learning, attention and choice."""
+
+
+@app.command()
+@with_groups
+def fit(
+    file: File, reading: Reading, choice: OneModel, sampling: Sampling, running: Running
+) -> None:
+    """Sample a posterior for each subject in a file. Run it again to resume."""
+    from bayes_aarm.studies.fits import fit_all
+
+    running.spare(file)
+    subjects, family = reading.read(file, choice.model)
+    model, sampler = choice.build(family), sampling.build(running)
+    with running.workers() as workers:
+        results = fit_all(model, subjects, sampler=sampler, workers=workers, **running.options())
+    terminal.finish(results, running.out, running.strict)
+
+
+@app.command()
+@with_groups
+def check(
+    file: File,
+    reading: Reading,
+    model: Annotated[str | None, option("Read the file for this model.")] = None,
+) -> None:
+    """Show how a file was read."""
+    import pandas as pd
+
+    from bayes_aarm.core.subjects import counted
+
+    subjects, _ = reading.read(file, model)
+    terminal.say(
+        f"{counted(len(subjects), 'subject')}, {sum(map(len, subjects.values())):,} trials.", "bold"
+    )
+    for line in [*next(iter(subjects.values())).layout(), *subjects.notes]:
+        terminal.say(line)
+    terminal.show_table(
+        pd.DataFrame({"subject": name, **data.overview()} for name, data in subjects.items()), None
+    )
+
+
+@app.command()
+@with_groups
+def simulate(
+    experiment: Experiment,
+    choice: OneModel,
+    truth: TrueValue = None,
+    subjects: Annotated[int, option("How many subjects (default 1).", "Design")] = 1,
+    out: Annotated[
+        Path, option("A .csv file, or a folder for simulated.csv (default results).")
+    ] = Path("results"),
+    seed: Annotated[int, option("Fixes every random number (default 0).")] = 0,
+    overwrite: Annotated[
+        bool, option("Replace a file that holds something else.", None, "--overwrite")
+    ] = False,
+) -> None:
+    """Write simulated trials that `aarm fit` reads, with their true values and hidden states."""
+    from bayes_aarm.simulation import simulate_to_file
+
+    design, family = experiment.one_design(choice.model)
+    path = out if out.suffix.lower() == ".csv" else out / "simulated.csv"
+    said = simulate_to_file(
+        choice.build(family), values("--truth", truth), design, path, subjects, seed, overwrite
+    )
+    for line in said:
+        terminal.say(line)
+
+
+@app.command()
+@with_groups
+def recover(
+    experiment: Experiment,
+    choice: OneModel,
+    truth: TrueValues,
+    sampling: Sampling,
+    running: Running,
+    paper: Annotated[
+        bool,
+        option(
+            "The AARM paper's protocol: its priors, and 19 chains from the truth.", None, "--paper"
+        ),
+    ] = False,
+    replicates: Annotated[
+        int | None,
+        option(
+            "Simulate this many subjects. Lists in --trials and --fixation-rate then make a sweep."
+        ),
+    ] = None,
+) -> None:
+    """Simulate, sample, and compare the posterior with the truth."""
+    import recovery
+    from recovery.single import PAPER_PROTOCOL
+
+    running.spare(experiment.file)
+    if replicates is None:
+        if truth.range or truth.truths:
+            raise fail("--range and --truths describe many subjects, so they need --replicates N.")
+        design, family = experiment.one_design(choice.model)
+        choice.prior_set = choice.prior_set or ("paper" if paper else None)
+        study = partial(
+            recovery.recover, choice.build(family), truth.build().values, design, paper=paper
+        )
+    elif paper:
+        raise fail(
+            "--paper is one subject, started at the truth. With --replicates, use --prior-set "
+            "paper."
+        )
+    else:
+        designs, family = experiment.designs(choice.model)
+        study = partial(
+            recovery.recover_many, choice.build(family), replicates, truth.build(), designs
+        )
+    sampler = sampling.build(running, "de", **PAPER_PROTOCOL) if paper else sampling.build(running)
+    with running.workers() as workers:
+        results = study(sampler=sampler, workers=workers, **running.options())
+    terminal.finish(results, running.out, running.strict)
+
+
+@app.command()
+@with_groups
+def calibrate(
+    experiment: Experiment,
+    choice: OneModel,
+    sampling: Sampling,
+    running: Running,
+    replicates: Annotated[
+        int, option("How many subjects to simulate from the prior (default 200).")
+    ] = 200,
+) -> None:
+    """Check by simulation that posterior intervals mean what they say."""
+    import recovery
+
+    running.spare(experiment.file)
+    design, family = experiment.one_design(choice.model)
+    model, sampler = choice.build(family), sampling.build(running)
+    with running.workers() as workers:
+        results = recovery.calibrate(
+            model, replicates, design, sampler=sampler, workers=workers, **running.options()
+        )
+    terminal.finish(results, running.out, running.strict)
+
+
+@app.command()
+@with_groups
+def decoy_map(file: File, reading: Reading, choice: OneModel, running: Output) -> None:
+    """Draw decoy influence maps, observed beside predicted, and test the four effects."""
+    from bayes_aarm.studies import decoy_maps
+
+    running.spare(file)
+    subjects, family = reading.read(file, choice.model or "adaptive-gain")
+    with running.workers() as workers:
+        results = decoy_maps.decoy_map(
+            subjects, running.out, model=choice.build(family), seed=running.seed, workers=workers
+        )
+    terminal.finish(results, running.out, strict=False)
+
+
+app.command()(comparing.compare)
+app.command()(comparing.recover_models)
+
+
+@app.command()
+@with_groups
+def report(
+    folder: Annotated[Path, typer.Argument(help="What --out named.", show_default=False)],
+    computing: Computing,
+    model: Annotated[
+        list[str] | None,
+        option("Each model of your own that the study used. Repeatable.", metavar="FILE.py:CLASS"),
+    ] = None,
+) -> None:
+    """Rebuild tables, figures and the report from what is stored."""
+    from aarm_cli import rebuilding
+    from bayes_aarm.studies import request
+
+    asked = request.read(folder)
+    if asked is None and (remembered := command_line.recall(folder)):
+        # A study of the first release finds all of its work stored, so it only writes its report.
+        arguments, directory = remembered
+        arguments += [f"--{k}={v}" for k, v in vars(computing).items() if v is not None]
+        sys.argv[1:] = [*arguments, f"--out={folder.absolute()}"]
+        with chdir(directory):
+            app(prog_name="aarm")
+    own = [model_names.load(name) for name in model or () if model_names.is_own(name)]
+    with computing.workers() as workers:
+        results = rebuilding.rebuild(folder, asked, own, workers)
+    terminal.finish(results, folder, strict=False, rebuilt=True)
+
+
+@app.command()
+def models() -> None:
+    """List the built-in models and designs."""
+    from bayes_aarm.catalog import TASKS
+
+    for family in TASKS:
+        terminal.say(f"Models: {', '.join(family.models)}")
+        terminal.say(f"  designs: {', '.join(family.designs)}")

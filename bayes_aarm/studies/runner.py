@@ -1,0 +1,131 @@
+"""The one runner. It gives every study its folder, lock, resuming, workers and progress."""
+
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import Any, Self
+
+from bayes_aarm.core.files import make_folder
+from bayes_aarm.core.records import Damaged, Record, read_record, write_record
+from bayes_aarm.studies import request
+from bayes_aarm.studies.jobs import Job
+from bayes_aarm.studies.workers import Reporters, Workers
+from samplers import store
+from samplers.base.errors import InputError, require_kind
+
+UNFINISHED = ".unfinished.json"
+"""Present until a study ends. It lists the files that `overwrite` has already cleared."""
+NOT_FINISHED = "It has not finished. Run the same command again to resume it."
+
+
+class Study:
+    """A context in which jobs run into one folder, which is locked against a second run.
+
+    Args:
+        kind: Names the study's function for `aarm report`.
+        out: The folder, or None for a temporary one.
+        asked: The arguments with which that function gives the same results. They are recorded.
+    """
+
+    folder: Path
+
+    def __init__(
+        self,
+        kind: str,
+        out: str | Path | None,
+        workers: Workers | None,
+        overwrite: bool = False,
+        /,
+        **asked: Any,
+    ) -> None:
+        self.workers = Workers() if workers is None else workers
+        require_kind("workers", self.workers, Workers, "ba.Workers(jobs=2)")
+        self.failed: dict[str, str] = {}
+        """The error of each job that failed."""
+        self._kind, self._out, self._overwrite, self._asked = kind, out, overwrite, asked
+        self._rebuilding, self._recorded = isinstance(workers, Reporters), False
+
+    def __enter__(self) -> Self:
+        self._held = ExitStack()
+        if self._out is None:
+            self.folder = Path(self._held.enter_context(tempfile.TemporaryDirectory()))
+        else:
+            self.folder = make_folder(self._out)
+            self._held.enter_context(store.exclusive(self.folder))
+        return self
+
+    def __exit__(self, error: type[BaseException] | None, *_: object) -> None:
+        with self._held:
+            if error is None and self._recorded:
+                (self.folder / UNFINISHED).unlink(missing_ok=True)
+
+    def run(self, jobs: Iterable[Job]) -> Iterator[tuple[str, Any]]:
+        """Each job's name and result: the stored ones, then the others as they finish.
+
+        No work starts, and nothing is changed, if the folder holds another run's result.
+        """
+        named = {job.name: job for job in jobs}
+        cleared = self._clear(named.values())
+        stored = {name: self._stored(job) for name, job in named.items()}
+        self._record(cleared)
+        pending = []
+        for name, job in named.items():
+            if stored[name] is not None:
+                yield name, stored[name]
+            elif self._rebuilding and not self._has_finished(job):
+                self.failed[name] = NOT_FINISHED
+            else:
+                pending.append(job)
+        for name, result, error in self.workers.run(pending, len(pending), self.folder):
+            if error is not None:
+                self.failed[name] = error
+                continue
+            if scores := named[name].scores:
+                scores.write(self.folder, result)
+            yield name, result
+
+    def _stored(self, job: Job) -> Any:
+        try:
+            result = job.scores.read(self.folder) if job.scores else None
+            if result is None and job.draws and (self.folder / job.draws.path).exists():
+                job.draws.require_same(self.folder / job.draws.path)
+        except InputError:
+            if not self._overwrite:
+                raise
+            for path in _paths(job):  # What was asked changed between two attempts to overwrite.
+                (self.folder / path).unlink(missing_ok=True)
+            return None
+        return result
+
+    def _clear(self, jobs: Iterable[Job]) -> set[str]:
+        """Remove what is to be overwritten, once, so that an interrupted run resumes like any."""
+        cleared: set[str] = set()
+        with suppress(Damaged):
+            cleared = set((read_record(self.folder / UNFINISHED) or Record([])).result)
+        if self._overwrite:
+            for path in {path for job in jobs for path in _paths(job)} - cleared:
+                (self.folder / path).unlink(missing_ok=True)
+                cleared.add(path)
+        return cleared
+
+    def _record(self, cleared: set[str]) -> None:
+        if self._out is None or self._rebuilding:
+            return
+        write_record(self.folder / UNFINISHED, Record(sorted(cleared)))
+        if not self._recorded:
+            request.write(self.folder, self._kind, self._asked)
+            self._recorded = True
+
+    def _has_finished(self, job: Job) -> bool:
+        """Whether all that is left of a job is to derive its result from what is stored."""
+        if job.scores and (self.folder / job.scores.path).exists():
+            return True
+        if job.draws:
+            file = self.folder / job.draws.path
+            return file.exists() and bool(store.read_attributes(file)["finished"])
+        return not (job.scores and job.scores.runs())
+
+
+def _paths(job: Job) -> list[str]:
+    return [file.path for file in (job.draws, job.scores) if file]
