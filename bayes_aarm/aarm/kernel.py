@@ -14,11 +14,11 @@ distance can make a sum underflow.
 
 import math
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from bayes_aarm.category.exemplars import Exemplars, arrange, weigh_distances
+from bayes_aarm.category.exemplars import Exemplars, arrange, choose_among_seen, weigh_distances
 from bayes_aarm.category.kernel import Rule
 from bayes_aarm.category.observer import Observer, observe, wanted
 from bayes_aarm.category.trials import Trials
@@ -29,13 +29,19 @@ from samplers.compute.lane_math import LN2, LOG2E, exp, exp2, log, probit, scale
 from samplers.compute.lanes import Buffer, Lanes, filled, fma, if_less, maximum, minimum, skip
 
 # Rows of the parameter table. The starting state follows the last.
-GAMMA0, BETA, LAMBDA, KAPPA, DELTA, RHO, ETA, PRIMACY, RECENCY, START = range(10)
+SCALING, GAMMA0, BETA, LAMBDA, KAPPA, DELTA, RHO, ETA, PRIMACY, RECENCY, START = range(11)
 
 LOG_ATTENTION_CLIP = (-30.0, 10.0)
 PROBIT_CLIP = (-8.0, 8.0)
 
 _TINY = 1e-290  # Keeps decaying strengths out of the slow subnormal range.
 _FAINTEST = 1e-240  # A sum of activations under this has lost digits.
+
+
+class Layout(NamedTuple):
+    memory: Exemplars
+    constrained: bool
+    scaled: bool
 
 
 @helper
@@ -116,10 +122,10 @@ def _update_constrained(
 
 @helper
 def _learn(
-    layout: tuple[Exemplars, bool], table: Buffer, work: Buffer, gaps: Array, observer: Observer
+    layout: Layout, table: Buffer, work: Buffer, gaps: Array, observer: Observer
 ) -> tuple[Lanes, Lanes, Lanes]:
     """Positive where memory is too faint for doubles, and where the lower and upper clip acted."""
-    (memory, constrained), per_feature = layout, observer.per_feature
+    (memory, constrained, scaled), per_feature = layout, observer.per_feature
     _, feedback, slot, stimuli, first_slot, stored, log_seen = memory
     n_features, n_categories, n_slots = len(per_feature), len(first_slot), stimuli.shape[1]
     n_states = n_features - 1 if constrained else n_features
@@ -195,10 +201,14 @@ def _learn(
                     moment[j] = fma(scale, moments[c * n_features + j], moment[j])
         normaliser = 1.0 / (own + rivals)
 
-        for c in wanted(observer, t):
+        for c in range(n_categories) if scaled else wanted(observer, t):
             log_choice[c] = log_unseen
             if stored[t, c] > 0:
                 log_choice[c] = fma(nearest[c] - top, LN2, log(sums[c] * normaliser)) + log_seen[t]
+        if scaled:
+            for c in range(n_categories):
+                log_choice[c] *= table[SCALING]
+            choose_among_seen(memory, t, log_choice)
         observe(observer, t, log_choice, alpha, log_alpha)
         if taught < 0:
             continue
@@ -228,11 +238,11 @@ def _learn(
     return _FAINTEST - faintest, if_less(low, lowest, 0.0, 1.0), if_less(highest, high, 0.0, 1.0)
 
 
-def rule(trials: Trials, places: Mapping[str, Any], memory: str) -> Rule:
-    exemplars, constrained = arrange(trials), "share0" in places
+def rule(trials: Trials, places: Mapping[str, Any], memory: str, scaled: bool) -> Rule:
+    exemplars, constrained = arrange(trials.features, trials.feedback), "share0" in places
     n_features, n_slots = exemplars.stimuli.shape
-    absent = {"gamma0": 0.0, "beta": 0.0, "lambda": 0.0, "kappa": 0.0, "delta": 1.0, "rho": 1.0}
-    absent["eta"] = 1.0
+    absent = {"scaling": 1.0, "gamma0": 0.0, "beta": 0.0, "lambda": 0.0, "kappa": 0.0}
+    absent |= {"delta": 1.0, "rho": 1.0, "eta": 1.0}
     for end in ("primacy", "recency"):
         absent["epsilon" if memory == end else f"epsilon_{end}"] = 0.0
     rows = [(places.get(name, -1), value) for name, value in absent.items()]
@@ -241,4 +251,6 @@ def rule(trials: Trials, places: Mapping[str, Any], memory: str) -> Rule:
     start = np.broadcast_to(np.r_[places["share0" if constrained else "alpha0"]], n_features)
     rows += [(column, 0.0) for column in start.tolist()]
     n_work = 3 * n_slots + len(trials.categories) * (3 + n_features)
-    return Rule(_learn, (exemplars, constrained), rows, n_work, exemplars.stimuli.size)
+    return Rule(
+        _learn, Layout(exemplars, constrained, scaled), rows, n_work, exemplars.stimuli.size
+    )

@@ -1,6 +1,6 @@
 """AARM behind the model interface."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
@@ -47,12 +47,14 @@ class AARM(CategoryModel):
         priors: Replacements by name, such as `{"theta": "normal(0, 0.5)"}`. Giving `delta` a prior
             frees it in the variants where it is fixed at 1.
         fixed: Values by name, such as `{"eta": 0.2}`.
+        free: Parameters to estimate that are fixed by default: `delta`, or any of `terms`.
     """
 
     flag_meanings: ClassVar = {
         "runaway": "attention runs away to its upper clip",
         "clipped": "attention reaches any clip",
     }
+    terms = ("scaling", *CategoryModel.terms[1:])  # θ is among its own parameters.
 
     def __init__(
         self,
@@ -64,8 +66,9 @@ class AARM(CategoryModel):
         shared_alpha0: bool = False,
         priors: Mapping[str, str] | None = None,
         fixed: Mapping[str, Any] | None = None,
+        free: Iterable[str] | None = None,
     ) -> None:
-        super().__init__(fixation_link, priors=priors, fixed=fixed)
+        super().__init__(fixation_link, priors=priors, fixed=fixed, free=free)
         require_one_of("AARM variant", variant, VARIANTS)
         require_one_of("memory", memory, MEMORIES)
         require_one_of("prior set", prior_set, PRIOR_SETS)
@@ -79,24 +82,22 @@ class AARM(CategoryModel):
 
     @property
     def label(self) -> str:
-        unusual = ["softmax"] * (self.fixation_link == "softmax") + ["shared"] * self.shared_alpha0
-        return "/".join([self.variant, self.memory, *unusual])
+        parts = [self.variant, self.memory]
+        if self.fixation_link == "softmax":
+            parts.append("softmax")
+        if self.shared_alpha0:
+            parts.append("shared")
+        return "/".join(parts)
 
     def options(self) -> dict[str, Any]:
         names = ("variant", "memory", "fixation_link", "prior_set", "shared_alpha0")
         return {name: getattr(self, name) for name in names}
 
     def describe(self, data: Trials) -> str:
-        link = (
-            "choices alone"
-            if data.fixations is None
-            else f"the {self.fixation_link} link for fixations"
-        )
         return (
             "the Adaptive Attention Representation Model (Galdo, Weichart, Sloutsky & Turner 2022, "
             f"Cognitive Psychology 138) as bayes-aarm implements it, with {self.variant} "
-            "attention, "
-            f"the memory setting '{self.memory}' and {link}"
+            f"attention, the memory setting '{self.memory}' and {self._describe_terms(data)}"
         )
 
     def facets(self) -> dict[str, str]:
@@ -113,11 +114,7 @@ class AARM(CategoryModel):
         }
 
     def parameters(self, data: Trials) -> list[Parameter]:
-        if not isinstance(data, Trials):
-            raise InputError(
-                "AARM needs one subject's trials, such as read_trials(path)['s1'], not "
-                f"{type(data).__name__}."
-            )
+        self._require_trials(data)
         if self._constrained and len(data.feature_names) < 2:
             raise InputError(
                 f"{self.variant} shares attention out, so it needs two features or more."
@@ -133,7 +130,7 @@ class AARM(CategoryModel):
         return super().compiled(data, space)
 
     def flags(self, values: Values, data: Trials) -> dict[str, Array]:
-        _, lower, upper = self._learners(data, values.places).run(values) > 0
+        _, lower, upper = self._learners(data, values).run(values) > 0
         return {"runaway": upper & (not self._constrained), "clipped": lower | upper}
 
     def example(self, data: Trials) -> dict[str, Any]:
@@ -148,7 +145,7 @@ class AARM(CategoryModel):
         return example
 
     def embed(self, other: Model[Any], values: Mapping[str, Any]) -> dict[str, Any] | None:
-        if not isinstance(other, AARM) or other.fixation_link != self.fixation_link:
+        if not isinstance(other, AARM) or not self._contains_terms(other):
             return None
         own, theirs = set(VARIANTS[self.variant]), set(VARIANTS[other.variant])
         if (
@@ -165,13 +162,13 @@ class AARM(CategoryModel):
         embedded = {name: neutral[name] for name in wanted & neutral.keys()} | dict(values)
         if "epsilon" not in wanted:
             embedded.pop("epsilon", None)
-        return embedded
+        return self._with_neutral_terms(embedded)
 
     def _plain_path(self, parameters: Mapping[str, Any], data: Trials) -> Path:
         with np.errstate(all="ignore"):
             return plain.learn(parameters, data, self.memory, self.fixation_link)
 
-    def _rule(self, data: Trials, places: Mapping[str, int | slice]) -> "Rule":
+    def _rule(self, data: Trials, places: Mapping[str, Any], active: Collection[str]) -> "Rule":
         from bayes_aarm.aarm import kernel  # Loads Numba.
 
-        return kernel.rule(data, places, self.memory)
+        return kernel.rule(data, places, self.memory, "scaling" in active)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from scipy.special import log_ndtr, log_softmax, logsumexp, softmax, xlogy
 
-from bayes_aarm.category.terms import Path, log_fixation_share, total
+from bayes_aarm.category import terms
 from bayes_aarm.category.trials import Trials
 from bayes_aarm.core.data import BLANK
 from bayes_aarm.core.transforms import LOG_SQRT_2PI, StickBreaking
@@ -33,13 +33,15 @@ def log_activation(log_strength: Array, distance: Array, alpha: Array, delta: fl
     return log_strength - delta * distance @ alpha
 
 
-def log_choice_probability(log_a: Array, labels: Array, n_categories: int) -> Array:
+def log_choice_probability(
+    log_a: Array, labels: Array, n_categories: int, scaling: float = 1.0
+) -> Array:
     """A category with no exemplar gets 1/K. The others share the rest by summed activation."""
     log_p = np.full(n_categories, -np.log(n_categories))
     seen = np.unique(labels)
     if len(seen):
         log_sums = [logsumexp(log_a[labels == category] - log_a.max()) for category in seen]
-        log_p[seen] = log_softmax(log_sums) + np.log(len(seen) / n_categories)
+        log_p[seen] = log_softmax(scaling * np.array(log_sums)) + np.log(len(seen) / n_categories)
     return log_p
 
 
@@ -92,13 +94,15 @@ def memory_parameters(parameters: Parameters, memory: str) -> tuple[float, float
     if memory == "separate":
         return parameters["eta"], parameters["epsilon_primacy"], parameters["epsilon_recency"]
     epsilon = parameters["epsilon"]
-    return parameters["eta"], epsilon * (memory != "recency"), epsilon * (memory != "primacy")
+    primacy = 0.0 if memory == "recency" else epsilon
+    return parameters["eta"], primacy, 0.0 if memory == "primacy" else epsilon
 
 
-def learn(parameters: Parameters, trials: Trials, memory: str, link: str) -> Path:
+def learn(parameters: Parameters, trials: Trials, memory: str, link: str) -> terms.Path:
     """Run one learner through the trials."""
     constrained = "share0" in parameters
     delta, rho = parameters.get("delta", 1.0), parameters.get("rho", 1.0)
+    scaling = parameters.get("scaling", 1.0)
     if constrained:
         state = StickBreaking().unconstrain(np.array([parameters["share0"]]))[0]
     else:
@@ -111,19 +115,15 @@ def learn(parameters: Parameters, trials: Trials, memory: str, link: str) -> Pat
         distance = np.abs(stimulus - trials.features[stored])
         log_strength = log_memory_strength(len(stored), *memory_parameters(parameters, memory))
         log_a = log_activation(log_strength, distance, alpha, delta)
-        rows.append(
-            (
-                log_choice_probability(log_a, labels, len(trials.categories)),
-                log_fixation_share(log_alpha, parameters.get("theta", 1.0), link),
-                alpha,
-            )
-        )
+        log_p = log_choice_probability(log_a, labels, len(trials.categories), scaling)
+        rows.append((log_p, log_alpha))
         if feedback != BLANK:
             g = gradient(log_a, distance, labels == feedback, delta)
             state = (update_constrained if constrained else update_free)(state, g, parameters)
             stored.append(t)
-    return Path(*map(np.array, zip(*rows, strict=True)))
+    log_choice, log_attention = map(np.array, zip(*rows, strict=True))
+    return terms.path(log_choice, log_attention, parameters, link)
 
 
 def log_likelihood(parameters: Parameters, trials: Trials, memory: str, link: str) -> float:
-    return total(learn(parameters, trials, memory, link), trials)
+    return float(terms.scores(learn(parameters, trials, memory, link), parameters, trials).sum())

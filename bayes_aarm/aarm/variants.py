@@ -75,7 +75,7 @@ def parameters(
         decay("epsilon_recency", r"\epsilon_\mathrm{recency}"),
     ]
     wanted = {"gamma0", "delta", *VARIANTS[variant], *MEMORIES[memory]}
-    if trials.fixations is not None:
+    if trials.gaze is not None:
         wanted.add("theta")
     return [
         replace(p, fixed=(1.0,)) if p.name == "delta" and not constrained else p

@@ -1,13 +1,15 @@
 """An exemplar memory for kernels, in which repeats of a stimulus and its category share a slot."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
-from bayes_aarm.category.trials import Trials
+from bayes_aarm.category.observer import normalise
 from bayes_aarm.core.data import BLANK
 from samplers.base.target import Array
 from samplers.compute.jit import helper
+from samplers.compute.lane_math import LOG_ZERO
 from samplers.compute.lanes import WIDTH, Buffer, Lanes, filled, fma, load, maximum, store
 
 
@@ -21,22 +23,22 @@ class Exemplars(NamedTuple):
     log_seen: Array  # (T,) log of the share of the categories that have an exemplar
 
 
-def arrange(trials: Trials) -> Exemplars:
-    features, n_categories = np.array(trials.features, float, order="C"), len(trials.categories)
-    taught = np.flatnonzero(trials.feedback != BLANK)
-    pairs = np.column_stack([trials.feedback, features + 0.0])[taught]
+def arrange(features: Array, feedback: Array) -> Exemplars:
+    features, feedback = np.array(features, float, order="C"), feedback.astype(np.int64)
+    n_categories = int(feedback.max()) + 1
+    taught = np.flatnonzero(feedback != BLANK)
+    pairs = np.column_stack([feedback, features + 0.0])[taught]
     distinct, first_seen, inverse = np.unique(pairs, axis=0, return_index=True, return_inverse=True)
     order = np.lexsort([first_seen, distinct[:, 0]])
-    slot = np.zeros(len(trials), np.int64)
+    slot = np.zeros(len(features), np.int64)
     slot[taught] = np.argsort(order)[inverse.ravel()]
     stimuli = np.zeros((features.shape[1], len(order) + WIDTH))
     stimuli[:, : len(order)] = distinct[order, 1:].T
-    new = np.zeros((len(trials), n_categories), np.uint32)
-    new[taught[first_seen], trials.feedback[taught[first_seen]]] = 1
+    new = np.zeros((len(features), n_categories), np.uint32)
+    new[taught[first_seen], feedback[taught[first_seen]]] = 1
     stored = np.cumsum(new, axis=0, dtype=np.uint32) - new
     first_slot = np.searchsorted(distinct[order, 0], np.arange(n_categories))
     log_seen = np.log(np.maximum(np.count_nonzero(stored, axis=1), 1) / n_categories)
-    feedback = trials.feedback.astype(np.int64)
     return Exemplars(features, feedback, slot, stimuli, first_slot, stored, log_seen)
 
 
@@ -61,3 +63,18 @@ def weigh_distances(
         out[i] = exponent
         best = maximum(best, exponent)
     return best
+
+
+@helper
+def choose_among_seen(memory: Exemplars, t: int, evidence: Buffer) -> None:
+    """Turn evidence into log probabilities. Unseen categories get 1/K; the rest share a softmax."""
+    n_categories = len(memory.first_slot)
+    for c in range(n_categories):
+        if memory.stored[t, c] == 0:
+            evidence[c] = filled(LOG_ZERO)
+    normalise(evidence, n_categories)
+    for c in range(n_categories):
+        if memory.stored[t, c] == 0:
+            evidence[c] = filled(-math.log(n_categories))
+        else:
+            evidence[c] += memory.log_seen[t]

@@ -8,11 +8,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bayes_aarm.category.observer import N_TERMS, Observer
+from bayes_aarm.category.observer import N_TERMS, Extras, Observer, Responses, prepare
+from samplers.base.errors import InputError
 from samplers.base.target import Array
 from samplers.compute import lanes
 from samplers.compute.jit import specialise
-from samplers.compute.lanes import WIDTH, filled, fma, if_less, store
+from samplers.compute.lanes import WIDTH, filled, fma, if_less, skip, store
+
+IMPOSSIBLE = -1e150
+"""A log probability under this comes from `lane_math.LOG_ZERO`, and means -inf."""
+
+
+class RuleError(InputError):
+    """A user's learning rule failed inside compiled code."""
 
 
 class Rule(NamedTuple):
@@ -34,40 +42,60 @@ class Rule(NamedTuple):
     """How many doubles of scratch space `numbers` must hold."""
 
 
+class Prepared(NamedTuple):
+    """Everything about one subject and model that the kernel reads."""
+
+    per_feature: tuple[int, ...]
+    layout: Any
+    responses: Responses
+    extras: Extras | None
+    columns: Array  # Of the terms' rows, and then of the rule's.
+    constants: Array
+    rule_work: int  # At which vector the rule's scratch space starts.
+    n_work: int  # Doubles in all.
+    n_numbers: int
+
+
 learn: Any = None  # `kernels` puts a rule's helper in its place.
 evaluate: Any = None  # And the compiled `_evaluate` in this one's.
 
 
-def _evaluate(prepared: Any, values: Array, work: Array, trace: Array) -> Array:
+def _evaluate(prepared: Prepared, values: Array, work: Array, trace: Array) -> Array:
     """(3, n): the log-likelihood, and the rule's two vectors for flags.
 
     The log-likelihood is +inf where the plain version must step in, and NaN for a parameter that
     is not finite. `trace` has an `Observer.trace` for each block of lanes.
     """
-    per_feature, layout, responses, columns, constants, constant, _, n_numbers = prepared
+    per_feature, layout, responses, extras, columns, constants, rule_work, _, n_numbers = prepared
     n = len(values)
     padded = (n + WIDTH - 1) // WIDTH * WIDTH
     out, numbers = np.empty((3, padded)), np.empty(n_numbers)
     table, total = lanes.buffer(work, 0), lanes.local((0,))
     for start in range(0, n, WIDTH):
-        total[0] = filled(constant)
+        total[0] = filled(0.0)
         for row in range(len(columns)):
             column = columns[row]
             table[row] = (
                 lanes.gather(values, start, column) if column >= 0 else filled(constants[row])
             )
             total[0] = fma(table[row], 0.0, total[0])
-        observer = Observer(per_feature, responses, table, total, trace[start // WIDTH])
-        own, scratch = lanes.buffer(work, N_TERMS), lanes.buffer(work, len(columns))
-        failed, first, second = learn(layout, own, scratch, numbers, observer)
+        own, n_lanes = skip(table, len(columns)), min(n - start, WIDTH)
+        observer = Observer(
+            per_feature, responses, extras, table, own, total, trace[start // WIDTH], n_lanes
+        )
+        prepare(observer, extras)
+        failed, first, second = learn(
+            layout, skip(table, N_TERMS), skip(table, rule_work), numbers, observer
+        )
+        total[0] = if_less(total[0], IMPOSSIBLE, -np.inf, total[0])
         store(out, start, if_less(0.0, failed, np.inf, total[0]))
         store(out, padded + start, first)
         store(out, 2 * padded + start, second)
     return out[:, :n]
 
 
-def _log_likelihood(prepared: Any, values: Array) -> Array:
-    work, no_trace = np.empty(prepared[-2]), np.empty((len(values), 0, 0, 0))
+def _log_likelihood(prepared: Prepared, values: Array) -> Array:
+    work, no_trace = np.empty(prepared.n_work), np.empty((len(values), 0, 0, 0))
     return evaluate(prepared, values, work, no_trace)[0].copy()
 
 

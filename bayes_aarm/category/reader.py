@@ -3,7 +3,7 @@
 import re
 import shlex
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from bayes_aarm.core.subjects import Subjects
 from bayes_aarm.reading.roles import Roles
 from bayes_aarm.reading.sheets import Source, key
 from bayes_aarm.reading.table import Table
+from samplers.base.errors import InputError
 from samplers.base.target import Array
 
 MAX_FEATURES = 64
@@ -21,12 +22,29 @@ _MOST_FIXATIONS = 100
 """A median above this on one trial suggests milliseconds or eye-tracker samples."""
 
 
+class _Gaze(NamedTuple):
+    """How messages speak of a measure of gaze."""
+
+    field: str
+    noun: str
+    prefix: str
+    measured: str
+    otherwise: str
+
+
+_FIXATIONS = _Gaze(
+    "fixations", "fixation", "fix", "Fixations are counted by", "pass --no-fixations"
+)
+_DWELL = _Gaze("dwell", "dwell", "dwell", "Dwell times are taken from", "leave it out")
+
+
 def read_trials(
     source: Source,
     *,
     columns: Mapping[str, str] | None = None,
     features: Sequence[str] | None = None,
     fixations: Sequence[str] | None = None,
+    dwell: Sequence[str] | None = None,
     no_response: Collection[str] = (),
     predictors: Sequence[str] = (),
 ) -> Subjects[Trials]:
@@ -40,47 +58,52 @@ def read_trials(
         features: The feature columns, by default `x1`, `x2`, ...
         fixations: The columns of fixation counts in the features' order, by default `fix1`,
             `fix2`, ... An empty list ignores fixations.
+        dwell: Columns of dwell times in the features' order, in any one unit. They are modelled
+            in place of fixation counts.
         no_response: Words in the choice column, besides blanks and `NA`, that mean no response.
         predictors: Columns to keep for the effects in `fit_group`.
 
     Raises:
         InputError: With the row, column and remedy of each problem.
     """
-    features, fixations = (
-        [each] if isinstance(each, str) else each for each in (features, fixations)
+    features, fixations, dwell = (
+        [each] if isinstance(each, str) else each for each in (features, fixations, dwell)
     )
+    if dwell and fixations:
+        raise InputError("Dwell times replace fixation counts. Pass --dwell or --fixations.")
+    gaze = _DWELL if dwell else _FIXATIONS
+    named = dwell or fixations
     roles = Roles.read(
         source,
         ("category", "choice"),
         columns,
-        [*(features or ["x1", "x2"]), *(fixations or [])],
+        [*(features or ["x1", "x2"]), *(named or [])],
         predictors=predictors,
     )
     table = roles.table
     feature_columns = list(features or _numbered(table, "x") or ["x1"])
-    count_columns = list(_usual_counts(table, feature_columns) if fixations is None else fixations)
+    count_columns = list(_usual_counts(table, feature_columns) if named is None else named)
     if count_columns and len(count_columns) != len(feature_columns):
         table.problems.append(
-            f"{table.name}: the fixation columns ({', '.join(count_columns)}) do not match the "
-            "features "
-            f"({', '.join(feature_columns)}). Name one for each feature with --fixations, or "
-            "pass --no-fixations."
+            f"{table.name}: the {gaze.noun} columns ({', '.join(count_columns)}) do not match the "
+            f"features ({', '.join(feature_columns)}). Name one for each feature with "
+            f"--{gaze.field}, or {gaze.otherwise}."
         )
-    elif count_columns and (features or fixations):
-        _check_pairing(table, feature_columns, count_columns)
+    elif count_columns and (features or named):
+        _check_pairing(table, feature_columns, count_columns, gaze)
     if len({*map(key, feature_columns + count_columns)}) < len(feature_columns + count_columns):
-        table.problems.append("A column is named twice among the features and fixations.")
+        table.problems.append(f"A column is named twice among the features and {gaze.field}.")
     if len(feature_columns) > MAX_FEATURES:
         table.problems.append(
             f"{table.name} has {len(feature_columns)} features; the limit is {MAX_FEATURES}."
         )
     options = dict.fromkeys(feature_columns, "--features") | dict.fromkeys(
-        count_columns, "--fixations"
+        count_columns, f"--{gaze.field}"
     )
     roles.require("category", "choice", others=options)
 
     stimuli = np.column_stack([_feature(table, column) for column in feature_columns])
-    counts = _counts(table, count_columns) if count_columns else None
+    counts = (_times if dwell else _counts)(table, count_columns) if count_columns else None
     (feedback, choice), labels = table.labels(roles["category"], roles["choice"], blank=no_response)
     names = tuple(table.headers[key(column)] for column in feature_columns)
     groups = roles.subjects((choice != BLANK) | (counts is not None and counts.any(axis=1)))
@@ -92,17 +115,19 @@ def read_trials(
         taught = np.setdiff1d(feedback[rows], BLANK)
         recode = np.full(len(labels) + 1, BLANK)
         recode[taught] = np.arange(len(taught))
+        looked = counts[rows] if counts is not None and counts[rows].any() else None
         subjects[common["subject"]] = Trials(
             **common,
             features=stimuli[rows],
             feedback=recode[feedback[rows]],
             choice=recode[choice[rows]],
-            fixations=counts[rows] if counts is not None and counts[rows].any() else None,
+            fixations=None if dwell else looked,
+            dwell=looked if dwell else None,
             feature_names=names,
             categories=tuple(labels[code] for code in taught),
         )
     if counts is not None and (
-        blind := [s for s, trials in subjects.items() if trials.fixations is None]
+        blind := [s for s, trials in subjects.items() if trials.gaze is None]
     ):
         table.notes.append(
             f"Only choices are modelled for those without any fixation: {', '.join(blind)}."
@@ -127,22 +152,22 @@ def _usual_counts(table: Table, features: list[str]) -> list[str]:
     return own if sorted(own) == sorted(found) else found
 
 
-def _check_pairing(table: Table, features: list[str], counts: list[str]) -> None:
+def _check_pairing(table: Table, features: list[str], counts: list[str], gaze: _Gaze) -> None:
     """Show which counts go with which feature, and stop if their names say otherwise."""
 
     def named_for(feature: str) -> list[str]:
-        own = re.sub(r"^x(?=\d+$)", "fix", key(feature))
+        own = re.sub(r"^x(?=\d+$)", gaze.prefix, key(feature))
         return [count for count in counts if re.search(rf"{re.escape(own)}(?!\d)", key(count))]
 
     matches = [named_for(feature) for feature in features]
     likely = [names[0] for names in matches if len(names) == 1]
     if sorted(likely) == sorted(counts) and likely != counts:
         table.problems.append(
-            f"The fixation columns must be in the features' order ({', '.join(features)}). By "
-            f"their names, that is --fixations {shlex.quote(','.join(likely))}."
+            f"The {gaze.noun} columns must be in the features' order ({', '.join(features)}). By "
+            f"their names, that is --{gaze.field} {shlex.quote(','.join(likely))}."
         )
     pairs = (f"{count} on {feature}" for count, feature in zip(counts, features, strict=True))
-    table.notes.append(f"Fixations are counted by {', '.join(pairs)}.")
+    table.notes.append(f"{gaze.measured} {', '.join(pairs)}.")
 
 
 def _feature(table: Table, column: str) -> Array:
@@ -175,9 +200,22 @@ def _counts(table: Table, columns: list[str]) -> Array:
     if totals.any() and (typical := np.median(totals[totals != 0])) > _MOST_FIXATIONS:
         table.warnings.append(
             f"A typical trial has {typical:.0f} fixations in {', '.join(columns)}. If these are "
-            "milliseconds or samples, the posterior will be far too sure. Use counts of fixations."
+            "milliseconds or samples, the posterior will be far too sure. Use counts of fixations, "
+            "or name these columns with --dwell."
         )
     return counts
+
+
+def _times(table: Table, columns: list[str]) -> Array:
+    untracked = np.all([table.missing(column) for column in columns], axis=0)
+    expected = (
+        "Expected a time of 0 or more, without its unit. For a trial without tracking, leave them "
+        "all blank."
+    )
+    times = np.column_stack([table.numbers(c, expected, optional=untracked) for c in columns])
+    for column, own in zip(columns, times.T, strict=True):
+        table.complain(own < 0, column, expected)
+    return np.nan_to_num(times)
 
 
 def _learning_runs(groups: list[tuple[Array, dict[str, Any]]]) -> Iterator[tuple[Array, str]]:

@@ -26,6 +26,8 @@ class Trials(Dataset):
     """(T,) an index into `categories`, or -1 for no response."""
     fixations: Array | None = None
     """(T, D) counts."""
+    dwell: Array | None = None
+    """(T, D) times in any one unit, in place of `fixations`."""
     feature_names: tuple[str, ...]
     categories: tuple[str, ...]
     """The categories that this subject ever gets as feedback."""
@@ -35,6 +37,7 @@ class Trials(Dataset):
         "feedback": ("trial",),
         "choice": ("trial",),
         "fixations": ("trial", "feature"),
+        "dwell": ("trial", "feature"),
     }
 
     usual_fixation_rate: ClassVar = 20.0
@@ -49,6 +52,15 @@ class Trials(Dataset):
             raise InputError(
                 "The trials must give every category as feedback, and have no other choice."
             )
+        if self.fixations is not None and self.dwell is not None:
+            raise InputError("The trials may have fixation counts or dwell times, but not both.")
+        if self.gaze is not None and not 0 <= self.gaze.min() <= self.gaze.max() < np.inf:
+            raise InputError("Fixation counts and dwell times must be finite, and not negative.")
+
+    @property
+    def gaze(self) -> Array | None:
+        """The fixation counts or the dwell times, whichever there are."""
+        return self.fixations if self.dwell is None else self.dwell
 
     @property
     def spread(self) -> float:
@@ -58,7 +70,7 @@ class Trials(Dataset):
 
     def tracked(self, rate: float, rng: np.random.Generator) -> Self:
         counts = rng.poisson(rate / len(self.feature_names), self.features.shape)
-        return replace(self, fixations=counts if rate else None)
+        return replace(self, fixations=counts if rate else None, dwell=None)
 
     def to_frame(self) -> "pd.DataFrame":
         labels = np.array([*self.categories, None], dtype=object)
@@ -67,6 +79,8 @@ class Trials(Dataset):
         columns |= {"category": labels[self.feedback], "choice": labels[self.choice]}
         if self.fixations is not None:
             columns |= {f"fix{j}": n.astype(int) for j, n in enumerate(self.fixations.T, 1)}
+        if self.dwell is not None:
+            columns |= {f"dwell{j}": times for j, times in enumerate(self.dwell.T, 1)}
         return self.with_labels(columns)
 
     def take(self, rows: Array) -> Self:
@@ -98,6 +112,10 @@ class Trials(Dataset):
             total = self.fixations.sum(axis=1)
             counts = zip(self.feature_names, self.fixations.T, strict=True)
             panels["Fixation share"] = {name: Counts(hits, total) for name, hits in counts}
+        if self.dwell is not None:  # Every trial with gaze counts alike, whatever its length.
+            total = self.dwell.sum(axis=1)
+            shares = zip(self.feature_names, self.dwell.T / np.where(total, total, 1), strict=True)
+            panels["Dwell share"] = {name: Counts(share, total > 0) for name, share in shares}
         return panels
 
     def stimuli(self) -> tuple[dict[str, Array], Array]:
@@ -106,7 +124,9 @@ class Trials(Dataset):
 
     def only(self, kept: Array) -> Self:
         fixations = None if self.fixations is None else self.fixations * kept[:, None]
-        return replace(self, choice=np.where(kept, self.choice, BLANK), fixations=fixations)
+        dwell = None if self.dwell is None else self.dwell * kept[:, None]
+        choice = np.where(kept, self.choice, BLANK)
+        return replace(self, choice=choice, fixations=fixations, dwell=dwell)
 
     def layout(self) -> list[str]:
         return [f"{len(self.feature_names)} features: {', '.join(self.feature_names)}."]
@@ -123,4 +143,6 @@ class Trials(Dataset):
         }
         if self.fixations is not None:
             facts["fixations a trial"] = self.fixations.sum() / len(self)
+        if self.dwell is not None:
+            facts["dwell a trial"] = self.dwell.sum() / len(self)
         return facts

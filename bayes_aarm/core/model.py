@@ -148,7 +148,7 @@ class Model(ABC, Generic[Data]):
     def space(self, data: Data) -> Space:
         """The parameters for this subject, with the user's priors and fixed values."""
         require_initialised(self)
-        own = Space(self.parameters(data), self.idle_parameters, self.label)
+        own = Space(self._all_parameters(data), self.idle_parameters, self.label)
         parameters = dict(own.parameters)
         for name in own.used([*self.free, *self.priors, *self.fixed]):
             if name in self.priors:
@@ -158,6 +158,10 @@ class Model(ABC, Generic[Data]):
             else:
                 parameters[name] = replace(parameters[name], fixed=None, hidden=False)
         return Space(list(parameters.values()), self.idle_parameters, self.label)
+
+    def _all_parameters(self, data: Data) -> Sequence[Parameter]:
+        """`parameters`, and any that a base class adds to them."""
+        return self.parameters(data)
 
     def log_likelihood(self, parameters: Mapping[str, Any], data: Data) -> float:
         """The log-likelihood of one subject's data at parameters on their natural scale."""

@@ -5,12 +5,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bayes_aarm.core.transforms import Identity, Log, LogRate, Probit, StickBreaking
+from bayes_aarm.core.transforms import Identity, Log, Logit, LogRate, Probit, StickBreaking
 from samplers.base.target import Array, Compiled, State
 from samplers.compute.jit import kernel, specialise
 
-KINDS = (Identity, Log, Probit, LogRate, StickBreaking)
-_IDENTITY, _LOG, _PROBIT, _LOG_RATE, _STICK = range(len(KINDS))
+KINDS = (Identity, Log, Probit, LogRate, StickBreaking, Logit)
+_IDENTITY, _LOG, _PROBIT, _LOG_RATE, _STICK, _LOGIT = range(len(KINDS))
 
 
 class Tables(NamedTuple):
@@ -40,6 +40,8 @@ def constrain(tables: Tables, points: Array) -> Array:
             elif kind == _PROBIT:
                 width = tables.high[k] - tables.low[k]
                 values[row, column] = tables.low[k] + width * 0.5 * math.erfc(-free / math.sqrt(2))
+            elif kind == _LOGIT:
+                values[row, column] = 1 / (1 + math.exp(-free))
             elif kind == _LOG_RATE:
                 values[row, column] = math.exp(-math.exp(-free))
             elif kind == _STICK:

@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import log_ndtr, ndtr, ndtri
+from scipy.special import expit, log_expit, log_ndtr, logit, ndtr, ndtri
 
 from samplers.base.target import Array
 
@@ -83,6 +83,24 @@ class Probit(Transform):
         if (self.low, self.high) == (0, 1):
             return f"probit({name})"
         return f"probit({name} within {self.low:.4g} to {self.high:.4g})"
+
+
+@dataclass(frozen=True)
+class Logit(Transform):
+    low: float = 0.0
+    high: float = 1.0
+
+    def constrain(self, free: Array) -> Array:
+        return expit(free)
+
+    def unconstrain(self, natural: Array) -> Array:
+        return logit(natural)
+
+    def log_jacobian(self, free: Array) -> Array:
+        return log_expit(free) + log_expit(-free)
+
+    def describe(self, name: str) -> str:
+        return f"logit({name})"
 
 
 @dataclass(frozen=True)

@@ -27,6 +27,9 @@ LOG2E = 1 / LN2
 SMALLEST_POWER = -900.0
 """`exp2` goes no lower, so that products of its results stay clear of slow subnormal numbers."""
 
+LOG_ZERO = -1e200
+"""Stands for the log of 0. Unlike -inf, it can be multiplied by 0 and taken from itself."""
+
 # Adding this rounds to an integer and leaves that integer, with the exponent bias, in the low bits.
 _ROUNDER = 1.5 * 2.0**52 + 1023
 
@@ -39,6 +42,8 @@ def _economised(taylor: list[float], radius: float, degree: int) -> tuple[float,
 
 _EXP2 = (1.0, *_economised([LN2**n / math.factorial(n) for n in range(20)], 0.5, 10)[1:])
 _ATANH = tuple(2 / (2 * n + 1) for n in range(10))
+
+_STIRLING = (1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188, -691 / 360360, 1 / 156)
 
 # The normal tail is exp(-x²/2) / (x + 4) times a function that is smooth in (x - 4) / (x + 4).
 _TAIL = tuple(
@@ -89,6 +94,35 @@ def log(x: Lanes) -> Lanes:
     for n in range(8, -1, -1):
         series = fma(series, square, _ATANH[n])
     return fma(power, LN2, series * s)
+
+
+@helper
+def log_or_zero(x: Lanes) -> Lanes:
+    """The logarithm, with LOG_ZERO for 0, and NaN for an x that is negative or not finite."""
+    scale = if_less(x, 1e-300, 2.0**100, 1.0)  # `log` cannot take subnormal numbers.
+    result = log(x * scale) - if_less(x, 1e-300, 100 * LN2, x * 0.0)
+    return if_less(0.0, x, result, if_less(x, 0.0, np.nan, x + LOG_ZERO))
+
+
+@helper
+def log_add(a: Lanes, b: Lanes) -> Lanes:
+    """log(e**a + e**b), for finite a and b. A NaN in the first is kept."""
+    return maximum(a, b) + log(1.0 + exp(-abs(a - b)))
+
+
+@helper
+def log_gamma(x: Lanes) -> Lanes:
+    """log Γ(x) for x from 1 to 1e40, to about 1e-14, by Stirling's series at x + 7."""
+    product = x
+    for n in range(1, 7):
+        product *= x + n
+    z = x + 7.0
+    inverse = 1.0 / z
+    series = filled(_STIRLING[6])
+    for n in range(5, -1, -1):
+        series = fma(series, inverse * inverse, _STIRLING[n])
+    rest = fma(series, inverse, 0.5 * math.log(2 * math.pi)) - z
+    return fma(z - 0.5, log(z), rest) - log(product)
 
 
 @helper

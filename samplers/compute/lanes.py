@@ -104,6 +104,10 @@ def _bitwise(*steps: tuple[str, int]) -> Callable[..., Any]:
     return emit
 
 
+def _if_equal(builder: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
+    return builder.select(builder.fcmp_ordered("==", a, b), then, otherwise)
+
+
 def _if_less(builder: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
     return builder.select(builder.fcmp_ordered("<", a, b), then, otherwise)
 
@@ -118,6 +122,8 @@ _lanewise(abs, 1, _llvm("fabs"))
 fma = _operation("fma", 3, _llvm("fmuladd"))
 #: if_less(a, b, then, otherwise), lane by lane.
 if_less = _operation("if_less", 4, _if_less)
+if_equal = _operation("if_equal", 4, _if_equal)
+floor = _operation("floor", 1, _llvm("floor"))
 #: The larger and the smaller of two values. A NaN in the first is kept.
 maximum = _operation("maximum", 2, lambda builder, a, b: _if_less(builder, a, b, b, a))
 minimum = _operation("minimum", 2, lambda builder, a, b: _if_less(builder, b, a, b, a))
@@ -143,6 +149,19 @@ def lane(typing: Any, vector: Any, index: Any) -> Any:
     return types.float64(_lanes, types.intp), lambda _, builder, __, args: builder.extract_element(
         *args
     )
+
+
+@intrinsic
+def any_less(typing: Any, a: Any, b: Any) -> Any:
+    """Whether a < b in any lane. Branch on it only to skip work that would change no lane."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        pairs = zip(arguments, signature.args, strict=True)
+        less = builder.fcmp_ordered("<", *(_broadcast(context, builder, *pair) for pair in pairs))
+        bits = builder.bitcast(less, ir.IntType(WIDTH))
+        return builder.icmp_unsigned("!=", bits, bits.type(0))
+
+    return types.boolean(a, b), emit
 
 
 def _address(context: Any, builder: Any, kind: Any, array: Any, offset: Any) -> Any:
