@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from bayes_aarm.aarm.model import AARM as AARM
+    from bayes_aarm.category.model import CategoryModel as CategoryModel
     from bayes_aarm.category.reader import read_trials as read_trials
     from bayes_aarm.category.trials import Trials as Trials
     from bayes_aarm.core.model import Model as Model
@@ -20,6 +21,11 @@ if TYPE_CHECKING:
     from bayes_aarm.inference.fitting import load_fit as load_fit
     from bayes_aarm.inference.posterior import Fit as Fit
     from bayes_aarm.inference.selection import select_models as select_models
+    from bayes_aarm.rivals.alcove import ALCOVE as ALCOVE
+    from bayes_aarm.rivals.gcm import GCM as GCM
+    from bayes_aarm.rivals.guessing import Guessing as Guessing
+    from bayes_aarm.rivals.prototype import Prototype as Prototype
+    from bayes_aarm.rivals.sustain import SUSTAIN as SUSTAIN
     from bayes_aarm.simulation import Design as Design
     from bayes_aarm.simulation import simulate as simulate
     from bayes_aarm.studies.comparison import compare as compare
@@ -34,6 +40,12 @@ if TYPE_CHECKING:
 
 _HOMES = {
     "AARM": "bayes_aarm.aarm.model",
+    "ALCOVE": "bayes_aarm.rivals.alcove",
+    "CategoryModel": "bayes_aarm.category.model",
+    "GCM": "bayes_aarm.rivals.gcm",
+    "Guessing": "bayes_aarm.rivals.guessing",
+    "Prototype": "bayes_aarm.rivals.prototype",
+    "SUSTAIN": "bayes_aarm.rivals.sustain",
     "Choices": "bayes_aarm.decoy.choices",
     "DEMCMC": "samplers",
     "Decoy": "bayes_aarm.decoy.model",

@@ -22,6 +22,11 @@ from bayes_aarm.decoy.model import MODELS, Decoy
 from bayes_aarm.decoy.reader import read_choices
 from bayes_aarm.reading.sheets import Source
 from bayes_aarm.reading.table import MissingColumns
+from bayes_aarm.rivals.alcove import ALCOVE
+from bayes_aarm.rivals.gcm import GCM
+from bayes_aarm.rivals.guessing import Guessing
+from bayes_aarm.rivals.prototype import Prototype
+from bayes_aarm.rivals.sustain import SUSTAIN
 from samplers.base.errors import InputError, require_one_of
 
 
@@ -45,7 +50,14 @@ TASKS = (
         read_trials,
         designs.DESIGNS,
         CategoryModel,
-        dict.fromkeys(VARIANTS, AARM),
+        {
+            **dict.fromkeys(VARIANTS, AARM),
+            "alcove": ALCOVE,
+            "sustain": SUSTAIN,
+            "gcm": GCM,
+            "prototype": Prototype,
+            "guessing": Guessing,
+        },
         "competitive-lasso",
         VARIANTS,
         ("none", "primacy", "recency", "both"),

@@ -59,19 +59,20 @@ def _integration(n_categories: int, n: int, rng: Generator) -> Trials:
     return _trials(np.column_stack(features), feedback)
 
 
-def _blocks_of_corners(n: int, rng: Generator) -> Array:
-    return rng.permuted(np.tile(np.arange(8), (-(-n // 8), 1)), axis=1).ravel()[:n]
+def _blocks(size: int, n: int, rng: Generator) -> Array:
+    """n trials, in blocks that show each of `size` stimuli once."""
+    return rng.permuted(np.tile(np.arange(size), (-(-n // size), 1)), axis=1).ravel()[:n]
 
 
-def _shepard(kind: int, n: int, rng: Generator) -> Trials:
-    corners = _blocks_of_corners(n, rng)
-    return _trials(_CUBE[corners], np.array(_SHEPARD[kind])[corners])
+def _in_blocks(stimuli: Array, feedback: Array, n: int, rng: Generator) -> Trials:
+    shown = _blocks(len(stimuli), n, rng)
+    return _trials(stimuli[shown], feedback[shown])
 
 
 def _mack(kinds: tuple[int, ...], n: int, rng: Generator) -> Trials:
     """Three rules in turn. Type I uses the one feature that type II does not."""
     rules = {1: _CUBE[:, 2].astype(int), 2: _SHEPARD[2], 6: _SHEPARD[6]}
-    corners, task = _blocks_of_corners(n, rng), np.arange(n) * len(kinds) // n
+    corners, task = _blocks(8, n, rng), np.arange(n) * len(kinds) // n
     feedback = np.array([rules[kind] for kind in kinds])[task, corners]
     return _trials(_CUBE[corners], feedback, np.array([f"type {kind}" for kind in kinds])[task])
 
@@ -88,6 +89,13 @@ def _switch(stimuli: Array, feedback: Array, n: int, rng: Generator) -> Trials:
 _DIP = np.array([[0] * 5 + [1] * 5, [2] * 10, [1, 0, 0, 0, 0, 0, 1, 1, 1, 1]]).T
 # Supplement Table 2: x1 says whether x2 or x3 decides.
 _HIERARCHY = np.where(_CUBE[:, 0] == 0, _CUBE[:, 1], 2 + _CUBE[:, 2]).astype(int)
+# Medin & Schaffer (1978): five stimuli of category A, then four of B.
+_FIVE_FOUR = np.array(
+    [list(row) for row in ("1110", "1010", "1011", "1101", "0111", "1100", "0110", "0001", "0000")],
+    float,
+)
+# The border of a 4 × 4 grid, without its corners.
+_RING = np.array([[0, 1], [0, 2], [1, 0], [1, 3], [2, 0], [2, 3], [3, 1], [3, 2]]) / 3
 _TWO_GAUSSIANS = partial(gaussian, [[0, 0, 0], [0, 5, 0]])
 
 DESIGNS: dict[str, tuple[Callable[[int, Generator], Trials], int]] = {
@@ -96,10 +104,16 @@ DESIGNS: dict[str, tuple[Callable[[int, Generator], Trials], int]] = {
     "rule-4": (partial(gaussian, [[0, 0, 0], [0, 5, 0], [5, 0, 0], [5, 5, 0]]), 400),
     "integration-2": (partial(_integration, 2), 400),
     "integration-4": (partial(_integration, 4), 400),
-    **{f"shepard-{kind}": (partial(_shepard, kind), 128) for kind in _SHEPARD},
+    **{
+        f"shepard-{kind}": (partial(_in_blocks, _CUBE, np.array(rule)), 128)
+        for kind, rule in _SHEPARD.items()
+    },
     "mack-6-1-2": (partial(_mack, (6, 1, 2)), 384),
     "mack-6-2-1": (partial(_mack, (6, 2, 1)), 384),
     "dip-switch": (partial(_switch, _DIP, _DIP[:, 0]), 60),
     "hierarchical-switch": (partial(_switch, _CUBE, _HIERARCHY), 200),
+    "five-four": (partial(_in_blocks, _FIVE_FOUR, np.arange(9) >= 5), 144),
+    "filtration": (partial(_in_blocks, _RING, _RING[:, 0] > 0.5), 64),
+    "condensation": (partial(_in_blocks, _RING, _RING[:, 0] > _RING[:, 1]), 64),
 }
 """Each design's builder and its usual number of trials. The first is the default."""

@@ -1,0 +1,1 @@
+"""Each rival's `learn` for SIMD lanes, one learner in each. They are tested against it."""
