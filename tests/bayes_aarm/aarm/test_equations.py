@@ -89,7 +89,7 @@ def test_three_trials_by_hand():
 def test_a_transfer_trial_is_scored_but_changes_nothing():
     trials = random_trials(np.random.default_rng(1), 40)
     taught = trials.feedback >= 0
-    arrays = {name: getattr(trials, name)[taught] for name in [*trials.dimensions, "trial"]}
+    arrays = trials.fields_at(taught)
     values = ba.AARM().example(trials)
     assert not taught.all()
     np.testing.assert_allclose(
