@@ -1,0 +1,230 @@
+"""The ensembles of a run, in step with each other.
+
+A round learns the moves, freezes them, and keeps what follows, so its draws are an ordinary Markov
+chain. If a round is far from converging, it becomes warm-up for one that learns more.
+"""
+
+import math
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
+from typing import Any, NamedTuple, get_type_hints
+
+import numpy as np
+from numpy.random import Generator
+from threadpoolctl import threadpool_limits
+
+from samplers.analysis.diagnostics import MAX_R_HAT, quick_r_hat
+from samplers.base.draws import Draws
+from samplers.base.target import Array, stream
+from samplers.compute import parallel
+from samplers.hierarchy import warm_up
+from samplers.hierarchy.ensemble import CHAINS, Ensemble, Record, Schedule, advance
+from samplers.hierarchy.target import Hierarchy
+from samplers.run import Snapshot
+
+Map = Callable[[Callable[[Any], Any], list[Any]], Iterable[Any]]
+
+_WINDOW = 20  # Sweeps between one tuning and the next in round 0. Later rounds take more.
+_WINDOWS = 3
+_FIRST_BLOCK = 128  # Sweeps. A later block adds a quarter to its round,
+_LONGEST_BLOCK = 5e6  # unless that would take more than about these microseconds.
+_MOST_DRAWS, _MOST_DRAWS_OF_PEOPLE = 1024, 128  # For each chain. Beyond, every other is dropped.
+_HOPELESS = 4.0  # How many times its length a round may still need.
+
+
+class Clock(NamedTuple):
+    tick: int = 0  # Numbers the pieces of work, each of which has its own random stream.
+    round: int = 0
+    windows: int = 0  # Of tuning, done in this round.
+    sweeps: int = 0  # Kept in this round.
+    thin: int = 1
+    thin_people: int = 1
+    next_check: int = 0
+    spent_before: int = 0  # Evaluations before this round began to keep draws.
+    give_up: bool = False
+
+
+def _begin(hierarchy: Hierarchy, _: None, rng: Generator, threads: int) -> Ensemble:
+    return warm_up.begin(hierarchy, rng, threads)
+
+
+def _window(
+    level: int, last: bool, hierarchy: Hierarchy, ensemble: Ensemble, rng: Generator, threads: int
+) -> Ensemble:
+    length = _WINDOW * min(2**level, 32)
+    schedule = Schedule(0, length, 1, max(length // 32, 1), adapt=True)
+    ensemble, past = advance(hierarchy, ensemble, schedule, rng, threads)
+    ensemble = warm_up.tune(hierarchy, ensemble, past, level, rng, threads)
+    if last and level == 0:
+        return warm_up.relearn(hierarchy, ensemble, past, 1, rng, threads)
+    if last:
+        schedule = Schedule(0, length // 2, length, length, adapt=True)
+        ensemble = advance(hierarchy, ensemble, schedule, rng, threads)[0]
+        warm_up.require_possible(ensemble)
+    return ensemble
+
+
+def _relearn(
+    level: int, hierarchy: Hierarchy, item: tuple[Ensemble, Record], rng: Generator, threads: int
+) -> Ensemble:
+    return warm_up.relearn(hierarchy, *item, level, rng, threads)
+
+
+def _block(
+    schedule: Schedule, hierarchy: Hierarchy, ensemble: Ensemble, rng: Generator, threads: int
+) -> tuple[Ensemble, Record]:
+    return advance(hierarchy, ensemble, schedule, rng, threads)
+
+
+def _elsewhere(work: Callable[..., Any], task: tuple[Any, ...]) -> Any:
+    with threadpool_limits(1):
+        return work(*task)
+
+
+class Run:
+    """All that it remembers is in its snapshots."""
+
+    def __init__(
+        self,
+        hierarchy: Hierarchy,
+        n_ensembles: int,
+        seed: int,
+        threads: int,
+        map: Map | None,
+        resume: Snapshot | None,
+    ) -> None:
+        self.hierarchy, self.seed, self.threads, self.map = hierarchy, seed, threads, map
+        self.labels = np.repeat(np.arange(n_ensembles), CHAINS)
+        self.clock = Clock()
+        self._forget()
+        if resume is None:
+            self.ensembles = self._each(_begin, [None] * n_ensembles)
+            return
+        state, draws = resume.state, resume.draws
+        self.clock = _unflatten(Clock, "clock", state)
+        self.ensembles = [_unflatten(Ensemble, str(n), state) for n in range(n_ensembles)]
+        self.kept = Record(
+            draws.points, draws.log_likelihood, state["people"], state["waiting"], draws.acceptance
+        )
+
+    @property
+    def evaluations(self) -> int:
+        return sum(each.evaluations for each in self.ensembles)
+
+    @property
+    def _windows(self) -> int:
+        """Without people's own moves, tuning alone must bring the chains to the posterior."""
+        return _WINDOWS if self.hierarchy.sd_of else 3 * _WINDOWS
+
+    @property
+    def warm(self) -> bool:
+        return self.clock.windows >= self._windows and not self.clock.give_up
+
+    def _forget(self) -> None:
+        chains, (n, d, _) = len(self.labels), self.hierarchy.design.shape
+        self.kept = Record(
+            np.empty((chains, 0, len(self.hierarchy.names))),
+            np.empty((chains, 0)),
+            np.empty((chains, 0, n, d), np.float32),
+            np.zeros((chains, n)),
+            np.zeros(chains),
+        )
+
+    def _each(self, work: Callable[..., Any], items: list[Any]) -> list[Any]:
+        tick = self.clock.tick
+        self.clock = self.clock._replace(tick=tick + 1)
+        threads = self.threads if self.map else max(self.threads // len(items), 1)
+        tasks = [(item, stream(self.seed, n, tick), threads) for n, item in enumerate(items)]
+        work = partial(work, self.hierarchy)
+        if self.map:
+            return list(self.map(partial(_elsewhere, work), tasks))
+        return parallel.run(lambda task: work(*task), tasks, self.threads)
+
+    def warm_up(self) -> None:
+        """The next piece of learning or tuning."""
+        level = self.clock.round
+        if self.clock.give_up:
+            pasts = [
+                Record(*(part[self.labels == n] for part in self.kept))
+                for n in range(len(self.ensembles))
+            ]
+            items = list(zip(self.ensembles, pasts, strict=True))
+            self.ensembles = self._each(partial(_relearn, level + 1), items)
+            self.clock = Clock(self.clock.tick, level + 1)
+            self._forget()
+            return
+        last = self.clock.windows + 1 == self._windows
+        self.ensembles = self._each(partial(_window, level, last), self.ensembles)
+        if last and level == 0:
+            self.clock = Clock(self.clock.tick, 1)
+        else:
+            self.clock = self.clock._replace(
+                windows=self.clock.windows + 1, spent_before=self.evaluations
+            )
+
+    def keep_block(self, min_ess: int) -> None:
+        clock, costs = self.clock, self.hierarchy.likelihoods.costs
+        sweep = CHAINS * max((each.steps + each.joint) @ costs for each in self.ensembles)
+        length = int(min(max(clock.sweeps // 4, _FIRST_BLOCK), max(_LONGEST_BLOCK / sweep, 16)))
+        schedule = Schedule(clock.sweeps, clock.sweeps + length, clock.thin, clock.thin_people)
+        results = self._each(partial(_block, schedule), self.ensembles)
+        self.ensembles, records = map(list, zip(*results, strict=True))
+        new, old = Record(*map(np.concatenate, zip(*records, strict=True))), self.kept
+        free, totals, vectors = (np.hstack(pair) for pair in zip(old[:3], new[:3], strict=True))
+        thin, thin_people, weight = clock.thin, clock.thin_people, length / schedule.last
+        while free.shape[1] > max(_MOST_DRAWS, 4 * min_ess / len(free)):
+            free, totals, thin = free[:, ::2], totals[:, ::2], 2 * thin
+        while vectors.shape[1] > _MOST_DRAWS_OF_PEOPLE or thin_people < thin:
+            vectors, thin_people = vectors[:, ::2].copy(), 2 * thin_people
+        self.kept = Record(
+            free,
+            totals,
+            vectors,
+            old.waiting + weight * (new.waiting - old.waiting),
+            old.acceptance + weight * (new.acceptance - old.acceptance),
+        )
+        self.clock = clock._replace(sweeps=schedule.last, thin=thin, thin_people=thin_people)
+
+    def shortfall(self) -> float:
+        """How many times its length the round needs: R-hat² - 1 falls as one over the length."""
+        return (quick_r_hat(self.kept.free) ** 2 - 1) / (MAX_R_HAT**2 - 1)
+
+    def plan(self, shortfall: float, only_short: bool, budget: int) -> None:
+        """Set the next check, and decide whether to give this round up."""
+        patience = self.evaluations / self.clock.spent_before - 1
+        hopeless = (patience >= 1 and shortfall > _HOPELESS) or (
+            patience >= 2 * _HOPELESS and shortfall > 1.5
+        )
+        hopeless |= patience >= 8 * _HOPELESS
+        self.clock = self.clock._replace(
+            next_check=math.ceil(self.clock.sweeps * 1.1),
+            give_up=hopeless and not only_short and 3 * self.evaluations < budget,
+        )
+
+    def draws(self) -> Draws:
+        free, totals, _, _, acceptance = self.kept
+        return Draws(free, self.hierarchy.log_prior(free), totals, self.labels, acceptance)
+
+    def state(self) -> dict[str, Array]:
+        state = _flatten(self.clock, "clock")
+        for n, each in enumerate(self.ensembles):
+            state |= _flatten(each, str(n))
+        return state | {"people": self.kept.vectors, "waiting": self.kept.waiting}
+
+
+def _flatten(record: Any, prefix: str) -> dict[str, Array]:
+    """Nested named tuples as arrays under dotted names."""
+    if not hasattr(record, "_fields"):
+        return {prefix: np.asarray(record)}
+    return {
+        key: array
+        for name, part in zip(record._fields, record, strict=True)
+        for key, array in _flatten(part, f"{prefix}.{name}").items()
+    }
+
+
+def _unflatten(kind: Any, prefix: str, arrays: Mapping[str, Array]) -> Any:
+    if prefix in arrays:
+        return arrays[prefix] if arrays[prefix].ndim else arrays[prefix].item()
+    parts = get_type_hints(kind).items()
+    return kind(*(_unflatten(part, f"{prefix}.{name}", arrays) for name, part in parts))
