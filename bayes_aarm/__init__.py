@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from bayes_aarm.decoy.choices import Choices as Choices
     from bayes_aarm.decoy.model import Decoy as Decoy
     from bayes_aarm.decoy.reader import read_choices as read_choices
+    from bayes_aarm.inference.contract import check_model as check_model
     from bayes_aarm.inference.fitting import fit as fit
     from bayes_aarm.inference.fitting import load_fit as load_fit
     from bayes_aarm.inference.posterior import Fit as Fit
@@ -58,6 +59,7 @@ _HOMES = {
     "Tempered": "samplers",
     "Trials": "bayes_aarm.category.trials",
     "Workers": "bayes_aarm.studies.workers",
+    "check_model": "bayes_aarm.inference.contract",
     "compare": "bayes_aarm.studies.comparison",
     "select_models": "bayes_aarm.inference.selection",
     "decoy_map": "bayes_aarm.studies.decoy_maps",
