@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Any
 
-from aarm_cli import terminal
+from aarm_cli import model_names, terminal
 from aarm_cli.options import Experiment, File, ModelSettings, Reading, Running, Sampling, TrueValues
 from aarm_cli.parsing import fail, names, option, with_groups
 
@@ -15,10 +15,16 @@ if TYPE_CHECKING:
 @dataclass
 class ManyModels(ModelSettings):
     model: Annotated[
-        list[str] | None, option("Repeatable. By default, the whole family.", "Model")
+        list[str] | None,
+        option(
+            "Repeatable, and also my_file.py:MyModel. By default, AARM's variants or the decoy "
+            "models.",
+            "Model",
+        ),
     ] = None
     memory: Annotated[
-        list[str] | None, option("Repeatable. By default none, primacy, recency and both.", "Model")
+        list[str] | None,
+        option("AARM: repeatable. By default none, primacy, recency and both.", "Model"),
     ] = None
     method: Annotated[str, option("aic (default), evidence, loo or cv.", "Comparison")] = "aic"
     searches: Annotated[
@@ -31,23 +37,29 @@ class ManyModels(ModelSettings):
         return next(iter(names(self.model) or ()), None)
 
     def build(self, family: "Task", data: Any) -> "list[Model[Any]]":
-        """Every model with every memory. Each takes the priors and values that are its own."""
-        from bayes_aarm import catalog
-
-        options, models, used = self.options(), [], set()
-        for name in dict.fromkeys(names(self.model) or family.compared):
-            for memory in dict.fromkeys(names(self.memory) or family.compared_memories):
-                bare = catalog.make_model(
-                    name, memory=memory, **options | {"priors": {}, "fixed": {}}
-                )
+        """Every model with every memory. Each takes the options that apply to it."""
+        listed = list(dict.fromkeys(names(self.model) or family.compared))
+        options = self.options()
+        by_name = {part: options.pop(part) for part in ("priors", "fixed", "free")}
+        for key, value in (options | {"memory": self.memory}).items():
+            if value and not any(key in model_names.options_of(name) for name in listed):
+                raise fail(f"The option --{key.replace('_', '-')} does not apply to {listed[0]}.")
+        models, used = [], set()
+        for name in listed:
+            takes = model_names.options_of(name)
+            memories = names(self.memory) or family.compared_memories
+            if "memory" not in takes or (model_names.is_own(name) and not self.memory):
+                memories = (None,)
+            for memory in dict.fromkeys(memories):
+                given = {key: v for key, v in options.items() if key in takes} | {"memory": memory}
+                bare = model_names.make(name, **given)
                 own = {*bare.space(data).parameters, *bare.idle_parameters}
-                given = {
-                    part: {key: value for key, value in options[part].items() if key in own}
-                    for part in ("priors", "fixed")
-                }
-                models.append(catalog.make_model(name, memory=memory, **options | given))
+                for part in ("priors", "fixed"):
+                    given[part] = {key: v for key, v in by_name[part].items() if key in own}
+                given["free"] = [key for key in by_name["free"] if key in own]
+                models.append(model_names.make(name, **given))
                 used |= own
-        if unknown := sorted({*options["priors"], *options["fixed"]} - used):
+        if unknown := sorted({key for part in by_name.values() for key in part} - used):
             raise fail(f"None of the models has a parameter {unknown[0]!r}.")
         return models
 

@@ -60,6 +60,16 @@ class ModelSettings:
         list[str] | None,
         option("Fix a value, as in eta=0.2. Repeatable.", "Model", metavar="NAME=VALUE"),
     ] = None
+    free: Annotated[
+        list[str] | None,
+        option(
+            "Estimate a parameter that is fixed by default: nu, gaze_lag, gaze_lapse, lapse, "
+            "scaling or delta. Repeatable.",
+            "Model",
+            metavar="NAME",
+        ),
+    ] = None
+    nodes: Annotated[str | None, option("ALCOVE: seen (default) or all.", "Model")] = None
     shared_alpha0: Annotated[
         bool, option("One starting attention for all features.", "Model", "--shared-alpha0")
     ] = False
@@ -75,6 +85,8 @@ class ModelSettings:
             "prior_set": self.prior_set,
             "priors": assignments("--prior", self.prior),
             "fixed": values("--fix", self.fix),
+            "free": names(self.free) or [],
+            "nodes": self.nodes,
             "shared_alpha0": self.shared_alpha0 or None,
         }
 
@@ -90,7 +102,7 @@ class OneModel(ModelSettings):
         ),
     ] = None
     memory: Annotated[
-        str | None, option("none, primacy, recency, both (default) or separate.", "Model")
+        str | None, option("AARM: none, primacy, recency, both (default) or separate.", "Model")
     ] = None
 
     def build(self, family: "Task | None" = None) -> "Model[Any]":
@@ -106,8 +118,8 @@ class Reading:
     column: Annotated[
         list[str] | None,
         option(
-            "Your name for a column, as in subject=Participant. Also block=... and "
-            "condition=... Repeatable.",
+            "Your name for a column, as in subject=Participant. Also block=..., "
+            "sequence=... and condition=... Repeatable.",
             "Data",
             metavar="ROLE=NAME",
         ),
@@ -121,6 +133,12 @@ class Reading:
             "Fixation counts in the features' order, if not fix1, fix2, ...",
             "Data",
             metavar="A,B,...",
+        ),
+    ] = None
+    dwell: Annotated[
+        list[str] | None,
+        option(
+            "Dwell times in the features' order, in place of counts.", "Data", metavar="A,B,..."
         ),
     ] = None
     no_fixations: Annotated[bool, option("Use choices alone.", "Data", "--no-fixations")] = False
@@ -137,12 +155,13 @@ class Reading:
         """The chosen subjects, and the family of `model` or else of the columns."""
         from bayes_aarm import catalog
 
-        if self.no_fixations and self.fixations:
-            raise fail("Give --fixations or --no-fixations, not both.")
+        if sum(map(bool, (self.fixations, self.dwell, self.no_fixations))) > 1:
+            raise fail("Give only one of --fixations, --dwell and --no-fixations.")
         options = {
             "columns": assignments("--column", self.column),
             "features": names(self.features),
             "fixations": [] if self.no_fixations else names(self.fixations),
+            "dwell": names(self.dwell),
             "less_is_better": self.less_is_better or None,
             "no_response": self.no_response or None,
         }

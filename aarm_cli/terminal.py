@@ -66,8 +66,13 @@ def finish(results: "Results", out: Path, strict: bool, rebuilt: bool = False) -
         command_line.remember(out)
     if results.highlights is not None and len(results.highlights):
         show_table(results.highlights)
-    say(results.verdict.headline, "bold green" if results.verdict.good else "bold red")
-    for line in results.verdict.details:
+    verdict = results.verdict
+    # With two verdicts, the first is about convergence alone.
+    sound = results.converged and not results.failed if verdict.on_fit else verdict.good
+    say(verdict.headline, "bold green" if sound else "bold red")
+    for line in verdict.on_fit[:1]:
+        say(line, "bold red" if verdict.on_fit[1:] else "bold green")
+    for line in [*verdict.on_fit[1:], *verdict.details]:
         say(line)
     say(f"Report: {out / 'report.html'}")
     raise typer.Exit(1 if results.failed or (strict and not results.converged) else 0)

@@ -125,7 +125,8 @@ def restore_model(settings: Mapping[str, Any]) -> Model[Any]:
     if model := _CLASSES.get(settings["class"]):
         return model(**{name: value for name, value in settings.items() if name != "class"})
     raise InputError(
-        f"These draws are of your own model, {settings['class']}. Pass it as model=... in Python."
+        f"These results are of your own model, {settings['class']}, and files never hold code. "
+        f"Pass it again, as --model FILE.py:{settings['class']} or in Python as model=..."
     )
 
 

@@ -15,10 +15,11 @@ from bayes_aarm.core.identity import Identity
 from bayes_aarm.core.model import Model
 from bayes_aarm.core.seeds import generator
 from bayes_aarm.core.soundness import require_sound
+from bayes_aarm.core.subjects import some
 from bayes_aarm.inference.fitting import current_versions, load_fit
 from bayes_aarm.inference.posterior import Fit
 from bayes_aarm.reports import methods
-from bayes_aarm.reports.group import Results, failure_lines, some
+from bayes_aarm.reports.group import Results, failure_lines
 from bayes_aarm.reports.page import Verdict
 from bayes_aarm.simulation import Design, Simulation, respond
 from bayes_aarm.studies.fits import fit_in

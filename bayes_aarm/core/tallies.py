@@ -1,4 +1,4 @@
-"""The data beside simulations of them, as sums that can be pooled and binned."""
+"""The data beside simulations of them, as sums that can be pooled and drawn."""
 
 import warnings
 from typing import NamedTuple
@@ -57,21 +57,25 @@ class Curve(NamedTuple):
     high: Array
 
 
-def curve(tally: Tally, places: Array, bins: int) -> Curve:
-    """The data beside the replicates' median and central 95%, in up to `bins` bins."""
+def binned(tally: Tally, places: Array, bins: int) -> tuple[Array, Array, Array]:
+    """The middles of up to `bins` bins, and the totals and weights in them."""
     used = tally.weight.any(axis=0)
-    if not used.any():
-        return Curve(*np.empty((5, 0)))
     places, width = places[used], -(-used.sum() // bins)
     starts = np.arange(0, len(places), width)
     total, weight = (np.add.reduceat(part[:, used], starts, axis=1) for part in tally)
+    return np.add.reduceat(places, starts) / np.diff(starts, append=len(places)), total, weight
+
+
+def curve(tally: Tally, places: Array, bins: int) -> Curve:
+    """The data beside the replicates' median and central 95%, in up to `bins` bins."""
+    if not tally.weight.any():
+        return Curve(*np.empty((5, 0)))
+    middles, total, weight = binned(tally, places, bins)
     with np.errstate(invalid="ignore"), warnings.catch_warnings():
         warnings.simplefilter("ignore", RuntimeWarning)
         ratio = total / weight
         band = np.nanquantile(ratio[1:], [0.025, 0.5, 0.975], axis=0)
-    return Curve(
-        np.add.reduceat(places, starts) / np.diff(starts, append=len(places)), ratio[0], *band
-    )
+    return Curve(middles, ratio[0], *band)
 
 
 def bins_for(result: Check) -> int:
@@ -87,9 +91,9 @@ def misses(result: Check) -> dict[str, tuple[int, int]]:
     """For each panel of data, the plotted points outside their 95% band, and all points."""
     found: dict[str, tuple[int, int]] = {}
     for (_, panel, _), tally in result.tallies.items():
-        binned = curve(tally, result.places, bins_for(result))
-        if seen := int(np.isfinite(binned.observed).sum()):
-            outside = int(np.sum((binned.observed < binned.low) | (binned.observed > binned.high)))
+        drawn = curve(tally, result.places, bins_for(result))
+        if seen := int(np.isfinite(drawn.observed).sum()):
+            outside = int(np.sum((drawn.observed < drawn.low) | (drawn.observed > drawn.high)))
             before = found.get(panel, (0, 0))
             found[panel] = before[0] + outside, before[1] + seen
     return found

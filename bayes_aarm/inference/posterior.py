@@ -2,8 +2,10 @@
 
 import json
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
+from html import escape
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -16,7 +18,7 @@ from bayes_aarm.core.model import Model
 from bayes_aarm.core.parameters import Space, Values
 from bayes_aarm.core.seeds import generator
 from bayes_aarm.core.tallies import Check
-from bayes_aarm.inference import predictive
+from bayes_aarm.inference import adequacy, predictive
 from samplers import store
 from samplers.analysis import arviz_calls
 from samplers.analysis.diagnostics import FEWEST_DRAWS, Diagnosis
@@ -136,15 +138,27 @@ class Fit:
         return table
 
     @cached_property
-    def predictive_check(self) -> Check:
+    def _examined(self) -> tuple[Check, pd.DataFrame]:
         status = "" if self.converged else " (NOT CONVERGED)"
-        return predictive.check(
+        return adequacy.examine(
             self.model,
             self.data,
             self.values(predictive.REPLICATES),
             generator(self.seed, "predictive", self.data.subject),
             f"Subject {self.data.subject}: {self.model.label}{status}",
         )
+
+    @property
+    def predictive_check(self) -> Check:
+        return self._examined[0]
+
+    def adequacy(self) -> pd.DataFrame:
+        """A row for each check of whether the model fits, with the columns of `adequacy.csv`."""
+        return self._examined[1].copy()
+
+    def fit_verdict(self) -> str:
+        """Whether the model describes the person, and if not, why and what to try."""
+        return " ".join([adequacy.headline(self.adequacy()), *adequacy.sentences(self.adequacy())])
 
     def summary(self) -> pd.DataFrame:
         """A row for each parameter, with the columns of `summary.csv`."""
@@ -260,35 +274,21 @@ class Fit:
 
         return check_plot(self.predictive_check)
 
+    def _shown(self) -> tuple[list[str], pd.DataFrame]:
+        lines = [f"{self.model.label} for subject {self.data.subject}", self.verdict()]
+        if self.has_draws:
+            with suppress(NotImplementedError):  # A model that cannot simulate can still be fitted.
+                lines.append(self.fit_verdict())
+        return [*lines, *self.cautions()], self.summary().drop(columns=["subject", "converged"])
+
     def __repr__(self) -> str:
-        table = (
-            self.summary()
-            .drop(columns=["subject", "converged"])
-            .to_string(index=False, float_format="{:.4g}".format)
-        )
-        return "\n".join(
-            [
-                f"{self.model.label} for subject {self.data.subject}",
-                self.verdict(),
-                *self.cautions(),
-                table,
-            ]
-        )
+        lines, table = self._shown()
+        return "\n".join([*lines, table.to_string(index=False, float_format="{:.4g}".format)])
 
     def _repr_html_(self) -> str:
-        from html import escape
-
-        lines = [
-            f"{self.model.label} for subject {self.data.subject}",
-            self.verdict(),
-            *self.cautions(),
-        ]
-        table = (
-            self.summary()
-            .drop(columns=["subject", "converged"])
-            .to_html(index=False, float_format="{:.4g}".format)
-        )
-        return "".join(f"<p>{escape(line)}</p>" for line in lines) + table
+        lines, table = self._shown()
+        shown = table.to_html(index=False, float_format="{:.4g}".format)
+        return "".join(f"<p>{escape(line)}</p>" for line in lines) + shown
 
 
 def to_tree(result: Fit) -> xr.DataTree:

@@ -2,6 +2,7 @@
 
 import math
 from collections import defaultdict
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -26,8 +27,18 @@ def batch_size(data: Dataset) -> int:
     return int(np.clip(_NUMBERS_A_BATCH // numbers // 8 * 8, 8, 512))
 
 
-def check(model: Model[Any], data: Dataset, values: Values, rng: Generator, title: str) -> Check:
-    """Simulate the subject's own trials again from draws of their posterior."""
+def check(
+    model: Model[Any],
+    data: Dataset,
+    values: Values,
+    rng: Generator,
+    title: str,
+    watch: Callable[[Values, list[Dataset]], None] | None = None,
+) -> Check:
+    """Simulate the subject's own trials again from draws of their posterior.
+
+    `watch` is shown each batch of parameter sets, with the data simulated from them.
+    """
     values = values.take(np.arange(REPLICATES) % len(values.matrix))
     values = values.take(rng.permutation(REPLICATES))  # Subjects are pooled replicate by replicate.
     conditions = np.full(len(data), "") if data.condition is None else data.condition.astype(str)
@@ -51,7 +62,10 @@ def check(model: Model[Any], data: Dataset, values: Values, rng: Generator, titl
 
     count([data])
     for index, batch in enumerate(values.batches(batch_size(data))):
-        count(model.respond(batch, data, rng))
+        simulated = model.respond(batch, data, rng)
+        count(simulated)
+        if watch:
+            watch(batch, simulated)
         for panel, curves in model.latent_curves(batch, data).items():
             for name, curve in curves.items():
                 if index == 0:  # A hidden state has no weight in the data's row.

@@ -1,6 +1,7 @@
 """The score of one model for one subject, by each method."""
 
 import math
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,17 +13,20 @@ from bayes_aarm.core.arguments import sampler_or_default
 from bayes_aarm.core.data import Dataset
 from bayes_aarm.core.identity import Identity
 from bayes_aarm.core.model import Model
+from bayes_aarm.core.parameters import Values
 from bayes_aarm.core.seeds import generator
 from bayes_aarm.core.soundness import observed_trials
 from bayes_aarm.inference.fitting import fit
 from bayes_aarm.inference.loo import DRAWS, loo_by_kind
 from bayes_aarm.inference.maximum import Surface
+from bayes_aarm.inference.predictive import batch_size
 from samplers.base.errors import InputError, require_count, require_one_of
 from samplers.run import Sampler
 
 Record = dict[str, Any]
 """JSON values."""
 _SWEEPS = 2
+_MEAN_OF = 400  # Draws.
 
 
 class Method(NamedTuple):
@@ -33,16 +37,26 @@ class Method(NamedTuple):
     name: str
     samples: bool
     description: str
+    part: str
+    """What the score for one kind of observation is called, as the start of its column."""
 
 
 METHODS = {
-    "aic": Method("aic", -0.5, "AIC", False, "AIC, from maximum likelihood by a global search"),
+    "aic": Method(
+        "aic",
+        -0.5,
+        "AIC",
+        False,
+        "AIC, from maximum likelihood by a global search",
+        "log_likelihood",
+    ),
     "evidence": Method(
         "log_evidence",
         1,
         "log evidence",
         True,
         "the log marginal likelihood, by bridge sampling (Meng & Wong 1996)",
+        "mean_log_likelihood",  # An evidence has no parts, so this is the posterior mean.
     ),
     "loo": Method(
         "elpd_loo",
@@ -50,6 +64,7 @@ METHODS = {
         "elpd (LOO)",
         True,
         "Pareto-smoothed leave-one-trial-out cross-validation (Vehtari, Gelman & Gabry 2017)",
+        "elpd_loo",
     ),
     "cv": Method(
         "cv_log_likelihood",
@@ -58,8 +73,18 @@ METHODS = {
         False,
         "half-split cross-validation: maximum likelihood on a random half of the trials, "
         "scored on the other half, both ways round",
+        "cv_log_likelihood",
     ),
 }
+
+
+def by_kind(model: Model[Any], data: Dataset, values: Values) -> dict[str, float]:
+    """The log-likelihood of each kind of observation, averaged over the parameter sets."""
+    sums = Counter[str]()
+    for batch in values.batches(batch_size(data)):
+        parts = model.pointwise(batch, data)
+        sums.update({k: float(np.nansum(p)) for k, p in parts.items() if not np.isnan(p).all()})
+    return {kind: total / len(values.matrix) for kind, total in sums.items()}
 
 
 @dataclass(frozen=True)
@@ -126,6 +151,8 @@ class Scorer:
         rng = generator(self.seed, self.method, data.subject, model.label)
         record: Record = {"n_parameters": len(model.space(data).names)}
         threads = running.get("threads", 1)
+        if not record["n_parameters"]:
+            return record | self._score_without_parameters(model, data)
         if self.method == "aic":
             surface = Surface(model, data, threads)
             answered = np.any(list(observed_trials(model, data).values()), axis=0)
@@ -136,12 +163,13 @@ class Scorer:
             )
         if self.method == "cv":
             half = generator(self.seed, "halves", data.subject).permutation(len(data)) % 2 == 0
-            first, second = (Surface(model, data.only(kept), threads) for kept in (half, ~half))
-            held_out = sum(
-                float(test(train.search(rng, self.searches))[0])
-                for train, test in [(first, second), (second, first)]
-            )
-            return record | {"cv_log_likelihood": held_out}
+            held_out, parts = 0.0, Counter[str]()
+            for kept in (half, ~half):
+                train, test = (Surface(model, data.only(rows), threads) for rows in (kept, ~kept))
+                point = train.search(rng, self.searches)
+                held_out += float(test(point)[0])
+                parts.update(by_kind(model, data.only(~kept), test.space.constrain(point[None])))
+            return record | {"cv_log_likelihood": held_out, "by_kind": dict(parts)}
         result = fit(model, data, seed=self.seed, sampler=self.sampler, path=draws, **running)
         record |= {"converged": result.converged, **result.flags}
         if self.method == "loo":
@@ -152,9 +180,33 @@ class Scorer:
         # The prior must sum to one over the values at which the model makes predictions.
         _, mass, n = result.prior
         return record | {
+            "by_kind": by_kind(model, data, result.values(_MEAN_OF)),
             "log_evidence": value - math.log(mass),
             "log_evidence_se": math.sqrt(error**2 + (1 - mass) / (mass * n)),
         }
+
+    def _score_without_parameters(self, model: Model[Any], data: Dataset) -> Record:
+        """With nothing to estimate, every method gives the log-likelihood."""
+        values, seen = model.space(data).values({}), observed_trials(model, data)
+        parts = by_kind(model, data, values)
+        total, settled = sum(parts.values()), {"converged": True}
+        if self.method == "loo":
+            return settled | {"loo": loo_by_kind(model, data, values.take(np.zeros(25, int)))}
+        if self.method == "evidence":
+            return settled | {"log_evidence": total, "log_evidence_se": 0.0, "by_kind": parts}
+        if self.method == "cv":
+            return {"cv_log_likelihood": total, "by_kind": parts}
+        n_trials = int(np.any(list(seen.values()), axis=0).sum())
+        found = {"parameters": values.row(0), "estimates": {}, "at_bound": []}
+        return {"n_trials": n_trials, "log_likelihood": total, **found}
+
+    def parts(self, model: Model[Any], data: Dataset, record: Record) -> dict[str, float]:
+        """A record's score for each kind of observation. The first release kept only some."""
+        if self.method == "aic":
+            return by_kind(model, data, model.space(data).values(record["parameters"]))
+        if self.method == "loo":
+            return {k: each["elpd_loo"] for k, each in record["loo"].items() if k != "both"}
+        return dict(record.get("by_kind", {}))
 
     def reconcile(
         self, models: Mapping[str, Model[Any]], data: Dataset, records: Mapping[str, Record]
@@ -166,7 +218,8 @@ class Scorer:
         records = dict(records)
         if self.method != "aic" or len(records) < 2:
             return records
-        order = sorted(records, key=lambda label: (records[label]["n_parameters"], label))
+        sizes = {label: record["n_parameters"] for label, record in records.items()}
+        order = sorted(filter(sizes.__getitem__, records), key=lambda label: (sizes[label], label))
         surfaces = {label: Surface(models[label], data) for label in order}
         rng = generator(self.seed, "polish", data.subject)
         for label in order * _SWEEPS:

@@ -2,20 +2,21 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from bayes_aarm.core.data import Dataset
 from bayes_aarm.core.model import Model
-from bayes_aarm.core.subjects import Subjects, counted
+from bayes_aarm.core.subjects import Subjects, counted, some
 from bayes_aarm.inference.fitting import current_versions
-from bayes_aarm.inference.scoring import METHODS, Record, Scorer
+from bayes_aarm.inference.scoring import METHODS, Method, Record, Scorer
 from bayes_aarm.inference.selection import select_families, select_models
 from bayes_aarm.plots import style
 from bayes_aarm.plots.comparison import subjects_plot, totals_plot
 from bayes_aarm.reports import methods
-from bayes_aarm.reports.group import Results, failure_lines, some
+from bayes_aarm.reports.group import Results, failure_lines
 from bayes_aarm.reports.page import Section, Table, Verdict, picture
 from samplers import Tempered
 from samplers.analysis.pareto import MAX_PARETO_K
@@ -23,11 +24,39 @@ from samplers.analysis.pareto import MAX_PARETO_K
 Models = Mapping[str, Model[Any]]
 
 
+class Baseline(NamedTuple):
+    """Guessing, and its record for each subject."""
+
+    model: Model[Any] | None
+    records: Mapping[str, Record]
+
+
+def _parts(
+    scorer: Scorer, models: Models, data: Dataset, records: Mapping[str, Record], baseline: Baseline
+) -> list[dict[str, float]]:
+    """For each model, the score of each kind of observation, and the gains over guessing."""
+    method = METHODS[scorer.method]
+
+    def scores(model: Model[Any], record: Record) -> dict[str, float]:
+        whole = scorer.columns(record)[method.column] * np.sign(method.to_log_evidence)
+        return {"": whole} | {f"_{k}": v for k, v in scorer.parts(model, data, record).items()}
+
+    guessed = {}
+    if baseline.model and data.subject in baseline.records:
+        guessed = scores(baseline.model, baseline.records[data.subject])
+    return [
+        {method.part + kind: score for kind, score in own.items() if kind}
+        | {f"over_guessing{kind}": own[kind] - guessed[kind] for kind in own if kind in guessed}
+        for own in (scores(models[label], record) for label, record in records.items())
+    ]
+
+
 def report_comparison(
     scorer: Scorer,
     models: Models,
     subjects: Subjects[Any],
     records: Mapping[str, Mapping[str, Record]],
+    baseline: Baseline,
     failed: dict[str, str],
     folder: Path,
 ) -> Results:
@@ -45,6 +74,12 @@ def report_comparison(
         {"subject": s, **about[label], **scorer.columns(record), "label": label}
         for s, label, record in every
     )
+    parts = pd.DataFrame(
+        row
+        for name, each in records.items()
+        for row in _parts(scorer, models, subjects[name], each, baseline)
+    )
+    scores = scores.join(parts)
     notes = [*failure_lines(failed, "Scoring"), *subjects.warnings, *subjects.notes]
     # A sum that lacked one subject for one model would favour that model.
     complete = [name for name in subjects if len(records.get(name, ())) == len(models)]
@@ -80,7 +115,8 @@ def report_comparison(
     if "bic" in totals:
         totals["delta_bic"] = totals["bic"] - totals["bic"].min()
     totals["wins"] = behind.idxmin(axis=1).value_counts().reindex(totals.index, fill_value=0)
-    totals = totals.join(select_models(evidence)).reset_index()
+    totals = totals.join(select_models(evidence))
+    totals = totals.assign(**{column: by_model(column).sum() for column in parts}).reset_index()
     ranking = totals.sort_values(delta, kind="stable")
     tables = {"comparison": scores, "ranking": ranking, "families": _families(evidence, models)}
     if scorer.method == "aic":
@@ -88,7 +124,12 @@ def report_comparison(
             {
                 "subject": s,
                 "label": label,
-                **record["estimates"],
+                **{
+                    f"{name} (parameter)"
+                    if name in ("subject", "label", "at_bound")
+                    else name: value
+                    for name, value in record["estimates"].items()
+                },
                 "at_bound": " ".join(record["at_bound"]),
             }
             for s, label, record in every
@@ -101,15 +142,23 @@ def report_comparison(
     verdict = Verdict(
         not failed and not doubts,
         headline,
-        [*_findings(ranking, delta, len(complete)), *doubts, *notes],
+        [
+            *_findings(ranking, delta, len(complete)),
+            *_against_guessing(scores[scores["subject"].isin(complete)], ranking, method),
+            *_flags(models[best], best, subjects, records),
+            *_terms(models),
+            *doubts,
+            *notes,
+        ],
     )
     shown = ranking.drop(columns=["model", "memory", "omnibus_risk"])
+    gains = [column for column in parts if column.startswith("over_guessing")]
     results = Results(
         verdict,
         tables,
         failed,
         converged,
-        shown.drop(columns=["exceedance", "bic"], errors="ignore"),
+        shown.drop(columns=["exceedance", "bic", *gains[1:]], errors="ignore"),
     )
 
     figures = {
@@ -128,17 +177,25 @@ def report_comparison(
     caption = (
         "delta is the distance from the best sum, with its standard error across subjects. "
         "wins counts the subjects for whom a "
-        "model is best. frequency and exceedance come from random-effects model selection."
+        "model is best. frequency and exceedance come from random-effects model selection, whose "
+        "prior counts as one more person for each model."
     )
     sections = [
         Section(
             "Ranking",
             [
-                Table(shown, caption),
+                Table(shown.drop(columns=list(parts)), caption),
                 *(picture(style.save(f, folder / name), c) for name, (f, c) in figures.items()),
             ],
         )
     ]
+    if len(parts.columns):
+        caption = (
+            f"Sums over subjects. over_guessing is how far a model's {method.name} is better than "
+            f"that of guessing with the same terms. Each kind's gain is in {method.part}."
+        )
+        table = Table(shown[["label", *parts]], caption if gains else "Sums over subjects.")
+        sections.append(Section("Each kind of observation, and guessing", [table]))
     if len(tables["families"]):
         sections.append(
             Section(
@@ -188,17 +245,64 @@ def _findings(ranking: pd.DataFrame, delta: str, n_subjects: int) -> list[str]:
     if len(ranking) < 2:
         return []
     second = ranking.iloc[1]
-    said = [f"Next is {second['label']}, {second[delta]:,.1f} behind."]
-    if n_subjects > 1:
-        said[0] = said[0][:-1] + f" (standard error across subjects {second['delta_se']:,.1f})."
-        said[0] += " That gap could be chance." * bool(second[delta] < 2 * second["delta_se"])
-        common = ranking.loc[ranking["frequency"].idxmax()]
-        said.append(
-            f"If people differ in their model, the most common is {common['label']}: "
-            f"{common['frequency']:.0%} of people, "
-            f"with a protected exceedance probability of {common['protected_exceedance']:.2f}."
-        )
+    gap = f"Next is {second['label']}, {second[delta]:,.1f} behind"
+    if n_subjects == 1:
+        return [f"{gap}."]
+    gap += f" (standard error across subjects {second['delta_se']:,.1f})."
+    if second[delta] < 2 * second["delta_se"]:
+        gap += " That gap could be chance."
+    most, common = (ranking.loc[ranking[column].idxmax()] for column in ("wins", "frequency"))
+    which = "it" if most["label"] == common["label"] else common["label"]
+    return [
+        gap,
+        f"{most['label']} fits best for {most['wins']} of {n_subjects} subjects. If people differ "
+        f"in their model, the protected exceedance probability that {which} is the most common "
+        f"is {common['protected_exceedance']:.2f}.",
+    ]
+
+
+def _against_guessing(scores: pd.DataFrame, ranking: pd.DataFrame, method: Method) -> list[str]:
+    if "over_guessing" not in ranking:
+        return []
+    best, gains = ranking.iloc[0], scores.groupby("subject", sort=False)["over_guessing"].max()
+    if not best["over_guessing"] > 0:
+        return ["NO MODEL IS BETTER THAN GUESSING."]
+    said = [
+        f"{best['label']} is {best['over_guessing']:,.1f} better than guessing in {method.name}."
+    ]
+    if len(guessers := gains.index[gains <= 0]):
+        said.append(f"No model is better than guessing for subject {some(list(guessers))}.")
     return said
+
+
+def _flags(
+    model: Model[Any],
+    label: str,
+    subjects: Subjects[Any],
+    records: Mapping[str, Mapping[str, Record]],
+) -> list[str]:
+    """The gravest flag that the model raises at its maximum, or in over 5% of its posterior."""
+    raised: dict[str, list[str]] = {name: [] for name in model.flag_meanings}
+    for subject, each in records.items():
+        shares, data = each.get(label, {}), subjects[subject]
+        if "parameters" in shares:
+            shares = model.flags(model.space(data).values(shares["parameters"]), data)
+        for name in raised:
+            if np.mean(shares.get(name, 0)) > 0.05:
+                raised[name].append(subject)
+    return [
+        f"Under {label}, {model.flag_meanings[name]} for {counted(len(names), 'subject')}: "
+        f"{some(names)}."
+        for name, names in raised.items()
+        if names
+    ][:1]
+
+
+def _terms(models: Models) -> list[str]:
+    free = dict.fromkeys(n for model in models.values() for n in getattr(model, "free_terms", ()))
+    if not free or len(models) < 2:
+        return []
+    return [f"Free in every model that can use them and does not fix them: {', '.join(free)}."]
 
 
 def _doubts(scores: pd.DataFrame) -> list[str]:
@@ -240,7 +344,7 @@ def _doubts(scores: pd.DataFrame) -> list[str]:
 
 def _methods(scorer: Scorer, models: Models, best: str, data: Any) -> str:
     method = METHODS[scorer.method]
-    scored = f" of the {scorer.observed}" * (scorer.observed != "both")
+    scored = "" if scorer.observed == "both" else f" of the {scorer.observed}"
     said = [
         f"We compared {len(models)} models ({', '.join(models)}), fitted to each subject "
         f"separately, by {method.description}{scored}."
@@ -259,6 +363,8 @@ def _methods(scorer: Scorer, models: Models, best: str, data: Any) -> str:
     said.append(
         "Frequencies and protected exceedance probabilities are from random-effects model "
         "selection (Stephan, Penny, "
-        "Daunizeau, Moran & Friston 2009; Rigoux, Stephan, Friston & Daunizeau 2014)."
+        "Daunizeau, Moran & Friston 2009; Rigoux, Stephan, Friston & Daunizeau 2014), computed by "
+        "Monte Carlo, with the omnibus null taken over the models that were best for somebody."
     )
+    said += _terms(models)
     return " ".join([*said, methods.software_sentence(current_versions(), scorer.seed)])

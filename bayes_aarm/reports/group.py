@@ -8,10 +8,12 @@ import pandas as pd
 
 from bayes_aarm.core import tallies
 from bayes_aarm.core.files import natural_order, write_csv
+from bayes_aarm.core.subjects import some
+from bayes_aarm.inference import adequacy
 from bayes_aarm.plots import style
 from bayes_aarm.plots.checks import check_plot
 from bayes_aarm.plots.forest import forest_plot
-from bayes_aarm.reports import outputs, page
+from bayes_aarm.reports import methods, outputs, page
 from bayes_aarm.reports.page import Picture, Section, Table, Verdict, picture
 from bayes_aarm.reports.subject import SubjectReport
 from samplers.analysis.diagnostics import STATISTICS
@@ -49,10 +51,6 @@ class Results:
         ]
         outputs.register(folder, command, [*tables, *figures])
         return self
-
-
-def some(names: Sequence[str], most: int = 12) -> str:
-    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
 
 
 def failure_lines(failed: dict[str, str], what: str) -> list[str]:
@@ -98,6 +96,8 @@ class Group:
                 ignore_index=True,
             ),
         }
+        if reports:
+            tables["adequacy"] = pd.concat([r.adequacy for r in reports], ignore_index=True)
         converged = all(report.status["converged"] for report in reports)
         if len(reports) == 1:
             highlights = tables["summary"].drop(
@@ -116,7 +116,13 @@ class Group:
             highlights = (
                 tables["convergence"].filter(wanted).sort_values("converged", kind="stable")
             )
-        return Results(self._verdict(notes), tables, self.failed, converged, highlights)
+        verdict = self._verdict(notes)
+        if reports:
+            checks = tables["adequacy"]
+            on_fit = [adequacy.headline(checks), *adequacy.sentences(checks)]
+            good = verdict.good and not checks["flagged"].any()
+            verdict = verdict._replace(good=good, on_fit=on_fit)
+        return Results(verdict, tables, self.failed, converged, highlights)
 
     def _verdict(self, notes: Sequence[str]) -> Verdict:
         statuses = {name: report.status for name, report in self.reports.items()}
@@ -170,6 +176,15 @@ class Group:
         )
         sections = [Section("Convergence", [overview])]
         if len(reports) > 1:
+            checks = results.tables["adequacy"].groupby(["check", "kind"], sort=False)
+            counts = checks.agg(
+                subjects=("flagged", "size"),
+                flagged=("flagged", "sum"),
+                median_observed=("observed", "median"),
+                median_expected=("expected", "median"),
+            )
+            caption = "Checks of fit over subjects. Each subject's section explains them."
+            sections.append(Section("Fit", [Table(counts.reset_index(), caption)]))
             axes = {name: axis for report in reports for name, axis in report.axes.items()}
             forest = style.save(
                 forest_plot(results.tables["summary"], axes), folder / "figures" / "group.forest"
@@ -190,7 +205,8 @@ class Group:
             list(dict.fromkeys(part)) for part in zip(*(r.methods for r in reports), strict=True)
         )
         tally = f"{sum(r.status['converged'] for r in reports)} of {len(reports)} fits converged."
-        paragraphs = [" ".join([models[0], *samplers, tally, *software])]
+        fitted = methods.fit_sentence(results.tables["adequacy"])
+        paragraphs = [" ".join([models[0], *samplers, tally, fitted, *software])]
         for text in dict.fromkeys(report.described for report in reports):
             if text != reports[0].described:
                 apart = [name for name, each in self.reports.items() if each.described == text]

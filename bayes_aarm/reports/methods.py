@@ -3,8 +3,11 @@
 from collections.abc import Mapping
 from typing import Any
 
+import pandas as pd
+
 from bayes_aarm.core.data import Dataset
 from bayes_aarm.core.model import Model
+from bayes_aarm.inference.predictive import REPLICATES
 from samplers.analysis.diagnostics import MAX_R_HAT, MIN_ESS
 from samplers.run import Sampler
 
@@ -26,6 +29,14 @@ def sampler_sentences(sampler: Sampler) -> str:
         "Simpson, "
         "Carpenter & Bürkner 2021), no chain was stuck, and any independent ensembles agreed. "
         "Intervals are 95% highest-density intervals."
+    )
+
+
+def fit_sentence(adequacy: pd.DataFrame) -> str:
+    flagged = adequacy.groupby("subject")["flagged"].any()
+    return (
+        f"Fit was checked against guessing and against {REPLICATES} posterior predictive "
+        f"simulations for each subject, and {flagged.sum()} of {len(flagged)} failed some check."
     )
 
 

@@ -41,9 +41,11 @@ class Verdict(NamedTuple):
     good: bool
     headline: str
     details: Sequence[str] = ()
+    on_fit: Sequence[str] = ()
+    """The second verdict, on whether the model fits, and then each finding with its remedy."""
 
     def __str__(self) -> str:
-        return "\n".join([self.headline, *self.details])
+        return "\n".join([self.headline, *self.on_fit, *self.details])
 
 
 def picture(png: Path, caption: str, width: int = 1300) -> Picture:

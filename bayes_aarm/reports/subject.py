@@ -21,6 +21,11 @@ _CAPTIONS = {
     "traces": "Traces of the kept draws. Converged chains form one even band.",
     "predictive": "Predictive check: the data against simulations from the posterior.",
 }
+_FIT_CAPTION = (
+    "Checks of fit. chance: the gain over guessing, in log units. dispersion: χ² per degree of "
+    "freedom. curve: the typical gap from the model's curve. outlier: the least likely trial's "
+    "log-likelihood. Expected values and p come from simulations of the posterior."
+)
 
 
 class SubjectReport(NamedTuple):
@@ -28,6 +33,7 @@ class SubjectReport(NamedTuple):
     """The subject's row of `convergence.csv`."""
     summary: pd.DataFrame
     predictions: pd.DataFrame
+    adequacy: pd.DataFrame
     parts: list[str | Table | Picture]
     cautions: list[str]
     caveats: list[str]
@@ -43,7 +49,11 @@ class SubjectReport(NamedTuple):
     check: tallies.Check | None
 
     def section(self, anchor: str) -> Section:
-        mark = "" if self.status["converged"] else " (not converged)"
+        faults = {
+            "not converged": not self.status["converged"],
+            "poor fit": self.adequacy["flagged"].any(),
+        }
+        mark = "".join(f" ({fault})" for fault, found in faults.items() if found)
         return Section(f"Subject {self.status['subject']}{mark}", self.parts, anchor)
 
 
@@ -95,6 +105,7 @@ def report_subject(
     chains, draws = result.snapshot.draws.log_prior.shape
     parts: list[str | Table | Picture] = [
         result.verdict(),
+        result.fit_verdict(),
         *cautions,
         Table(
             table.assign(contraction=list(result.contraction.values())),
@@ -104,6 +115,7 @@ def report_subject(
     ]
     if len(result.modes) > 1:
         parts.append(Table(result.modes, "The separate modes: weights and medians."))
+    parts.append(Table(result.adequacy().drop(columns="subject"), _FIT_CAPTION))
     missed = "; ".join(
         f"{panel.lower()} {n} of {total}" for panel, (n, total) in tallies.misses(check).items()
     )
@@ -118,6 +130,7 @@ def report_subject(
         status_of(result),
         summary,
         result.predictions(),
+        result.adequacy(),
         parts,
         cautions,
         result.model.caveats(result.data),

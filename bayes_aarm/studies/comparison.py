@@ -13,8 +13,9 @@ from bayes_aarm.core.data import Dataset
 from bayes_aarm.core.files import file_stems, hashed_stem
 from bayes_aarm.core.identity import Identity, is_own_code
 from bayes_aarm.core.model import Model
+from bayes_aarm.inference import chance
 from bayes_aarm.inference.scoring import Record, Scorer
-from bayes_aarm.reports.comparison import report_comparison
+from bayes_aarm.reports.comparison import Baseline, report_comparison
 from bayes_aarm.reports.group import Results
 from bayes_aarm.studies.fits import check_subjects
 from bayes_aarm.studies.jobs import Job, Workplace
@@ -26,6 +27,7 @@ from samplers.base.errors import require_kind
 from samplers.run import Sampler
 
 Models = Sequence[Model[Any]] | Mapping[str, Model[Any]]
+_BASELINE = "guessing"
 
 
 def labelled(models: Models) -> dict[str, Model[Any]]:
@@ -39,7 +41,7 @@ def labelled(models: Models) -> dict[str, Model[Any]]:
         raise InputError(
             "Give each model once. To compare versions of one model, pass a dict that names them."
         )
-    return found
+    return chance.with_same_terms(found)
 
 
 def compare(
@@ -58,7 +60,8 @@ def compare(
     """Score every model for every subject, and rank the models. Stored scores are reused.
 
     Args:
-        models: A list, or a dict that names them.
+        models: A list, or a dict that names them. They may be of different classes. An
+            observation term that is free in one is freed in all, except where it is fixed.
         method: `aic` (with BIC), `evidence`, `loo` or `cv`.
         observed: For `loo`: `choices`, `fixations` or `both`.
         searches: For `aic` and `cv`: how many local searches each maximisation starts with.
@@ -69,6 +72,8 @@ def compare(
     for data in subjects.values():
         scorer.check(named, data)
     stems = subjects.file_stems()
+    guessing: Model[Any] | None = chance.baseline(named, subjects.values())
+    listed = next((label for label, model in named.items() if type(model) is type(guessing)), None)
     with Study(
         "compare", out, workers, overwrite, models=named, subjects=subjects, **vars(scorer)
     ) as study:
@@ -77,11 +82,17 @@ def compare(
             for name, data in subjects.items()
             for label, model in named.items()
         }
-        found = dict(study.run(jobs.values()))
+        guesses = {
+            name: _scoring_job(scorer, _BASELINE, guessing, data, stems[name])
+            for name, data in subjects.items()
+            if guessing and not listed and guessing.space(data).names
+        }
+        found = dict(study.run([*jobs.values(), *guesses.values()]))
         records: dict[str, dict[str, Record]] = defaultdict(dict)
         for (name, label), job in jobs.items():
             if job.name in found:
                 records[name][label] = found[job.name]
+        guessed = {name: found[job.name] for name, job in guesses.items() if job.name in found}
         if method == "aic" and len(named) > 1:
             polishing = {
                 name: _polishing_job(scorer, named, subjects[name], each, stems[name])
@@ -91,12 +102,28 @@ def compare(
             records = {
                 name: found[job.name] for name, job in polishing.items() if job.name in found
             }
-        return report_comparison(scorer, named, subjects, records, study.failed, study.folder)
+        if listed:
+            guessing = named[listed]
+            guessed = {name: each[listed] for name, each in records.items() if listed in each}
+        elif guessing:
+            rest = [name for name in subjects if name not in guesses]  # They have nothing to fit.
+            guessed |= {name: scorer.score(guessing, subjects[name]) for name in rest}
+        return report_comparison(
+            scorer,
+            named,
+            subjects,
+            records,
+            Baseline(guessing, guessed),
+            study.failed,
+            study.folder,
+        )
 
 
 def _scoring_job(scorer: Scorer, label: str, model: Model[Any], data: Dataset, stem: str) -> Job:
     name, plain = f"{label} for subject {data.subject}", label.replace("/", "_")
     own = file_stems([plain])[plain] if plain.islower() and "_" not in label else hashed_stem(label)
+    # Adding a model can free a term in the others, whose earlier scores then stay as they are.
+    own = "+".join([own, *getattr(model, "free_terms", ())])
     run, path = scorer.identity(model, data), f"models/{own}/draws/{stem}.h5"
     work = partial(_score, scorer, model, data, path)
     return Job(

@@ -14,10 +14,10 @@ from bayes_aarm.core.identity import Identity, names_in
 from bayes_aarm.core.model import Model
 from bayes_aarm.core.seeds import task_seed
 from bayes_aarm.core.soundness import ModelCrashed, require_sound
-from bayes_aarm.core.subjects import Subjects
+from bayes_aarm.core.subjects import Subjects, some
 from bayes_aarm.inference.fitting import fit, load_fit, stored_identity
 from bayes_aarm.inference.posterior import Fit
-from bayes_aarm.reports.group import Group, Results, some
+from bayes_aarm.reports.group import Group, Results
 from bayes_aarm.reports.subject import SubjectReport, report_subject
 from bayes_aarm.studies import request
 from bayes_aarm.studies.jobs import Job, Workplace

@@ -1,0 +1,170 @@
+"""Rivals, observation terms and users' models, through the commands."""
+
+import json
+import re
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import bayes_aarm as ba
+from tests.support import aarm, learner
+
+pytestmark = pytest.mark.usefixtures("undrawn")
+EXAMPLE = Path(__file__).parents[2] / "docs" / "examples" / "my_alcove.py"
+BRIEF = "--sampler de --iterations 60 --jobs 1"
+DESIGN = "--design shepard-1 --trials 16 --fixation-rate 3"
+OWN = """
+import numpy as np
+import bayes_aarm as ba
+from dataclasses import replace
+
+open("ran", "w").close()
+
+class Coin(ba.Model):
+    def parameters(self, data):
+        return [ba.Parameter.fraction("p")]
+
+    def pointwise(self, values, data):
+        p = values["p"][:, None]
+        return {"choices": np.log(np.where(data.choice == 1, p, 1 - p))}
+
+    def respond(self, values, data, rng):
+        return [replace(data, choice=1 * (rng.random(len(data)) < p)) for p in values["p"]]
+"""
+
+
+def test_rivals_are_ranked_together_with_the_same_terms_and_against_guessing(run):
+    line = "compare data.csv --subject a --searches 4 --jobs 1 --model lasso --memory none"
+    assert run(f"{line} --free nu")[0] == 0
+    status, said = run(f"{line} --model alcove --nodes all --free nu")
+    assert (status, "better than guessing" in said, "gaze_lapse, nu" in said) == (0, True, True)
+    assert "fits best for" not in said
+    scores = pd.read_csv("results/comparison.csv").set_index("model")
+    assert scores["n_parameters"].to_dict() == {"lasso": 8, "alcove": 7}
+    np.testing.assert_allclose(
+        scores["log_likelihood_choices"] + scores["log_likelihood_fixations"],
+        scores["log_likelihood"],
+    )
+    np.testing.assert_allclose(
+        scores["over_guessing_choices"], scores["log_likelihood_choices"] - 32 * np.log(0.5)
+    )
+    guessing, data = ba.Guessing(free=["nu"]), learner("a")
+    best = max(guessing.log_likelihood({"nu": nu}, data) for nu in np.geomspace(1e-6, 10, 400))
+    np.testing.assert_allclose(scores["over_guessing"], 2 - 2 * best - scores["aic"], atol=0.01)
+
+
+@pytest.mark.parametrize("method", ["aic", "cv", "loo", "evidence"])
+def test_guessing_has_the_same_score_by_every_method(run, method):
+    options = "--searches 4 --jobs 1" if method in ("aic", "cv") else BRIEF
+    line = f"compare data.csv --no-fixations --model guessing --model prototype --method {method}"
+    status, said = run(f"{line} {options}")
+    assert (status, bool(re.search("fits best for . of 2 subjects", said))) == (0, True), said
+    guessing = pd.read_csv("results/ranking.csv").set_index("model").loc["guessing"]
+    assert guessing.filter(regex="^(?!over).*_choices").item() == pytest.approx(64 * np.log(0.5))
+    assert guessing["over_guessing"] == 0
+
+
+def test_a_poor_fit_is_said_everywhere_but_leaves_the_exit_status_alone(run):
+    table = pd.read_csv("data.csv")
+    table.loc[table["subject"] == "b", ["fix1", "fix2", "fix3"]] = 2
+    table.to_csv("data.csv", index=False)
+    line = "fit data.csv --model unconstrained --memory none --shared-alpha0 --strict --jobs 1"
+    status, said = run(f"{line} --subject b")
+    assert (status, "Converged" in said, "POOR FIT" in said, "--free nu" in said) == (
+        0,
+        True,
+        True,
+        True,
+    )
+    assert 'class="verdict"' in Path("results/report.html").read_text()
+    checks = pd.read_csv("results/adequacy.csv")
+    assert " ".join(checks.columns[:7]) == "subject check kind observed expected p flagged"
+    assert checks.query("check == 'dispersion'")[["observed", "flagged"]].values.tolist() == [
+        [0, True]
+    ]
+
+
+def test_dwell_times_replace_counts(run):
+    table = pd.read_csv("data.csv")
+    table.assign(**{f"ms{j}": 200 * table[f"fix{j}"] for j in (1, 2, 3)}).to_csv(
+        "data.csv", index=False
+    )
+    line = f"fit data.csv --subject a --model gcm --dwell ms1,ms2,ms3 {BRIEF}"
+    assert run(line)[0] == 0
+    assert {"looks", "precision"} < set(pd.read_csv("results/summary.csv")["parameter"])
+    assert set(pd.read_csv("results/adequacy.csv")["kind"]) == {"choices", "dwell"}
+    assert run(f"{line} --no-fixations")[0] == 2
+
+
+def test_a_folder_never_runs_the_code_that_it_names(run):
+    Path("mine.py").write_text(OWN)
+    line = "data.csv --no-fixations --model mine.py:Coin"
+    assert run(f"fit {line} {BRIEF} --out fit")[0] == 0
+    assert run(f"compare {line} --model guessing --searches 4 --jobs 1 --out compare")[0] == 0
+    Path("ran").unlink()
+    Path("mine.py").write_text(OWN + "\n")
+    for folder in ("fit", "compare"):
+        status, said = run(f"report {folder} --jobs 1")
+        assert (status, "--model" in said) == (2, True)
+    assert (
+        "mine.py:Coin"
+        in json.loads(Path("compare/command.json").read_text())["result"]["arguments"]
+    )
+    Path("compare/study.json").rename("study.json")
+    assert run("report compare --jobs 1")[0] == 2
+    assert not Path("ran").exists()
+    Path("study.json").rename("compare/study.json")
+    for folder in ("fit", "compare"):
+        assert run(f"report {folder} --jobs 1 --model mine.py:Coin")[0] == 0
+
+
+@pytest.mark.parametrize(
+    ("code", "name", "message"),
+    [
+        ("x = (", "mine.py:Coin", "mine.py, line 1: SyntaxError"),
+        ("\nimport nothing_here", "mine.py:Coin", "mine.py, line 2: ModuleNotFoundError"),
+        (OWN, "mine.py:Die", "Name one of: mine.py:Coin"),
+        (OWN, "mine.py", "Name one of: mine.py:Coin"),
+        (OWN.replace("def respond", "def answer"), "mine.py:Coin", "must define respond"),
+        (OWN, "mine.py:Coin --memory none", "takes no memory"),
+        ("", "alcove --memory none", "does not apply"),
+        ("", "guessing", "nothing to estimate"),
+        ("", "gcm --free mu", "Unknown parameter of gcm"),
+    ],
+    ids=range(9),
+)
+def test_a_model_that_cannot_be_used_says_why(run, code, name, message):
+    Path("mine.py").write_text(code)
+    status, said = run(f"fit data.csv --model {name}")
+    assert (status, message in said) == (2, True), said
+
+
+@pytest.mark.system
+@pytest.mark.parametrize("model", ["alcove", "sustain", "gcm", "prototype", "mine.py:MyALCOVE"])
+def test_each_model_goes_through_every_command(run, model):
+    shutil.copy(EXAMPLE, "mine.py")
+    lines = [
+        f"simulate {DESIGN} --out simulated.csv",
+        "check simulated.csv",
+        f"fit simulated.csv {BRIEF} --free nu --out fit",
+        "report fit --jobs 1",
+        f"recover {DESIGN} {BRIEF} --out recover",
+        f"calibrate {DESIGN} {BRIEF} --replicates 2 --out calibrate",
+        f"recover-models {DESIGN} --model guessing --replicates 1 --searches 4 --jobs 1",
+    ]
+    for line in lines:
+        status, said = run(f"{line} --model {model}")
+        assert status == 0, said
+
+
+@pytest.mark.system
+def test_a_users_rule_reaches_worker_processes(run):
+    shutil.copy(EXAMPLE, "mine.py")
+    line = "compare data.csv --model mine.py:MyALCOVE --searches 4"
+    done = aarm(*line.split(), "--jobs", "2", "--out", "workers")
+    assert done.returncode == 0, done.stderr
+    run(f"{line} --jobs 1")
+    assert pd.read_csv("workers/comparison.csv").equals(pd.read_csv("results/comparison.csv"))
