@@ -1,6 +1,7 @@
 """Everyone's likelihood in one kernel, for a model that offers one."""
 
 from collections.abc import Sequence
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -28,11 +29,11 @@ def points_of(loading: Array, vectors: Array) -> Array:
     return points
 
 
-def _log_likelihood(data: tuple[Array, Any], person: int, vectors: Array) -> Array:
-    ranges, sequences = data
+def _log_likelihood(sequences: Any, person: int, vectors: Array) -> Array:
+    ranges = sequences[0][0]
     total = np.zeros(len(vectors))
     for s in range(ranges[person, 0], ranges[person, 1]):
-        loading, tables, prepared = sequences[s]
+        _, loading, tables, prepared = sequences[s]
         part = likelihood(prepared, constrain(tables, points_of(loading, vectors)))
         for row in range(len(total)):
             total[row] += part[row]
@@ -49,8 +50,10 @@ def of_people(
     found = [each for each in kernels if each is not None]
     if len(found) < len(kernels) or len({(k.function, typeof(k.data)) for k in found}) > 1:
         return None
-    first, *others = zip(loadings, tables, (each.data for each in found), strict=True)
+    # Numba takes milliseconds to find the type of a tuple that holds a list, at every call. So the
+    # list is the whole argument, and each of its items carries the ranges.
+    first, *others = zip(repeat(ranges), loadings, tables, (each.data for each in found))
     sequences = _list_of(first)
     for other in others:
         _append(sequences, other)
-    return Compiled(specialise(_log_likelihood, likelihood=found[0].function), (ranges, sequences))
+    return Compiled(specialise(_log_likelihood, likelihood=found[0].function), sequences)
