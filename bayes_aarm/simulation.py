@@ -144,7 +144,7 @@ def respond(
     index = pd.Index(np.asarray(data.trial), name="trial")
     return Simulation(
         data,
-        values.row(0),
+        space.row(values),
         pd.DataFrame(latent, index=index),
         flags,
         (*said[:1], *overruled(space, parameters)),

@@ -64,7 +64,9 @@ def build(priors, design, sd_of, likelihoods, correlated=()):
 
 def eight_schools(**options):
     effect, error = SCHOOLS
-    bumps = Bumps(effect[:, None, None], error[:, None, None, None] ** 2, np.ones((8, 1)), **options)
+    bumps = Bumps(
+        effect[:, None, None], error[:, None, None, None] ** 2, np.ones((8, 1)), **options
+    )
     return build({"mean": "normal(0, 5)", "sd": "halfcauchy(5)"}, np.ones((8, 1, 1)), (1,), bumps)
 
 

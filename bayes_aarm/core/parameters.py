@@ -241,6 +241,11 @@ class Space:
         parts = [p.checked(given.get(name, p.fixed)) for name, p in self.parameters.items()]
         return Values(np.concatenate([[], *parts])[None], self.places)
 
+    def row(self, values: Values) -> dict[str, Any]:
+        """The first parameter set as a user sees it, without the terms that do nothing."""
+        unused = {p.name: list(p.fixed or ()) for p in self.parameters.values() if p.hidden}
+        return {k: v for k, v in values.row(0).items() if np.ravel(v).tolist() != unused.get(k)}
+
     def columns(self, values: Values) -> dict[str, Array]:
         """Each value of each free parameter, (n,), under its name in tables."""
         return {

@@ -27,8 +27,9 @@ def _responses(data: Dataset) -> dict[str, Array]:
     found = {}
     if (choice := getattr(data, "choice", None)) is not None:
         found["choices"] = choice != BLANK
-    if (fixations := getattr(data, "fixations", None)) is not None:
-        found["fixations"] = fixations.any(axis=1)
+    for kind in ("fixations", "dwell"):
+        if (gaze := getattr(data, kind, None)) is not None:
+            found[kind] = gaze.any(axis=1)
     return found
 
 

@@ -52,7 +52,7 @@ class ModelTarget:
 
     def to_natural(self, point: Array) -> dict[str, Any]:
         """The values on the natural scale at a point, (p,)."""
-        return self.space.constrain(self._batch(point)).row(0)
+        return self.space.row(self.space.constrain(self._batch(point)))
 
     def sample_prior(self, rng: np.random.Generator, n: int) -> Array:
         return self.space.sample_prior(rng, n)

@@ -10,7 +10,7 @@ from numpy.random import Generator
 from bayes_aarm.core.data import Dataset
 from bayes_aarm.core.model import Model
 from bayes_aarm.core.parameters import Parameter, Values
-from bayes_aarm.core.transforms import Identity, Log, LogRate
+from bayes_aarm.core.transforms import Identity, Log, Logit, LogRate
 from samplers.base.errors import InputError, SamplingError
 from samplers.base.target import Array
 from samplers.maximise import Box, maximise, race
@@ -19,6 +19,7 @@ _GUESSES_A_SEARCH = 64
 _POLISHED = 5
 _NO_WORSE = 1e-3  # In log-likelihood.
 _PROBIT_BOUND = 8.0  # The last whole number at which Φ differs from 1 in double precision.
+_LOGIT_BOUND = 35.0  # The same values.
 _LOG_BOUNDS = (-40.0, 12.0)  # From the prior's middle. The lower one is zero for every purpose.
 _LOG_RATE_BOUNDS = (-3.5, 35.0)  # The same values as the probit's bounds.
 _REAL_BOUND = 4.0  # Prior standard deviations.
@@ -53,6 +54,8 @@ class Surface:
                 low[at], high[at] = np.add.outer(_LOG_BOUNDS, self._middle[at].round())
             elif isinstance(p.scale, LogRate):
                 low[at], high[at] = _LOG_RATE_BOUNDS
+            elif isinstance(p.scale, Logit):
+                low[at], high[at] = -_LOGIT_BOUND, _LOGIT_BOUND
             elif isinstance(p.scale, Identity):
                 ends = [*_reach(p), *_reach(stated.parameters[p.name])]
                 low[at], high[at] = min(ends), max(ends)
@@ -112,7 +115,7 @@ class Surface:
         near = np.minimum(point - self.box.low, self.box.high - point) < 0.01 * self.box.scale
         return {
             "log_likelihood": value,
-            "parameters": values.row(0),
+            "parameters": self.space.row(values),
             "estimates": {
                 name: float(column[0]) for name, column in self.space.columns(values).items()
             },
