@@ -12,6 +12,7 @@ from scipy.special import softmax
 import bayes_aarm as ba
 from bayes_aarm.core import tallies
 from bayes_aarm.core.target import ModelTarget
+from bayes_aarm.inference import predictive
 from samplers import store
 from samplers.analysis import arviz_calls
 from tests.support import SMALL, learner
@@ -223,3 +224,21 @@ def test_a_posterior_that_moves_without_narrowing_is_not_called_uninformed():
     moved, weak = ba.fit(Tilt(), learner()).cautions()
     assert "pull pulled away" in moved
     assert "barely inform idle:" in weak
+
+
+def test_a_long_session_goes_through_in_batches_with_the_same_results(stored, monkeypatch):
+    fit = stored[0]
+    series = fit.model.predictions(fit.values(400), DATA)["attention[x1]"]
+    whole = fit.predictive_check
+    monkeypatch.setattr(predictive, "_NUMBERS_A_BATCH", 1)
+    monkeypatch.setattr(predictive, "_MOST_PLACES", 10)
+    table = fit.predictions()
+    np.testing.assert_allclose(table["attention[x1]"], series.mean(axis=0))
+    np.testing.assert_allclose(table["attention[x1]_sd"], series.std(axis=0))
+    coarse = replace(fit).predictive_check
+    assert coarse.places.tolist() == list(range(1, 33, 4))
+    for key in [("", "Accuracy", "correct"), ("", "Attention", "x1")]:
+        fine = whole.tallies[key].total.reshape(201, 8, 4).sum(axis=2)
+        rows = slice(1) if "Accuracy" in key else slice(None)  # Simulations differ.
+        np.testing.assert_allclose(coarse.tallies[key].total[rows], fine[rows])
+    assert tallies.pool(whole, coarse, "").places.tolist() == coarse.places.tolist()
