@@ -15,7 +15,7 @@ from samplers.compute.lanes import ALIGNMENT, WIDTH
 
 def _responses(trials: Trials, link: str) -> observer.Responses:
     counts = np.zeros(trials.features.shape) if trials.fixations is None else trials.fixations
-    gaze, looked = np.array(counts, float, order="C"), counts.sum(axis=1)
+    gaze, looked = np.array(counts, float, order="C"), np.ceil(counts.sum(axis=1))
     if trials.dwell is not None:
         looked, times = trials.dwell.any(axis=1), np.where(trials.dwell > 0, trials.dwell, np.nan)
         gaze[:] = np.log(times / trials.dwell.sum(axis=1, keepdims=True))

@@ -11,7 +11,7 @@ from bayes_aarm.category import responses, rules
 from bayes_aarm.category.terms import LINKS, NEUTRAL, TERMS, Path, by_kind, path, scores
 from bayes_aarm.category.trials import Trials
 from bayes_aarm.core.data import BLANK
-from bayes_aarm.core.model import Model
+from bayes_aarm.core.model import PROBES, Model
 from bayes_aarm.core.parameters import Parameter, Space, Values
 from bayes_aarm.core.sequences import join_series
 from samplers.base.errors import InputError, require_one_of
@@ -56,6 +56,7 @@ class CategoryModel(Model[Trials]):
         if "learn" in vars(cls) and "_rule" not in vars(cls):
             # A tuned kernel and its flags belong to the `learn` that was written beside them.
             cls._rule = CategoryModel._rule  # type: ignore[method-assign]
+            cls._plain_path = CategoryModel._plain_path  # type: ignore[method-assign]
             if "flags" not in vars(cls):
                 cls.flag_meanings = {}
 
@@ -115,7 +116,10 @@ class CategoryModel(Model[Trials]):
         return self._learners(data, values).paths(values)
 
     def pointwise(self, values: Values, data: Trials) -> dict[str, Array]:
-        return self._learners(data, values).pointwise(values)
+        parts = self._learners(data, values).pointwise(values)
+        if len(values.matrix) >= PROBES and all(np.isnan(part).all() for part in parts.values()):
+            self._explain_nan(values, data)
+        return parts
 
     def plain_pointwise(self, values: Values, data: Trials) -> dict[str, Array]:
         """As `pointwise`, with nothing compiled. It is slow, and is there to check the other."""
@@ -129,7 +133,8 @@ class CategoryModel(Model[Trials]):
     def respond(self, values: Values, data: Trials, rng: np.random.Generator) -> list[Trials]:
         # Learning depends on stimuli and feedback alone, so responses can be drawn afterwards.
         learned = self.paths(values, data)
-        if np.isnan(learned.log_choice).any() or np.isnan(learned.log_fixation_share).any():
+        if (undefined := np.isnan(learned.log_choice).any(axis=(1, 2))).any():
+            self._explain_nan(values.take(undefined), data)
             raise InputError(f"{self.name} is not defined at these values.")
         return responses.draw(learned, values, data, rng)
 
@@ -231,6 +236,10 @@ class CategoryModel(Model[Trials]):
         return (
             f", with observation terms that are bayes-aarm's own: {', '.join(ours)}" if ours else ""
         )
+
+    def _explain_nan(self, values: Values, data: Trials) -> None:
+        if type(self)._rule is CategoryModel._rule:
+            rules.require_numbers(self, values.row(0), data)
 
     def _plain_path(self, parameters: Mapping[str, Any], data: Trials) -> Path:
         log_choice, log_attention = rules.run(self, parameters, data)

@@ -4,13 +4,19 @@
 the compiled cache, where it could go stale, and the kernel and the samplers are compiled only once
 for all such rules. The numbers of features and categories are constants in the function, which
 lets LLVM unroll those loops and drop most of the checks of their indices.
+
+A rule that never branches on what depends on its parameters is compiled for whole vectors of lanes.
+Any other is compiled for floats, and runs one lane at a time.
 """
 
+import dis
 import linecache
 import re
 import threading
-from collections.abc import Mapping
-from types import CellType, FunctionType
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from functools import partial
+from types import CellType, CodeType, FunctionType
 from typing import Any
 
 import numba
@@ -25,7 +31,7 @@ from bayes_aarm.category.observer import Observer, normalise, observe, take_logs
 from bayes_aarm.category.trials import Trials
 from samplers.base.errors import InputError
 from samplers.base.target import Array
-from samplers.compute import lanes
+from samplers.compute import lanes, widening
 from samplers.compute.fingerprint import fingerprint
 from samplers.compute.jit import helper
 from samplers.compute.lane_math import LOG_ZERO
@@ -56,39 +62,49 @@ def _read_only(typing: Any, array: Any) -> Any:
 
 
 @helper
+def _read(memory: Array, wide: bool, place: int) -> Lanes:
+    return lanes.load(memory, place * WIDTH) if wide else lanes.gather(memory, 0, place)
+
+
+@helper
 def _learn(
-    layout: tuple[int, Array, Array, int],
+    layout: tuple[int, bool, Array, Array, int],
     table: Buffer,
     log_choice: Buffer,
     numbers: Array,
     observer: Observer,
 ) -> tuple[Lanes, Lanes, Lanes]:
-    """Run the learners one by one, then score them together.
+    """Run the learners, then score them.
 
     A learner's memory holds its parameters, then its `log_choice`, then its `attention`.
     """
-    address, features, feedback, n_values = layout
+    address, wide, features, feedback, n_values = layout
     n_features, n_categories = len(observer.per_feature), observer.responses.n_categories
     memory = numbers.reshape((WIDTH, len(numbers) // WIDTH))[: observer.n_lanes]
-    for lane in range(observer.n_lanes):
+    for i in range(len(numbers)):
+        numbers[i] = 0.0
+    failed = 0
+    if wide:
         for row in range(n_values):
-            memory[lane, row] = lanes.lane(table[row], lane)
-        for column in range(n_values, memory.shape[1]):
-            memory[lane, column] = 0.0
-        if _call(address, features, feedback, memory[lane]):
-            raise RuleError(
-                "The model's learn failed at some parameter values, as from an index out of "
-                "range. ba.check_model, or a fit with ba.Emcee(), can find the line."
-            )
+            lanes.store(numbers, row * WIDTH, table[row])
+        failed = _call(address, features, feedback, numbers)
+    else:
+        for lane in range(observer.n_lanes):
+            for row in range(n_values):
+                memory[lane, row] = lanes.lane(table[row], lane)
+            failed += _call(address, features, feedback, memory[lane])
+    if failed:
+        raise RuleError(
+            "The model's learn failed at some parameter values, as from an index out of range. "
+            "A fit with the sampler emcee, which is not compiled, can tell at which line."
+        )
     alpha, log_alpha = lanes.local(observer.per_feature), lanes.local(observer.per_feature)
     attention = n_values + len(feedback) * n_categories
     for t in range(len(feedback)):
         for c in range(n_categories):
-            log_choice[c] = maximum(
-                lanes.gather(memory, 0, n_values + t * n_categories + c), LOG_ZERO
-            )
+            log_choice[c] = maximum(_read(memory, wide, n_values + t * n_categories + c), LOG_ZERO)
         for j in range(n_features):
-            alpha[j] = lanes.gather(memory, 0, attention + t * n_features + j)
+            alpha[j] = _read(memory, wide, attention + t * n_features + j)
         normalise(log_choice, n_categories)
         take_logs(observer, alpha, log_alpha)
         observe(observer, t, log_choice, alpha, log_alpha)
@@ -100,37 +116,49 @@ def _is_numbas(function: FunctionType) -> bool:
     return (function.__module__ or "").partition(".")[0] in ("numpy", "numba", "scipy", "random")
 
 
-def _jitted(function: FunctionType, done: dict[Any, Any]) -> Any:
+def _names_in(code: CodeType) -> set[str]:
+    inner = [_names_in(each) for each in code.co_consts if isinstance(each, CodeType)]
+    return set(code.co_names).union(*inner)
+
+
+def _jitted(function: FunctionType, wide: bool, done: dict[Any, Any]) -> Any:
     """`function`, compiled with every index checked, and so too the plain functions it calls."""
 
     def convert(value: Any) -> Any:
         value = getattr(value, "py_func", value)
         own = isinstance(value, FunctionType) and not _is_numbas(value)
-        return _jitted(value, done) if own else value
+        if own:
+            return _jitted(value, wide, done)
+        return widening.stand_in(value) if wide else value
 
     if function not in done:
-        scope = dict(function.__globals__)
+        scope = (widening.BUILTINS if wide else {}) | function.__globals__
         cells = tuple(CellType() for _ in function.__closure__ or ())
         twin = FunctionType(function.__code__, scope, None, function.__defaults__, cells)
-        done[function] = numba.njit(twin, boundscheck=True, error_model="numpy", forceinline=True)
-        scope |= {
-            name: convert(scope[name]) for name in function.__code__.co_names if name in scope
-        }
+        done[function] = widening.inlined(twin, boundscheck=True)
+        names = function.__globals__.keys() & _names_in(function.__code__)
+        scope |= {name: convert(scope[name]) for name in names}
         for cell, original in zip(cells, function.__closure__ or (), strict=True):
             cell.cell_contents = convert(original.cell_contents)
     return done[function]
 
 
 def _compile(
-    function: FunctionType, picks: str, constants: tuple[Any, ...], sizes: tuple[int, int, int]
+    function: FunctionType,
+    picks: str,
+    constants: tuple[Any, ...],
+    sizes: tuple[int, int, int],
+    wide: bool,
 ) -> Any:
     n_values, n_features, n_categories = sizes
-    learn = _jitted(function, {})
+    learn = _jitted(function, wide, {})
+    cast = widening.pointer if wide else widening.inlined(lambda doubles: doubles)
     # `picks` holds only indices, such as "row[0], row[1:4].copy(), constant_2,".
     scope = {f"constant_{k}": value for k, value in enumerate(constants)}
-    pick = numba.njit(eval(f"lambda row: ({picks})", scope), forceinline=True)
+    pick = widening.inlined(eval(f"lambda row: ({picks})", scope))
 
-    def run(features: Any, feedback: Any, n_trials: int, memory: Any) -> int:
+    def run(features: Any, feedback: Any, n_trials: int, doubles: Any) -> int:
+        memory = cast(doubles)
         log_choice = lanes.skip(memory, n_values)
         attention = lanes.skip(log_choice, n_trials * n_categories)
         given = (
@@ -154,6 +182,9 @@ def _explain(error: Exception, function: FunctionType) -> str:
     name = re.escape(re.split(r"[\\/]", code.co_filename)[-1])
     found = re.search(rf'{name}(?:", line | \()(\d+)', text)
     line = int(found[1]) if found else code.co_firstlineno
+    if not found and (unknown := re.search(r"name '(\w+)' is not defined", text)):
+        uses = [step.positions for step in dis.get_instructions(code) if step.argval == unknown[1]]
+        line = next((use.lineno for use in uses if use and use.lineno), line)
     lines = [each.strip() for each in text.splitlines()]
     said = [each for each in lines if each and not each.startswith("Failed in")] or [repr(error)]
     reason = " ".join(said[:2]) if said[0].endswith(":") else said[0]
@@ -164,6 +195,17 @@ def _explain(error: Exception, function: FunctionType) -> str:
         + "\nlearn may use loops, numbers, NumPy arrays, math, and the NumPy functions that Numba "
         "supports."
     )
+
+
+def _widest(build: Callable[[bool], Any], model: Any, function: FunctionType) -> tuple[Any, bool]:
+    """The rule for vectors if it compiles so, and else for floats."""
+    with suppress(Exception):  # Numba's errors have no one base class.
+        return build(True), True
+    try:
+        return build(False), False
+    except Exception as error:
+        said = _explain(error, function)
+        raise InputError(f"{model.name} could not be compiled. {said}") from None
 
 
 def rule(model: Any, trials: Trials, places: Mapping[str, Any]) -> Rule:
@@ -184,19 +226,16 @@ def rule(model: Any, trials: Trials, places: Mapping[str, Any]) -> Rule:
     key = fingerprint((function, "".join(picks), constants, sizes))
     with _compiling:
         if key not in _compiled:
-            try:
-                _compiled[key] = _compile(function, "".join(picks), constants, sizes)
-            except Exception as error:  # Numba's errors have no one base class.
-                raise InputError(
-                    f"{model.name} could not be compiled. {_explain(error, function)}"
-                ) from None
+            build = partial(_compile, function, "".join(picks), constants, sizes)
+            _compiled[key] = _widest(build, model, function)
+    compiled, wide = _compiled[key]
     features, feedback = (
         np.array(trials.features, float, order="C"),
         trials.feedback.astype(np.int64),
     )
     return Rule(
         _learn,
-        (_compiled[key].address, features, feedback, len(columns)),
+        (compiled.address, wide, features, feedback, len(columns)),
         [(column, 0.0) for column in columns],
         len(trials.categories),
         WIDTH * (len(columns) + len(trials) * (sizes[1] + sizes[2])),

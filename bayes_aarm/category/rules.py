@@ -78,3 +78,19 @@ def run(model: Any, parameters: Mapping[str, Any], trials: Trials) -> tuple[Arra
                 f"{type(error).__name__}: {error}" + (f"\n    {own.line}" if own.line else "")
             ) from error
         return log_softmax(log_choice, axis=1), np.log(attention)
+
+
+def require_numbers(model: Any, parameters: Mapping[str, Any], trials: Trials) -> None:
+    """Name the first trial on which `learn` gives what no likelihood can be made from."""
+    log_choice, log_attention = run(model, parameters, trials)
+    faults = {
+        "a log_choice that is NaN or +inf": np.isnan(log_choice),
+        "an attention that is negative, infinite or NaN": ~(log_attention < np.inf),
+    }
+    for fault, found in faults.items():
+        if found.any():
+            trial = trials.trial[found.any(axis=1).argmax()]
+            raise InputError(
+                f"{model.name} is not defined at {dict(parameters)}: its learn gave {fault} on "
+                f"trial {trial}."
+            )

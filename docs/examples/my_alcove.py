@@ -14,27 +14,27 @@ class MyALCOVE(ba.CategoryModel):
 
     @staticmethod
     def learn(x, feedback, log_choice, attention, c, phi, rate, shift):
-        (T, D), K = x.shape, log_choice.shape[1]
-        node, w, a, n = np.zeros((T, D)), np.zeros((T, K)), np.zeros(T), 0
-        alpha, out = np.full(D, 1 / D), np.zeros(K)
+        (T, D), K, n, a = x.shape, log_choice.shape[1], 0, np.zeros(len(x))
+        node, w, alpha = np.zeros((T, D), np.float64), np.zeros((T, K)), np.full(D, 1 / D)
         for t in range(T):
             for j in range(D):
-                node[n, j], attention[t, j] = x[t, j], alpha[j]
-            known, out[:] = False, 0.0
+                attention[t, j] = alpha[j] = max(alpha[j], 0)
+                node[n, j] = x[t, j]
+            a[n], new = 1.0, feedback[t] >= 0
             for i in range(n):
                 distance, same = 0.0, True
                 for j in range(D):
                     distance += alpha[j] * abs(x[t, j] - node[i, j])
                     same &= x[t, j] == node[i, j]
-                a[i], known = np.exp(-c * distance), known or same
-                for k in range(K):
-                    out[k] += w[i, k] * a[i]
-            a[n], n = 1.0, n + (feedback[t] >= 0 and not known)
+                a[i], new = np.exp(-c * distance), new and not same
+            n += new
             for k in range(K):
-                log_choice[t, k] = phi * out[k]
-                error = max(1 - out[k], 0) if k == feedback[t] else min(-1 - out[k], 0)
+                out = 0.0
+                for i in range(n):
+                    out += w[i, k] * a[i]
+                log_choice[t, k] = phi * out
+                error = max(1 - out, 0) if k == feedback[t] else min(-1 - out, 0)
                 for i in range(n if feedback[t] >= 0 else 0):
                     for j in range(D):
                         alpha[j] -= shift * c * error * w[i, k] * a[i] * abs(x[t, j] - node[i, j])
                     w[i, k] += rate * error * a[i]
-            np.maximum(alpha, 0.0, alpha)

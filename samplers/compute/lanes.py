@@ -26,32 +26,32 @@ WIDTH = 8
 ALIGNMENT = WIDTH
 """Doubles that `buffer` may skip to reach an aligned address."""
 
-_DOUBLES = ir.VectorType(ir.DoubleType(), WIDTH)
+DOUBLES = ir.VectorType(ir.DoubleType(), WIDTH)
 _INTEGERS = ir.VectorType(ir.IntType(64), WIDTH)
 
 
-class _LanesType(types.Type):
+class LanesType(types.Type):
     pass
 
 
-_lanes = _LanesType("Lanes")
+_lanes = LanesType("Lanes")
 
 
-@register_model(_LanesType)
+@register_model(LanesType)
 class _LanesModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, kind: _LanesType) -> None:
-        super().__init__(manager, kind, _DOUBLES)
+    def __init__(self, manager: Any, kind: LanesType) -> None:
+        super().__init__(manager, kind, DOUBLES)
 
 
-def _vector_among(kinds: list[Any]) -> _LanesType | None:
-    numeric = all(isinstance(kind, _LanesType | types.Number) for kind in kinds)
-    return _lanes if numeric and _lanes in kinds else None
+def _vector_among(kinds: list[Any]) -> LanesType | None:
+    numeric = all(isinstance(kind, LanesType | types.Number) for kind in kinds)
+    return next((kind for kind in kinds if numeric and isinstance(kind, LanesType)), None)
 
 
-def _broadcast(context: Any, builder: Any, value: Any, kind: Any) -> Any:
-    if kind == _lanes:
+def broadcast(context: Any, builder: Any, value: Any, kind: Any) -> Any:
+    if isinstance(kind, LanesType):
         return value
-    empty = _DOUBLES(ir.Undefined)
+    empty = DOUBLES(ir.Undefined)
     number = context.cast(builder, value, kind, types.float64)
     first = builder.insert_element(empty, number, ir.IntType(32)(0))
     return builder.shuffle_vector(first, empty, ir.VectorType(ir.IntType(32), WIDTH)(None))
@@ -69,10 +69,10 @@ def _lanewise(function: Any, arity: int, emit: Callable[..., Any]) -> None:
 
     def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         pairs = zip(arguments, signature.args, strict=True)
-        return emit(builder, *(_broadcast(context, builder, *pair) for pair in pairs))
+        return emit(builder, *(broadcast(context, builder, *pair) for pair in pairs))
 
     for pattern in range(1, 2**arity):
-        kinds = [_LanesType if pattern >> place & 1 else types.Number for place in range(arity)]
+        kinds = [LanesType if pattern >> place & 1 else types.Number for place in range(arity)]
         lower_builtin(function, *kinds)(lower)
 
 
@@ -87,7 +87,7 @@ def _operation(name: str, arity: int, emit: Callable[..., Any]) -> Any:
 
 def _llvm(name: str) -> Callable[..., Any]:
     def emit(builder: Any, *values: Any) -> Any:
-        kind = ir.FunctionType(_DOUBLES, [_DOUBLES] * len(values))
+        kind = ir.FunctionType(DOUBLES, [DOUBLES] * len(values))
         declared = cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}.v{WIDTH}f64")
         return builder.call(declared, values)
 
@@ -99,7 +99,7 @@ def _bitwise(*steps: tuple[str, int]) -> Callable[..., Any]:
         bits = builder.bitcast(value, _INTEGERS)
         for instruction, operand in steps:
             bits = getattr(builder, instruction)(bits, _INTEGERS([operand] * WIDTH))
-        return builder.bitcast(bits, _DOUBLES)
+        return builder.bitcast(bits, DOUBLES)
 
     return emit
 
@@ -124,6 +124,7 @@ fma = _operation("fma", 3, _llvm("fmuladd"))
 if_less = _operation("if_less", 4, _if_less)
 if_equal = _operation("if_equal", 4, _if_equal)
 floor = _operation("floor", 1, _llvm("floor"))
+sqrt = _operation("sqrt", 1, _llvm("sqrt"))
 #: The larger and the smaller of two values. A NaN in the first is kept.
 maximum = _operation("maximum", 2, lambda builder, a, b: _if_less(builder, a, b, b, a))
 minimum = _operation("minimum", 2, lambda builder, a, b: _if_less(builder, b, a, b, a))
@@ -138,7 +139,7 @@ mantissa = _operation("mantissa", 1, _bitwise(("and_", 2**52 - 1), ("or_", 0x3FF
 @intrinsic
 def filled(typing: Any, value: Any) -> Any:
     """The vector with `value` in every lane."""
-    return _lanes(value), lambda context, builder, _, args: _broadcast(
+    return _lanes(value), lambda context, builder, _, args: broadcast(
         context, builder, args[0], value
     )
 
@@ -157,7 +158,7 @@ def any_less(typing: Any, a: Any, b: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         pairs = zip(arguments, signature.args, strict=True)
-        less = builder.fcmp_ordered("<", *(_broadcast(context, builder, *pair) for pair in pairs))
+        less = builder.fcmp_ordered("<", *(broadcast(context, builder, *pair) for pair in pairs))
         bits = builder.bitcast(less, ir.IntType(WIDTH))
         return builder.icmp_unsigned("!=", bits, bits.type(0))
 
@@ -166,7 +167,7 @@ def any_less(typing: Any, a: Any, b: Any) -> Any:
 
 def _address(context: Any, builder: Any, kind: Any, array: Any, offset: Any) -> Any:
     data = context.make_array(kind)(context, builder, array).data
-    return builder.bitcast(builder.gep(data, [offset]), _DOUBLES.as_pointer())
+    return builder.bitcast(builder.gep(data, [offset]), DOUBLES.as_pointer())
 
 
 def _is_contiguous(array: Any) -> bool:
@@ -190,7 +191,7 @@ def gather(typing: Any, matrix: Any, row: Any, column: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         array = context.make_array(matrix)(context, builder, arguments[0])
         rows, columns = cgutils.unpack_tuple(builder, array.shape)
-        last, vector = builder.sub(rows, rows.type(1)), _DOUBLES(ir.Undefined)
+        last, vector = builder.sub(rows, rows.type(1)), DOUBLES(ir.Undefined)
         for index in range(WIDTH):
             wanted = builder.add(arguments[1], rows.type(index))
             source = builder.select(builder.icmp_signed("<", wanted, last), wanted, last)
@@ -220,7 +221,7 @@ def local(typing: Any, length: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         with builder.goto_entry_block():
-            return builder.alloca(_DOUBLES, size=len(length))
+            return builder.alloca(DOUBLES, size=len(length))
 
     return types.CPointer(_lanes)(length), emit
 
