@@ -9,6 +9,7 @@ the `benchmark` extra. Run it on an idle machine with at least two cores.
 import argparse
 import multiprocessing
 import os
+import runpy
 import subprocess
 import sys
 import tempfile
@@ -16,8 +17,10 @@ import time
 import timeit
 import tracemalloc
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cache, partial
 from importlib.util import find_spec
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -129,9 +132,63 @@ def likelihood(_: argparse.Namespace) -> None:
     )
 
 
-def peak_memory(data: Any) -> int:
+def on_prior_draws(models: list[Any], data: Any, n: int = 128) -> Array:
+    """Each model's CPU seconds for an evaluation. Draws from the prior make lanes differ most."""
+    targets = [model.target(data, threads=1) for model in models]
+    calls = [
+        partial(t.log_likelihood, t.sample_prior(np.random.default_rng(0), n)) for t in targets
+    ]
+    times = [[timeit.timeit(c, number=1, timer=time.thread_time) for c in calls] for _ in range(8)]
+    return np.min(times, axis=0) / n
+
+
+def rivals(arguments: argparse.Namespace) -> None:
+    mine = runpy.run_path(str(Path(__file__).parents[1] / "docs" / "examples" / "my_alcove.py"))
+    built_in = [ba.ALCOVE(), ba.SUSTAIN(), ba.GCM(), ba.Prototype()]
+    nine = people(arguments.people)
+    sets = {
+        "nine people": nine,
+        "`mack-6-1-2`, choices alone": [
+            ba.simulate(MODEL, design=ba.Design("mack-6-1-2", fixation_rate=0)).data
+        ],
+        "`paper`": [RECOVERY.data],
+        "`integration-4`": [ba.simulate(MODEL, design="integration-4").data],
+    }
+    for name, group in sets.items():
+        models = [MODEL, *built_in, mine["MyALCOVE"]()]
+        aarm, *each, own = np.mean([on_prior_draws(models, data) for data in group], axis=0)
+        ratios = ", ".join(f"{m.label} {s / aarm:.2f}" for m, s in zip(built_in, each, strict=True))
+        show(f"Time over AARM's {aarm * 1e6:.1f} µs, {name}", ratios, "≤ 2 ×")
+        show(f"A user's ALCOVE over the built-in one, {name}", f"{own / each[0]:.2f} ×", "≤ 5 ×")
+
+    terms = ["scaling", "lapse", "gaze_lag", "gaze_lapse", "nu"]
+    models = [MODEL, MODEL.freeing(terms), *(MODEL.freeing([term]) for term in terms)]
+    usual, every, *each = np.sum([on_prior_draws(models, data) for data in nine], axis=0)
+    alone = ", ".join(f"{term} {s / usual:.2f}" for term, s in zip(terms, each, strict=True))
+    show("AARM with all terms, nine people", f"{every / usual:.2f} × ({alone})", "≤ 2 ×")
+    for model in built_in:
+        pair = [model, model.freeing(terms)]
+        usual, every = np.sum([on_prior_draws(pair, data) for data in nine], axis=0)
+        show(f"{model.label} with all terms, nine people", f"{every / usual:.2f} ×", "≤ 2 ×")
+
+    counts = nine[0].fixations.copy()
+    counts[5, 0] = 999
+    usual, stray = (
+        on_prior_draws([MODEL.freeing(["nu"])], data)[0]
+        for data in (nine[0], replace(nine[0], fixations=counts))
+    )
+    show("With `nu`, one count of 999", f"{stray / usual:.1f} × the time")
+    long = nine[0].resized(50_000)
+    peaks = (
+        f"{m.label} {peak_memory(long, m.freeing(terms)) / 1e6:.0f}" for m in (MODEL, *built_in)
+    )
+    show("Megabytes for a likelihood of 50,000 trials, all terms", ", ".join(peaks))
+
+
+def peak_memory(data: Any, model: Any = MODEL) -> int:
+    model.log_likelihood(model.example(data), data)  # Compiles.
     tracemalloc.start()
-    target, points = batch(MODEL, data, 8)
+    target, points = batch(model, data, 8)
     tracemalloc.reset_peak()
     target.log_likelihood(points)
     peak = tracemalloc.get_traced_memory()[1]
@@ -371,7 +428,10 @@ def studies(_: argparse.Namespace) -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (likelihood, fits, overhead, startup, studies, peers)}
+    parts = {
+        part.__name__: part
+        for part in (likelihood, rivals, fits, overhead, startup, studies, peers)
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--people")
     parser.add_argument("--only", default=",".join(parts))
