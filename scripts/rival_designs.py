@@ -16,7 +16,6 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 
 import bayes_aarm as ba
-from bayes_aarm.aarm.variants import VARIANTS
 from bayes_aarm.category.designs import DESIGNS
 from bayes_aarm.core.parameters import Values
 from samplers.base.target import Array
@@ -48,21 +47,21 @@ def six_types(model: Any, values: Values, types: list[list[ba.Trials]]) -> Array
 
 
 def best_fit(model: Any, people: Array) -> Values:
-    """The least squares over 8 orders of each type. It is scored on other orders."""
-    types = [orders(f"shepard-{kind}", 8, 256, seed=1) for kind in range(1, 7)]
+    """The least squares over 6 orders of each type. It is scored on other orders."""
+    types = [orders(f"shepard-{kind}", 6, 256, seed=1) for kind in range(1, 7)]
     space, rng = model.space(types[0][0]), np.random.default_rng(0)
 
     def closeness(points: Array) -> Array:
         errors = six_types(model, space.constrain(points), types)
         return -100 * np.sum((errors - people) ** 2, axis=(1, 2))
 
-    guesses = space.sample_prior(rng, 1024)
+    guesses = space.sample_prior(rng, 512)
     middle, spread = np.median(guesses, axis=0), guesses.std(axis=0)
     box = Box(middle - 5 * spread, middle + 5 * spread, spread)
-    return space.constrain(maximise(closeness, guesses, box, rng, 8).points[:1])
+    return space.constrain(maximise(closeness, guesses, box, rng, 4).points[:1])
 
 
-def show_six_types(path: str | None, memories: list[str]) -> None:
+def show_six_types(path: str | None) -> None:
     types = [orders(f"shepard-{kind}", 100, 256) for kind in range(1, 7)]
     people = None
     if path:
@@ -81,14 +80,12 @@ def show_six_types(path: str | None, memories: list[str]) -> None:
         return
     row("people", people)
     fitted: list[Any] = [ba.ALCOVE(), ba.SUSTAIN()]
-    for variant, own in VARIANTS.items():
-        # The types are averaged over which feature plays which part, so none starts ahead.
-        even = {"share0": [1 / 3] * 3} if "share0" in own else {}
-        fitted += [
-            ba.AARM(variant, memory, shared_alpha0=True, fixed=even, free=free)
-            for memory in memories
-            for free in ([], ["scaling"])
-        ]
+    # With separate memories, these four contain all of the paper's 36 models.
+    for variant in ("competitive-lasso", "competitive-ridge", "norm-below-one", "norm-above-one"):
+        # People differed in which feature played which part, so no feature starts ahead.
+        even = {"share0": [1 / 3] * 3} if variant.startswith("norm") else {}
+        fitted.append(ba.AARM(variant, "separate", shared_alpha0=True, fixed=even))
+    fitted.append(fitted[2].freeing(["scaling"]))
     for model in fitted:
         values = best_fit(model, people)
         estimates = model.space(types[0][0]).columns(values)
@@ -123,12 +120,11 @@ def show_filtration() -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--errors")
-    parser.add_argument("--memory", nargs="*", default=["none", "recency"])
     arguments = parser.parse_args()
     with threadpool_limits(1):
         show_five_four()
         show_filtration()
-        show_six_types(arguments.errors, arguments.memory)
+        show_six_types(arguments.errors)
 
 
 if __name__ == "__main__":

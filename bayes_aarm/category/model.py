@@ -134,7 +134,7 @@ class CategoryModel(Model[Trials]):
         # Learning depends on stimuli and feedback alone, so responses can be drawn afterwards.
         learned = self.paths(values, data)
         if (undefined := np.isnan(learned.log_choice).any(axis=(1, 2))).any():
-            self._explain_nan(values.take(undefined), data)
+            self._explain_nan(values.take(np.flatnonzero(undefined)), data)
             raise InputError(f"{self.name} is not defined at these values.")
         return responses.draw(learned, values, data, rng)
 
