@@ -181,11 +181,16 @@ def _outliers(found: _Statistics) -> Iterator[Row]:
 
 
 def examine(
-    model: Model[Any], data: Dataset, values: Values, rng: Generator, title: str = ""
+    model: Model[Any],
+    data: Dataset,
+    values: Values,
+    rng: Generator,
+    title: str = "",
+    shuffle: bool = True,
 ) -> tuple[Check, pd.DataFrame]:
     """The predictive check and the rows of `adequacy.csv`, from one set of simulations."""
     found = _Statistics(model, data)
-    check = predictive.check(model, data, values, rng, title, found.add)
+    check = predictive.check(model, data, values, rng, title, found.add, shuffle)
     with np.errstate(invalid="ignore"):
         rows = [*_chance(found), *_dispersion(found), *_curves(found, check), *_outliers(found)]
     table = pd.DataFrame(rows, columns=Row._fields)

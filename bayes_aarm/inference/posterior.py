@@ -238,12 +238,7 @@ class Fit:
 
     def predictions(self, n: int = 400) -> pd.DataFrame:
         """The posterior mean and sd of each trial's predictions and hidden states, from n draws."""
-        table: dict[str, Any] = {"subject": self.data.subject, "trial": self.data.trial}
-        if self.data.sequence is not None:
-            table["sequence"] = self.data.sequence
-        for name, both in predictive.moments(self.model, self.data, self.values(n)).items():
-            table[name], table[f"{name}_sd"] = both
-        return pd.DataFrame(table)
+        return predictive.by_trial(self.model, self.data, self.values(n))
 
     def to_arviz(self) -> Any:
         """`InferenceData` under ArviZ 0.23, and a `DataTree` under ArviZ 1."""

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.random import Generator
 
 from bayes_aarm.core.data import Dataset
@@ -34,13 +35,16 @@ def check(
     rng: Generator,
     title: str,
     watch: Callable[[Values, list[Dataset]], None] | None = None,
+    shuffle: bool = True,
 ) -> Check:
     """Simulate the subject's own trials again from draws of their posterior.
 
-    `watch` is shown each batch of parameter sets, with the data simulated from them.
+    `watch` is shown each batch of parameter sets, with the data simulated from them. Without
+    `shuffle`, replicate k comes from row k of `values`.
     """
     values = values.take(np.arange(REPLICATES) % len(values.matrix))
-    values = values.take(rng.permutation(REPLICATES))  # Subjects are pooled replicate by replicate.
+    if shuffle:  # Subjects are pooled replicate by replicate.
+        values = values.take(rng.permutation(REPLICATES))
     conditions = np.full(len(data), "") if data.condition is None else data.condition.astype(str)
     subsets = {str(name): np.flatnonzero(conditions == name) for name in np.unique(conditions)}
     positions = {name: data.check_axis(rows)[1] for name, rows in subsets.items()}
@@ -89,3 +93,13 @@ def moments(model: Model[Any], data: Dataset, values: Values) -> dict[str, tuple
         name: (first[name] + offset, np.sqrt(np.maximum(square - offset**2, 0)))
         for name, (offset, square) in means.items()
     }
+
+
+def by_trial(model: Model[Any], data: Dataset, values: Values) -> pd.DataFrame:
+    """The rows of `predictions.csv`."""
+    table: dict[str, Any] = {"subject": data.subject, "trial": data.trial}
+    if data.sequence is not None:
+        table["sequence"] = data.sequence
+    for name, both in moments(model, data, values).items():
+        table[name], table[f"{name}_sd"] = both
+    return pd.DataFrame(table)

@@ -18,6 +18,7 @@ TABLES = frozenset(
         *("recovery", "recovery_trials", "recovery_summary", "trade_offs", "ranks", "calibration"),
         *("comparison", "ranking", "families", "estimates", "confusion"),
         *("effects", "subject_effects", "correlations", "maps", "svd"),
+        *("group", "contrasts", "conditions", "quantities", "checks", "power", "recovery_people"),
     )
 )
 """Every table that a command can write, without `.csv`."""
