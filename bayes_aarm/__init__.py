@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from bayes_aarm.decoy.choices import Choices as Choices
     from bayes_aarm.decoy.model import Decoy as Decoy
     from bayes_aarm.decoy.reader import read_choices as read_choices
+    from bayes_aarm.groups.storage import load_group as load_group
     from bayes_aarm.inference.contract import check_model as check_model
     from bayes_aarm.inference.fitting import fit as fit
     from bayes_aarm.inference.fitting import load_fit as load_fit
@@ -33,11 +34,14 @@ if TYPE_CHECKING:
     from bayes_aarm.studies.decoy_maps import decoy_map as decoy_map
     from bayes_aarm.studies.fits import fit_all as fit_all
     from bayes_aarm.studies.fits import report as report
+    from bayes_aarm.studies.group_comparison import compare_groups as compare_groups
+    from bayes_aarm.studies.group_fit import fit_group as fit_group
     from bayes_aarm.studies.workers import Workers as Workers
     from samplers import DEMCMC as DEMCMC
     from samplers import Emcee as Emcee
     from samplers import InputError as InputError
     from samplers import Tempered as Tempered
+    from samplers.hierarchy import Hierarchical as Hierarchical
 
 _HOMES = {
     "AARM": "bayes_aarm.aarm.model",
@@ -53,6 +57,7 @@ _HOMES = {
     "Design": "bayes_aarm.simulation",
     "Emcee": "samplers",
     "Fit": "bayes_aarm.inference.posterior",
+    "Hierarchical": "samplers.hierarchy",
     "InputError": "samplers",
     "Model": "bayes_aarm.core.model",
     "Parameter": "bayes_aarm.core.parameters",
@@ -65,7 +70,10 @@ _HOMES = {
     "decoy_map": "bayes_aarm.studies.decoy_maps",
     "fit": "bayes_aarm.inference.fitting",
     "fit_all": "bayes_aarm.studies.fits",
+    "fit_group": "bayes_aarm.studies.group_fit",
+    "compare_groups": "bayes_aarm.studies.group_comparison",
     "load_fit": "bayes_aarm.inference.fitting",
+    "load_group": "bayes_aarm.groups.storage",
     "read_choices": "bayes_aarm.decoy.reader",
     "read_trials": "bayes_aarm.category.reader",
     "report": "bayes_aarm.studies.fits",
