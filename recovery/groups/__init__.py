@@ -1,0 +1,1 @@
+"""Studies of the method on simulated groups: recovery, calibration and power."""
