@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from aarm_cli import command_line, comparing, model_names, terminal
+from aarm_cli import command_line, comparing, groups, model_names, simulated_groups, terminal
 from aarm_cli.options import (
     Computing,
     Experiment,
@@ -200,6 +200,11 @@ def decoy_map(file: File, reading: Reading, choice: OneModel, running: Output) -
 
 app.command()(comparing.compare)
 app.command()(comparing.recover_models)
+app.command()(groups.fit_group)
+app.command()(groups.compare_groups)
+app.command()(simulated_groups.power)
+app.command()(simulated_groups.recover_group)
+app.command()(simulated_groups.calibrate_group)
 
 
 @app.command()

@@ -151,7 +151,9 @@ class Reading:
         option("Decoy data: an attribute, 1 or 2, such as price. Repeatable.", "Data", metavar="N"),
     ] = None
 
-    def read(self, path: Path, model: str | None) -> "tuple[Subjects[Any], Task]":
+    def read(
+        self, path: Path, model: str | None, predictors: list[str] | None = None
+    ) -> "tuple[Subjects[Any], Task]":
         """The chosen subjects, and the family of `model` or else of the columns."""
         from bayes_aarm import catalog
 
@@ -164,6 +166,7 @@ class Reading:
             "dwell": names(self.dwell),
             "less_is_better": self.less_is_better or None,
             "no_response": self.no_response or None,
+            "predictors": predictors or None,
         }
         subjects, family = catalog.read(path, model_names.like(model), options)
         return subjects.select(self.subject or ()), family

@@ -19,8 +19,21 @@ STUDIES: dict[str, Callable[..., Results]] = {
     "recover-many": recovery.recover_many,
     "calibrate": recovery.calibrate,
     "recover-models": recovery.recover_models,
+    "fit-group": ba.fit_group,
+    "compare-groups": ba.compare_groups,
+    "power": recovery.power,
+    "recover-group": recovery.recover_group,
+    "calibrate-group": recovery.calibrate_group,
 }
-CLASSES = (ba.Tempered, ba.DEMCMC, ba.Emcee, ba.Design, recovery.Truths)
+CLASSES = (
+    ba.Tempered,
+    ba.DEMCMC,
+    ba.Emcee,
+    ba.Design,
+    recovery.Truths,
+    ba.Hierarchical,
+    recovery.Population,
+)
 """The dataclasses that a folder's record may name."""
 _SIMULATED = re.compile(r"(.*_)?replicate-\d+|simulated")
 

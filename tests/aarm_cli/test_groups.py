@@ -1,0 +1,170 @@
+"""The commands for groups. Runs are as short as the sampler allows, so they do not converge."""
+
+import json
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import bayes_aarm as ba
+from tests.support import learner
+
+pytestmark = pytest.mark.usefixtures("undrawn")
+SMALL = "--model unconstrained --memory none --shared-alpha0 --jobs 1 --budget 1"
+SIMULATED = f"{SMALL} --design shepard-1 --fixation-rate 4 --shared theta,alpha0"
+
+
+@pytest.fixture
+def table(run):
+    """Four people in two arms, who each solve two problems."""
+    parts = [
+        learner(f"s{k}", 16, seed)
+        .to_frame()
+        .assign(**{"arm": k % 2, "problem": f"p{seed}", "age; years": 20 + k * k})
+        for k in range(4)
+        for seed in (1, 2)
+    ]
+    pd.concat(parts).to_csv("group_data.csv", index=False)
+    return "group_data.csv --column sequence=problem"
+
+
+def read(name, folder="results"):
+    return pd.read_csv(f"{folder}/{name}.csv")
+
+
+def test_a_fit_takes_every_option_and_is_rebuilt_without_its_data(run, table):
+    line = (
+        f"fit-group {table} {SMALL} --effect 'gamma0 ~ C(arm) + problem; theta ~ `age; years`' "
+        "--shared theta --correlated gamma0,alpha0 --hyperprior 'sd[gamma0]=halfcauchy(0.3)' "
+        "--ensembles 3 --min-ess 50000 --seed 4"
+    )
+    status, said = run(line)
+    assert (status, "NOT CONVERGED" in said, "fewer than 50000" in said) == (0, True, True)
+    assert read("contrasts")[["parameter", "predictor", "contrast"]].to_numpy().tolist() == [
+        ["theta", "age; years", "slope"],
+        ["gamma0", "arm", "1 - 0"],
+        ["gamma0", "problem", "p2 - p1"],
+    ]
+    assert read("group").query("parameter == 'theta'")["statistic"].tolist() == ["mean"]
+    assert {"tau[gamma0, problem]", "correlation[gamma0, alpha0]"} < {*read("quantities").quantity}
+    assert len(read("predictions")) == 4 * 32
+    assert set(read("checks")["people"]) == {"these", "new"}
+    assert set(read("adequacy")["subject"]) == {"s0", "s1", "s2", "s3"}
+    fit = ba.load_group("results/group.h5")
+    assert (fit.seed, len(fit.draws["mean[theta]"])) == (4, 24)
+    assert "sd[gamma0] ~ halfcauchy(0.3)" in Path("results/report.html").read_text()
+
+    status, said = run(line.replace("--seed 4", "--seed 5"))
+    assert (status, "--overwrite" in said) == (2, True)
+    before = {name: read(name) for name in ("group", "contrasts")}
+    Path("group_data.csv").unlink()
+    Path("results/contrasts.csv").unlink()
+    assert run("report results --jobs 1")[0] == 0
+    assert all(read(name).equals(rows) for name, rows in before.items())
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("--effect gamma0", "in quotes"),
+        ("--effect 'gamma0 ~ height'", "no column 'height'"),
+        ("--effect 'gamma ~ arm'", "Did you mean 'gamma0'"),
+        ("--effect 'gamma0 ~ arm' --effect 'theta, gamma0 ~ problem'", "two formulas"),
+        ("--effect 'gamma0 ~ trial'", "--column sequence="),
+        ("--effect 'gamma0 ~ log(arm)'", "Cannot read the formula"),
+        ("--effect 'gamma0 ~ subject'", "confounded"),
+        ("--shared eta", "eta"),
+        ("--hyperprior 'sd=normal(0,1)'", "cannot be negative"),
+        ("--subject s1", "two people"),
+        ("--ensembles 1", "at least 2"),
+    ],
+)
+def test_refusals_come_before_anything_is_written(run, table, options, message):
+    status, said = run(f"fit-group {table} {SMALL} {options}")
+    assert (status, message in said) == (2, True), said
+    assert not Path("results").exists()
+
+
+@pytest.mark.system
+def test_a_pooled_fit_replaces_another_and_fails_under_strict(run, table):
+    assert run(f"fit-group {table} {SMALL} --effect 'gamma0 ~ arm'")[0] == 0
+    line = f"fit-group {table} {SMALL} --shared all --min-ess 1000000 --overwrite --strict"
+    assert run(line)[0] == 1
+    assert set(read("group")["statistic"]) == {"mean"}
+    assert read("contrasts").empty
+    assert not Path("results/figures/shrinkage.png").exists()
+
+
+@pytest.mark.system
+def test_each_model_is_compared_with_the_effects_that_it_can_have(run, table):
+    line = f"compare-groups {table} {SMALL} --shared theta,alpha0 --max-refits 0"
+    assert "nothing to compare" in run(line)[1]
+    line += " --model lasso --effect none --effect 'lambda ~ C(arm)'"
+    status, said = run(f"{line} --hyperprior 'effect=normal(0,1)' --correlated gamma0,lambda")
+    assert status == 0, said
+    ranking = read("ranking")
+    assert sorted(ranking["label"]) == [
+        "lasso/none/shared",
+        "lasso/none/shared: lambda ~ C(arm)",
+        "unconstrained/none/shared",
+    ]
+    scores = read("comparison").pivot(index="subject", columns="label", values="elpd")
+    gaps = scores[ranking["label"][0]] - scores[ranking["label"][1]]
+    assert ranking.loc[1, ["delta_elpd", "delta_se"]].tolist() == pytest.approx(
+        [gaps.sum(), gaps.std() * 2]
+    )
+    assert run("report results --jobs 1")[0] == 0
+    assert read("ranking").equals(ranking)
+
+
+@pytest.mark.system
+def test_power_follows_the_design_and_resumes(run):
+    Path("pilot.csv").write_text("parameter,statistic,mean\ngamma0,sd,0.25\ntheta,mean,0.5\n")
+    line = (
+        f"power {SIMULATED} --effect gamma0=-0.5 --within --tau gamma0=0.1 --truth gamma0=1 "
+        "--pilot pilot.csv --criterion 6 --people 2,3 --trials 24,40"
+    )
+    status, said = run(f"{line} --replicates 1")
+    assert status == 0, said
+    power = read("power")
+    assert power[["trials", "people"]].to_numpy().tolist() == [[24, 2], [24, 3], [40, 2], [40, 3]]
+    assert (power["mean_trials"] < power["trials"]).all()
+    truth = read("recovery").groupby("quantity")["truth"].first()
+    wanted = {"mean[gamma0]": 0, "mean[theta]": 0.5, "sd[gamma0]": 0.25}
+    wanted |= {"effect[gamma0, condition]": -0.5, "tau[gamma0, condition]": 0.1}
+    assert truth[list(wanted)].to_dict() == pytest.approx(wanted)
+    assert run(f"{line} --replicates 1 --sd gamma0=1")[0] == 2
+    Path("pilot.csv").unlink()
+    assert run("report results --jobs 1")[0] == 0
+    assert read("power").equals(power)
+
+
+@pytest.mark.system
+def test_recovery_and_calibration(run):
+    line = f"{SIMULATED} --trials 16 --people 3 --replicates 2"
+    status, said = run(f"recover-group {line} --sd gamma0=0.2 --effect gamma0=1 --separate --out r")
+    assert status == 0, said
+    assert read("recovery_people", "r")["rmse_separate"].notna().all()
+    status, said = run(f"calibrate-group {line} --effect gamma0 --out c")
+    assert status == 0, said
+    assert "effect[gamma0, condition]" in set(read("calibration", "c")["parameter"])
+    for folder, kind in {"r": "recover-group", "c": "calibrate-group"}.items():
+        assert json.loads(Path(folder, "study.json").read_text())["result"]["kind"] == kind
+        assert run(f"report {folder} --jobs 1")[0] == 0
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("", "Give its size"),
+        ("--effect gamma0=1 --people 2", "at least 3"),
+        ("--effect gamma0=1 --tau gamma0=1", "has no tau"),
+        ("--effect gamma0=1 --sd gamma0=-1", "not below 0"),
+        ("--effect gamma0=1 --truth gamma0=0", "gamma0"),
+        ("--effect gamma0=1 --pilot nowhere", "The pilot must be"),
+        ("--effect gamma0=1 --criterion 0", "criterion"),
+    ],
+)
+def test_power_refuses(run, options, message):
+    status, said = run(f"power {SIMULATED} {options}")
+    assert (status, message in said) == (2, True), said
