@@ -38,6 +38,10 @@ class Dataset(ABC):
     """(T,) the trial numbers."""
     condition: Array | None = None
     """(T,) text that splits the predictive checks. No model reads it."""
+    block: Array | None = None
+    """(T,) text: the file's own blocks."""
+    file_trial: Array | None = None
+    """(T,) the file's own trial numbers, where `trial` had to run on through its blocks."""
     sequence: Array | None = None
     """(T,) text that names each trial's sequence: a run of trials that a learner starts afresh."""
     predictors: Mapping[str, Array] = field(default_factory=dict)
@@ -119,6 +123,16 @@ class Dataset(ABC):
         """Sentences on how the columns were understood, which hold for every subject."""
         return []
 
+    def origins(self) -> dict[str, Array]:
+        """The columns by which a row of results joins back to the lab's own file."""
+        own = self.trial if self.file_trial is None else self.file_trial
+        found = {"file_trial": own, "block": self.block, "condition": self.condition}
+        return {name: column for name, column in found.items() if column is not None}
+
+    def check_conditions(self) -> Array:
+        """(T,) text. Predictive checks have a row for each."""
+        return np.full(len(self), "") if self.condition is None else self.condition.astype(str)
+
     def check_axis(self, rows: Array) -> tuple[str, Array]:
         """What predictive checks are drawn against: its name, and the places of these trials."""
         return "Trial" if self.condition is None else "Trial within condition", np.arange(
@@ -160,7 +174,7 @@ class Dataset(ABC):
             sizes = np.diff(ends, prepend=0)
             rows = np.concatenate(list(map(np.resize, self.sequence_rows, sizes)))
         cut = self.fields_at(rows)
-        cut["trial"] = np.arange(1, n + 1)
+        cut |= {"trial": np.arange(1, n + 1), "block": None, "file_trial": None}
         return replace(self, **cut)
 
     def tracked(self, rate: float, rng: np.random.Generator) -> Self:
@@ -181,7 +195,8 @@ class Dataset(ABC):
 
     @classmethod
     def _stored_shapes(cls) -> dict[str, tuple[str, ...]]:
-        return {**cls.dimensions, "condition": ("trial",), "sequence": ("trial",)}
+        labels = ("condition", "sequence", "block", "file_trial")
+        return {**cls.dimensions, **dict.fromkeys(labels, ("trial",))}
 
     def to_xarray(self) -> "xr.Dataset":
         import xarray as xr

@@ -11,7 +11,7 @@ from bayes_aarm.groups.effects import Contrast, Effects
 from bayes_aarm.groups.result import GroupFit
 from bayes_aarm.groups.savage_dickey import BayesFactor, Normals, bayes_factor
 from bayes_aarm.groups.structure import GroupModel
-from bayes_aarm.inference import predictive
+from bayes_aarm.inference.regressors import regressors
 from samplers.analysis.diagnostics import diagnose
 from samplers.base.target import Array
 
@@ -210,9 +210,7 @@ def prediction_table(fit: GroupFit) -> pd.DataFrame:
     structure, tables = fit.structure, []
     for person, data in enumerate(structure.people.values()):
         parts = [
-            predictive.by_trial(
-                structure.model, structure.sequences[s], fit.values(s, _PREDICTING_DRAWS)
-            )
+            regressors(structure.model, structure.sequences[s], fit.values(s, _PREDICTING_DRAWS))
             for s in np.flatnonzero(structure.person_of == person).tolist()
         ]
         tables.append(pd.concat(parts).iloc[np.argsort(np.concatenate(data.sequence_rows))])

@@ -19,6 +19,7 @@ from bayes_aarm.core.parameters import Space, Values
 from bayes_aarm.core.seeds import generator
 from bayes_aarm.core.tallies import Check
 from bayes_aarm.inference import adequacy, predictive
+from bayes_aarm.inference.regressors import regressors
 from samplers import store
 from samplers.analysis import arviz_calls
 from samplers.analysis.diagnostics import FEWEST_DRAWS, Diagnosis
@@ -169,6 +170,14 @@ class Fit:
         )
         table.insert(0, "subject", self.data.subject)
         table.insert(list(table).index("ess_tail") + 1, "converged", self.converged)
+        if self.has_draws:
+            quantiles = [np.quantile(each, [0.5, 0.025, 0.975]) for each in self.draws.values()]
+            table[["median", "q025", "q975"]] = quantiles
+            table["contraction"] = list(self.contraction.values())
+        else:
+            table[["median", "q025", "q975", "contraction"]] = np.nan
+        conditions = () if self.data.condition is None else dict.fromkeys(self.data.condition)
+        table["condition"] = ", ".join(map(str, conditions))
         return table
 
     def verdict(self) -> str:
@@ -237,8 +246,8 @@ class Fit:
         return said
 
     def predictions(self, n: int = 400) -> pd.DataFrame:
-        """The posterior mean and sd of each trial's predictions and hidden states, from n draws."""
-        return predictive.by_trial(self.model, self.data, self.values(n))
+        """Each trial's predictions and hidden states, from n draws, as in `predictions.csv`."""
+        return regressors(self.model, self.data, self.values(n))
 
     def to_arviz(self) -> Any:
         """`InferenceData` under ArviZ 0.23, and a `DataTree` under ArviZ 1."""
@@ -274,7 +283,9 @@ class Fit:
         if self.has_draws:
             with suppress(NotImplementedError):  # A model that cannot simulate can still be fitted.
                 lines.append(self.fit_verdict())
-        return [*lines, *self.cautions()], self.summary().drop(columns=["subject", "converged"])
+        return [*lines, *self.cautions()], self.summary().drop(
+            columns=["subject", "converged", "condition"]
+        )
 
     def __repr__(self) -> str:
         lines, table = self._shown()

@@ -9,7 +9,7 @@ import pandas as pd
 from bayes_aarm.core import tallies
 from bayes_aarm.core.files import natural_order, write_csv
 from bayes_aarm.core.subjects import some
-from bayes_aarm.inference import adequacy
+from bayes_aarm.inference import adequacy, regressors
 from bayes_aarm.plots import style
 from bayes_aarm.plots.checks import check_plot
 from bayes_aarm.plots.forest import forest_plot
@@ -101,7 +101,15 @@ class Group:
         converged = all(report.status["converged"] for report in reports)
         if len(reports) == 1:
             highlights = tables["summary"].drop(
-                columns=["subject", "mcse_mean", "converged", "ensemble_z"]
+                columns=[
+                    "subject",
+                    "mcse_mean",
+                    "converged",
+                    "ensemble_z",
+                    "q025",
+                    "q975",
+                    "condition",
+                ]
             )
         else:
             wanted = [
@@ -152,6 +160,10 @@ class Group:
         for meaning in dict.fromkeys(m for report in self.reports.values() for m in report.raised):
             raised = [name for name, report in self.reports.items() if meaning in report.raised]
             details.append(f"In over 5% of these subjects' posteriors, {meaning}: {some(raised)}.")
+        if swamped := [
+            n for n, each in self.reports.items() if each.predictions["use_median"].any()
+        ]:
+            details.append(f"For subject {some(swamped)}, {regressors.WARNING}.")
         if len({each.described for each in self.reports.values()}) > 1:
             details.append("The subjects were not all modelled alike. See the methods section.")
         details += dict.fromkeys(line for each in self.reports.values() for line in each.caveats)

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from bayes_aarm.core import tallies
+from bayes_aarm.inference import regressors
 from bayes_aarm.inference.posterior import Fit
 from bayes_aarm.plots import style
 from bayes_aarm.plots.checks import check_plot
@@ -100,15 +101,17 @@ def report_subject(
             style.save(draw(), figures / name)
     write_atomically(stamp_file, stamp)
 
-    summary, cautions = result.summary(), result.cautions()
-    table = summary.drop(columns=["subject", "converged"]).dropna(axis=1, how="all")
+    summary, cautions, predictions = result.summary(), result.cautions(), result.predictions()
+    if predictions["use_median"].any():
+        cautions.append(f"For this subject, {regressors.WARNING}.")
+    table = summary.drop(columns=["subject", "converged", "condition"]).dropna(axis=1, how="all")
     chains, draws = result.snapshot.draws.log_prior.shape
     parts: list[str | Table | Picture] = [
         result.verdict(),
         result.fit_verdict(),
         *cautions,
         Table(
-            table.assign(contraction=list(result.contraction.values())),
+            table,
             f"{chains} chains of {draws:,} kept draws. Contraction is 1 less the ratio of "
             "posterior to prior variance.",
         ),
@@ -129,7 +132,7 @@ def report_subject(
     return SubjectReport(
         status_of(result),
         summary,
-        result.predictions(),
+        predictions,
         result.adequacy(),
         parts,
         cautions,

@@ -1,0 +1,57 @@
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import bayes_aarm as ba
+from bayes_aarm.inference.regressors import regressors
+from bayes_aarm.plots.forest import forest_plot
+from tests.support import SMALL, learner
+
+MODEL, DATA = ba.AARM(), learner(trials=64)
+SPACE = MODEL.space(DATA)
+
+
+def test_one_draw_in_a_hundred_that_runs_away_moves_no_median_and_is_marked():
+    usual = MODEL.example(DATA)
+    values = SPACE.values(usual).take(np.zeros(100, int))
+    calm = regressors(MODEL, DATA, values)
+    values.matrix[0] = SPACE.values(usual | {"gamma0": 0.01, "beta": 2.0, "lambda": 1.0}).matrix
+    table = regressors(MODEL, DATA, values)
+    attention = calm[[f"attention[x{j}]" for j in (1, 2, 3)]].to_numpy()
+    assert table["attention[x1]"].iloc[-1] > 20 * attention[-1, 0]
+    np.testing.assert_allclose(table["attention[x1]_median"], attention[:, 0])
+    np.testing.assert_allclose(
+        table["attention_share[x1]"], attention[:, 0] / attention.sum(axis=1)
+    )
+    assert (calm["use_median"].any(), table["use_median"].iloc[-1]) == (False, True)
+
+
+def test_surprise_is_that_of_the_average_prediction():
+    data = replace(DATA, choice=np.where(DATA.trial == 3, -1, DATA.choice))
+    table = regressors(MODEL, data, SPACE.prior_values(24))
+    p = np.where(data.choice == 0, table["p_choice[A]"], table["p_choice[B]"])
+    np.testing.assert_allclose(table["surprise"], np.where(data.choice < 0, np.nan, -np.log(p)))
+
+
+def test_summaries_and_the_forest_have_medians_in_one_order_by_condition():
+    fits = [
+        ba.fit(
+            SMALL,
+            replace(learner(name), condition=np.full(32, group)),
+            sampler=ba.DEMCMC(iterations=40, burn_in=10),
+        )
+        for name, group in [("a", "type 10"), ("b", "type 2"), ("c", "type 10")]
+    ]
+    summary = pd.concat([fit.summary() for fit in fits])
+    theta = summary[summary["parameter"] == "theta"].set_index("subject")
+    assert theta.loc["b", ["q025", "median", "q975"]].tolist() == pytest.approx(
+        np.percentile(fits[1].draws["theta"], [2.5, 50, 97.5])
+    )
+    figure = forest_plot(summary, {p.name: (p.name, p) for p in fits[0].space.free})
+    for axes in figure.axes:
+        assert [label.get_text() for label in axes.get_yticklabels()] == ["b", "a", "c"]
+    np.testing.assert_allclose(
+        figure.axes[0].lines[1].get_xdata(), theta.loc[["b", "a", "c"], "median"]
+    )
