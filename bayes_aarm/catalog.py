@@ -18,7 +18,7 @@ from bayes_aarm.core.model import Model
 from bayes_aarm.core.subjects import Subjects
 from bayes_aarm.decoy.choices import Choices
 from bayes_aarm.decoy.influence import grid_design
-from bayes_aarm.decoy.model import MODELS, Decoy
+from bayes_aarm.decoy.model import MODELS, PAPER_MODELS, Decoy
 from bayes_aarm.decoy.reader import read_choices
 from bayes_aarm.reading.sheets import Source
 from bayes_aarm.reading.table import MissingColumns
@@ -72,7 +72,7 @@ TASKS = (
         Decoy,
         dict.fromkeys(MODELS, Decoy),
         "adaptive-gain",
-        MODELS,
+        PAPER_MODELS,
     ),
 )
 _CLASSES = {model.__name__: model for task in TASKS for model in task.models.values()}

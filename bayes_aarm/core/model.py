@@ -139,7 +139,7 @@ class Model(ABC, Generic[Data]):
         """Plausible values to simulate with. By default, the middle of the prior."""
         space = self.space(data)
         middle = np.median(space.sample_prior(np.random.default_rng(0), 4001), axis=0)
-        return space.constrain(middle[None]).row(0)
+        return space.row(space.constrain(middle[None]))
 
     def embed(self, other: "Model[Any]", values: Mapping[str, Any]) -> dict[str, Any] | None:
         """If this model contains `other`, its values that act as `other` does at `values`."""

@@ -19,7 +19,8 @@ class Check(NamedTuple):
     """Sums rather than means, so that subjects with different numbers of trials can be pooled."""
 
     title: str
-    axis: str
+    axis: dict[str, str]
+    """What each condition is drawn against."""
     places: Array
     tallies: dict[tuple[str, str, str], Tally]
     """By condition, panel and series. A hidden state has no weight in the data's row."""
@@ -44,7 +45,7 @@ def pool(first: Check, second: Check, title: str) -> Check:
         for key, tally in each.tallies.items():
             moved = gather(tally, each.places, places)
             tallies[key] = Tally(*np.add(moved, tallies[key])) if key in tallies else moved
-    return Check(title, first.axis, places, tallies, step)
+    return Check(title, first.axis | second.axis, places, tallies, step)
 
 
 class Curve(NamedTuple):

@@ -31,6 +31,12 @@ class Choices(Dataset):
     rt: Array | None = None
     scaling: tuple[str, ...] = ()
     """How each attribute was put on the common scale."""
+    product: Array | None = None
+    """(T,) text. Options of different products are never taken to be the same."""
+    effect: Array | None = None
+    """(T,) the lab's own name for each trial's kind of decoy, or empty text."""
+    target: Array | None = None
+    """(T,) with `effect`: 0 or 1 where the decoy is aimed at A or B, else -1."""
 
     dimensions: ClassVar = {
         "options": ("trial", "option", "attribute"),
@@ -45,6 +51,15 @@ class Choices(Dataset):
         shown = ~np.isnan(self.options.sum(axis=2))
         if not shown[:, :D].all() or np.any(self.options <= 0) or np.any(self.available > shown):
             raise InputError("A and B must be on every trial, and all attributes must be above 0.")
+
+    @classmethod
+    def _stored_shapes(cls) -> dict[str, tuple[str, ...]]:
+        labels = dict.fromkeys(("product", "effect", "target"), ("trial",))  # No model reads them.
+        return {**super()._stored_shapes(), **labels}
+
+    @property
+    def has_decoy(self) -> Array:
+        return np.asarray(~np.isnan(self.options[:, D, 0]))
 
     @property
     def a_above_b(self) -> Counts:
@@ -75,6 +90,9 @@ class Choices(Dataset):
             if barred.any()
             else None,
             "rt": self.rt,
+            "product": self.product,
+            "effect": self.effect,
+            "target": None if self.target is None else labels[self.target],
         }
         columns["choice"] = labels[self.choice]
         return self.with_labels(columns | optional)
@@ -84,7 +102,15 @@ class Choices(Dataset):
         first = {name.upper(): Counts(self.choice == i, answered) for i, name in enumerate(OPTIONS)}
         return {"Share of first choices": first, "A ranked above B": {"A above B": self.a_above_b}}
 
+    def check_conditions(self) -> Array:
+        own = super().check_conditions()
+        apart = np.array([f"{name}, no decoy" if name else "no decoy" for name in own])
+        return np.where(self.has_decoy, own, apart)
+
     def check_axis(self, rows: Array) -> tuple[str, Array]:
+        if not self.has_decoy[rows].any():
+            lead = np.sum(self.options[rows, A] - self.options[rows, B], axis=1)
+            return "A − B, summed over attributes", np.round(20 * lead) / 20 + 0.0
         lean = np.nan_to_num(self.options[rows, D, 0] - self.options[rows, D, 1])
         return "Decoy's attribute 1 − attribute 2", np.round(20 * lean) / 20 + 0.0
 

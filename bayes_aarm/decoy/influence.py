@@ -1,14 +1,12 @@
 """Influence maps: how the decoy's place shifts the preference between A and B."""
 
 from dataclasses import replace
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.random import Generator
 from scipy.ndimage import uniform_filter
-from scipy.spatial import KDTree
 
 from bayes_aarm.core.data import BLANK, Counts
 from bayes_aarm.decoy.choices import A, B, Choices, D
@@ -24,7 +22,7 @@ BOXES = {
 }
 """The cells, by attribute 1 and attribute 2, whose decoys define each effect for A."""
 _ON_TARGET = 0.95  # Of the trials, which leaves room for a few catch trials.
-_ALIKE = 0.99 / SIZE  # Options count as the same if they are less than a cell apart.
+ALIKE = 0.99 / SIZE  # Options count as the same if they are less than a cell apart.
 
 
 def grid_design(ranked: bool, n: int, rng: Generator) -> Choices:
@@ -61,19 +59,42 @@ def oriented(data: Choices) -> tuple[Choices, Array]:
         available=data.available[trials[:, None], order],
         choice=renamed(data.choice),
         second=renamed(data.second),
+        target=None if data.target is None else renamed(data.target),
     ), swapped
 
 
+def cell_sums(data: Choices, values: Array) -> Array:
+    """The sum of the trials' values in each cell of the decoy, by attribute 1 and 2."""
+    places = SIZE * data.options[data.has_decoy, D]
+    cells = np.clip(np.floor(places + 0.5 + 1e-9).astype(int) - 1, 0, SIZE - 1)
+    return np.bincount(cells @ [SIZE, 1], values[data.has_decoy], SIZE**2).reshape(SIZE, SIZE)
+
+
 def cell_shares(data: Choices, counts: Counts) -> Array:
-    """The share in each cell of the decoy, by attribute 1 and 2. NaN where it is empty."""
-    shown = ~np.isnan(data.options[:, D, 0])
-    cells = np.clip(
-        np.floor(SIZE * data.options[shown, D] + 0.5 + 1e-9).astype(int) - 1, 0, SIZE - 1
-    )
-    hits, total = (
-        np.bincount(cells @ [SIZE, 1], part[shown], SIZE**2).reshape(SIZE, SIZE) for part in counts
-    )
+    """The share in each cell of the decoy. NaN where it is empty."""
+    hits, total = (cell_sums(data, part) for part in counts)
     return np.divide(hits, total, out=np.full((SIZE, SIZE), np.nan), where=total > 0)
+
+
+def pairs_vary(people: list[Choices]) -> bool:
+    """Whether a cell of a plain map would pool trials with different options A and B."""
+    pairs = np.concatenate([data.options[data.has_decoy, :D] for data in people])
+    usual = np.abs(pairs - np.median(pairs, axis=0)).max(axis=(1, 2)) < ALIKE
+    return bool(usual.mean() < _ON_TARGET)
+
+
+def relative_to_pair(data: Choices) -> Choices:
+    """Each trial stretched so that A and B lie at `TARGETS`. They must be `oriented`.
+
+    A trial on which they do not trade off cannot be placed, and loses its decoy.
+    """
+    a, b, decoy = data.options.transpose(1, 0, 2)
+    placed = data.has_decoy & (np.prod(a - b, axis=1) < 0)
+    options = np.full(data.options.shape, np.nan)
+    options[:, :D] = TARGETS
+    along = (decoy - b)[placed] / (a - b)[placed]
+    options[placed, D] = np.clip(TARGETS[B] + along * (TARGETS[A] - TARGETS[B]), 1 / SIZE, 1)
+    return replace(data, options=options, available=data.available * ~np.isnan(options[..., 0]))
 
 
 def group_mean(maps: Array) -> Array:
@@ -114,7 +135,7 @@ def box_effects(maps: Array) -> pd.DataFrame:
     )
 
 
-def _decoy_kinds(target: Array, rival: Array, decoy: Array) -> dict[str, Array]:
+def decoy_kinds(target: Array, rival: Array, decoy: Array) -> dict[str, Array]:
     """The trials whose decoy is of each kind for `target`, by the geometry of the boxes."""
 
     def dominates(better: Array, worse: Array) -> Array:
@@ -137,44 +158,6 @@ def _decoy_kinds(target: Array, rival: Array, decoy: Array) -> dict[str, Array]:
         "repulsion": dominates(decoy, target) & ~dominates(decoy, rival),
     }
     return {name: trials & trade_off for name, trials in kinds.items()}
-
-
-def trial_effects(data: Choices, counts: Counts) -> dict[str, float]:
-    """A's share when a kind of decoy is aimed at A, less its share when that kind is aimed at B.
-
-    Only trials with nearly the same A and B are compared. Otherwise a difference between the
-    options themselves, as on filler trials, would pass for an effect of the decoy.
-    """
-    a, b, decoy = data.options.transpose(1, 0, 2)
-    for_a, for_b = _decoy_kinds(a, b, decoy), _decoy_kinds(b, a, decoy)
-    pairs, (hits, told) = np.hstack([a, b]), np.asarray(counts, float)
-
-    def difference(left: Array, right: Array) -> float:
-        if not (left.any() and right.any()):
-            return np.nan
-        summed = partial(
-            KDTree(pairs[left]).count_neighbors, KDTree(pairs[right]), _ALIKE, p=np.inf
-        )
-        for_left, for_right, matches = (
-            float(summed(weights=(x[left], y[right])))
-            for x, y in [(hits, told), (told, hits), (told, told)]
-        )
-        return (for_left - for_right) / matches if matches else np.nan
-
-    return {name: difference(for_a[name], for_b[name]) for name in BOXES}
-
-
-def t_tests(effects: pd.DataFrame) -> pd.DataFrame:
-    """For each effect that anyone has a value of, the one-sample t test across people."""
-    from scipy.stats import t
-
-    effects = effects.dropna(axis=1, how="all")
-    table = pd.DataFrame(
-        {"mean": effects.mean(), "t": effects.mean() / effects.sem(), "df": effects.count() - 1}
-    )
-    return (
-        table.assign(p=2 * t.sf(table["t"].abs(), table["df"])).rename_axis("effect").reset_index()
-    )
 
 
 class Components(NamedTuple):

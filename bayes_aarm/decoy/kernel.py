@@ -28,10 +28,18 @@ from samplers.compute.lanes import (
     store,
 )
 
-MODELS = ("divisive", "recurrent", "recurrent-power", "adaptive-gain", "range", "grandmother")
-_DIVISIVE, _RECURRENT, _POWER, _ADAPTIVE, _RANGE, _GRANDMOTHER = range(len(MODELS))
-_ROWS = ("w", "tau", "c1", "c2", "s", "beta1", "beta2", "k")
-_W, _TAU, _C1, _C2, _S, _BETA1, _BETA2, _K = range(len(_ROWS))
+MODELS = (
+    "divisive",
+    "recurrent",
+    "recurrent-power",
+    "adaptive-gain",
+    "range",
+    "grandmother",
+    "context-free",
+)
+_DIVISIVE, _RECURRENT, _POWER, _ADAPTIVE, _RANGE, _GRANDMOTHER, _CONTEXT_FREE = range(len(MODELS))
+_ROWS = ("w", "tau", "c1", "c2", "s", "beta1", "beta2", "k", "lapse")
+_W, _TAU, _C1, _C2, _S, _BETA1, _BETA2, _K, _LAPSE = range(len(_ROWS))
 _PER_ROW, _PER_OPTION = (0,) * len(_ROWS), (0, 0, 0)
 _LARGEST_UTILITY = math.exp(LARGEST_DRIVE)
 
@@ -110,6 +118,8 @@ def _add_attribute(
             utility = _saturate(log_ratio * gain, one)
         elif model == _ADAPTIVE:
             utility = _saturate((v - mu) * gain, one)
+        elif model == _CONTEXT_FREE:
+            utility = filled(v)
         elif model == _RANGE:
             utility = filled(v / sets.spread[n, j] if sets.spread[n, j] > 0 else 0.0)
         else:
@@ -143,6 +153,24 @@ def _responses(sets: Sets, n: int, strength: Buffer) -> Lanes:
     return total
 
 
+@helper
+def _responses_with_lapses(sets: Sets, n: int, strength: Buffer, lapse: Lanes) -> Lanes:
+    total, kept = filled(0.0), 1.0 - lapse
+    if sets.firsts[n, 0] + sets.firsts[n, 1] + sets.firsts[n, 2] > 0:
+        top = maximum(maximum(strength[0], strength[1]), strength[2])
+        weights = exp(strength[0] - top), exp(strength[1] - top), exp(strength[2] - top)
+        scale = kept / (weights[0] + weights[1] + weights[2])
+        for i in range(3):
+            if sets.firsts[n, i] > 0:
+                total += sets.firsts[n, i] * log(fma(weights[i], scale, lapse / 3))
+    for i in range(3):
+        for other in range(3):
+            if other != i and sets.wins[n, i, other] > 0:
+                chance = _saturate(strength[i] - strength[other], filled(1.0))
+                total += sets.wins[n, i, other] * log(fma(chance, kept, lapse / 2))
+    return total
+
+
 @kernel(lanes, lane_math)
 def log_likelihood(sets: Sets, values: Array) -> Array:
     """(n,) from the matrix of `Values`."""
@@ -157,12 +185,18 @@ def log_likelihood(sets: Sets, values: Array) -> Array:
                 else filled(0.0)
             )
         total, margin = filled(0.0), filled(1.0)
+        lapse, lapses = table[_LAPSE], False
+        for k in range(WIDTH):
+            lapses |= lanes.lane(lapse, k) > 0
         weights = table[_W] / table[_TAU], (1.0 - table[_W]) / table[_TAU]
         for n in range(len(sets.values)):
             for i in range(3):
                 strength[i] = filled(0.0)
             for j in range(2):
                 margin = minimum(_add_attribute(sets, n, j, table, weights[j], strength), margin)
-            total += _responses(sets, n, strength)
+            own = _responses(sets, n, strength)
+            if lapses:
+                own = if_less(0.0, lapse, _responses_with_lapses(sets, n, strength, lapse), own)
+            total += own
         store(out, start, if_less(0.0, margin, total, -np.inf))
     return out[:n_points]

@@ -10,6 +10,8 @@ from scipy.special import expit
 from bayes_aarm.core.data import BLANK
 from bayes_aarm.core.model import Model
 from bayes_aarm.core.parameters import Parameter, Space, Values
+from bayes_aarm.core.priors import Prior
+from bayes_aarm.core.transforms import Logit
 from bayes_aarm.decoy import plain
 from bayes_aarm.decoy.choices import OPTIONS, A, B, Choices
 from samplers.base.errors import InputError, require_one_of
@@ -23,8 +25,11 @@ MODELS = {
     "adaptive-gain": (*_BIASES, "s"),
     "range": (),
     "grandmother": (*_BIASES, "s", "beta1", "beta2", "k"),
+    "context-free": (),
 }
 """Each model's parameters, beside `w` and `tau`."""
+PAPER_MODELS = tuple(name for name in MODELS if name != "context-free")
+_LAPSE = Parameter("lapse", Logit(), Prior("normal", (-3.0, 1.25)), fixed=(0.0,), hidden=True)
 RANKINGS = ("plackett-luce", "pairwise")
 
 AS_GRANDMOTHER = {
@@ -41,12 +46,13 @@ class Decoy(Model[Choices]):
     """A model in which each attribute is valued against the other options on show.
 
     Args:
-        variant: `divisive`, `recurrent`, `recurrent-power`, `adaptive-gain`, `range` or
-            `grandmother`.
+        variant: `divisive`, `recurrent`, `recurrent-power`, `adaptive-gain`, `range`,
+            `grandmother`, or `context-free`, in which an attribute's utility is its value.
         ranking: The likelihood of a full ranking: `plackett-luce`, or `pairwise` for the sum of
             three Bernoulli terms. First choices always use the softmax.
         priors: Replacements by name, such as `{"tau": "normal(-2, 1)"}`.
         fixed: Values by name, such as `{"w": 0.5}`.
+        free: `["lapse"]` estimates the share of decisions that are made at random.
     """
 
     learns = False
@@ -73,6 +79,10 @@ class Decoy(Model[Choices]):
     def label(self) -> str:
         return f"{self.variant}/pairwise" if self.ranking == "pairwise" else self.variant
 
+    @property
+    def free_terms(self) -> tuple[str, ...]:
+        return ("lapse",) if "lapse" in (*self.free, *self.priors) else ()
+
     def options(self) -> dict[str, Any]:
         return {"variant": self.variant, "ranking": self.ranking}
 
@@ -86,6 +96,10 @@ class Decoy(Model[Choices]):
             f"the {self.variant} model of decoy effects (Dumbalska, Li, Tsetsos & Summerfield "
             f"2020, PNAS 117) as bayes-aarm implements it, with {responses}"
         )
+        if self.variant == "context-free":
+            said = f"a weighted sum of the attributes, whatever the context, with {responses}"
+        if self.free_terms or self.fixed.get("lapse"):
+            said += " and a share of random decisions (lapse), which is bayes-aarm's own"
         return f"{said}. {' '.join(data.scaling).rstrip('.')}" if data.scaling else said
 
     def parameters(self, data: Choices) -> list[Parameter]:
@@ -110,7 +124,7 @@ class Decoy(Model[Choices]):
             Parameter.fraction("beta2", symbol=r"\beta_2"),
             Parameter.fraction("k", symbol="k"),
         ]
-        return [p for p in known if p.name in ("w", "tau", *MODELS[self.variant])]
+        return [*(p for p in known if p.name in ("w", "tau", *MODELS[self.variant])), _LAPSE]
 
     def compiled(self, data: Choices, space: Space) -> Compiled:
         from bayes_aarm.decoy import kernel  # Loads Numba.
@@ -148,7 +162,8 @@ class Decoy(Model[Choices]):
     def pointwise(self, values: Values, data: Choices) -> dict[str, Array]:
         # Three Bernoulli terms are not the probability of a ranking, so they go by another name.
         kind = "pairs" if self._scores_pairs(data) else "choices"
-        return {kind: plain.log_response(self.strengths(values, data.options), data, self.ranking)}
+        strength, lapse = self.strengths(values, data.options), values["lapse"][:, None]
+        return {kind: plain.log_response(strength, data, self.ranking, lapse)}
 
     def respond(self, values: Values, data: Choices, rng: np.random.Generator) -> list[Choices]:
         """Plackett-Luce rankings. Each pair in them follows the pairwise likelihood's term too."""
@@ -159,16 +174,37 @@ class Decoy(Model[Choices]):
             )
         noisy = np.where(data.available, strength + rng.gumbel(size=strength.shape), -np.inf)
         first, second = np.moveaxis(np.argsort(-noisy, axis=2)[..., :2], 2, 0)
+        if values["lapse"].any():
+            first, second = self._lapsing(strength, values["lapse"][:, None], data, rng)
         first[:, data.choice == BLANK], second[:, data.second == BLANK] = BLANK, BLANK
         return [
             replace(data, choice=a, second=b, rt=None) for a, b in zip(first, second, strict=True)
         ]
 
+    def _lapsing(
+        self, strength: Array, lapse: Array, data: Choices, rng: np.random.Generator
+    ) -> tuple[Array, Array]:
+        """Each decision lapses by itself. Under `pairwise`, a whole ranking does."""
+        picks, left = [], np.broadcast_to(data.available == 1, strength.shape)
+        lapsed = rng.random((2, *strength.shape[:2])) < lapse
+        for stage in (0, 0 if self.ranking == "pairwise" else 1):
+            noisy = np.where(lapsed[stage, ..., None], 0, strength) + rng.gumbel(size=left.shape)
+            picks.append(np.where(left, noisy, -np.inf).argmax(axis=2))
+            left = left & (np.arange(3) != picks[-1][..., None])
+        return picks[0], picks[1]
+
     def predictions(self, values: Values, data: Choices) -> dict[str, Array]:
         strength = self.strengths(values, data.options)
-        first = np.exp(plain.log_first_choice(strength, data.available))
+        lapse = values["lapse"][:, None]
+        first = np.exp(plain.log_first_choice(strength, data.available, lapse))
         columns = {f"p_choice[{name}]": first[..., i] for i, name in enumerate(OPTIONS)}
-        return columns | {"p_a_above_b": expit(strength[..., A] - strength[..., B])}
+        ahead = (1 - lapse) * expit(strength[..., A] - strength[..., B]) + lapse / 2
+        if lapse.any():  # Without lapses, a third option leaves the odds of A and B as they are.
+            a, b, d = np.moveaxis(first, 2, 0)
+            ranked = a + d * ahead if self.ranking == "plackett-luce" else ahead
+            among_three = np.where(data.second == BLANK, a / (a + b), ranked)
+            ahead = np.where(data.available.all(axis=1), among_three, ahead)
+        return columns | {"p_a_above_b": ahead}
 
     def example(self, data: Choices) -> dict[str, Any]:
         example = {
@@ -185,10 +221,13 @@ class Decoy(Model[Choices]):
     def embed(self, other: Model[Any], values: Mapping[str, Any]) -> dict[str, Any] | None:
         if not isinstance(other, Decoy):
             return None
-        if self.variant == "grandmother":
-            return AS_GRANDMOTHER.get(other.variant, {}) | dict(values)
-        return (
-            {"s": 1.0, **values}
-            if (self.variant, other.variant) == ("recurrent-power", "recurrent")
-            else None
-        )
+        if other.free_terms and not self.free_terms:
+            return None
+        values = dict.fromkeys(self.free_terms, 0.0) | dict(values)
+        if other.variant == self.variant and self.free_terms:
+            return values
+        if self.variant == "grandmother" and other.variant != "context-free":
+            return AS_GRANDMOTHER.get(other.variant, {}) | values
+        if (self.variant, other.variant) == ("recurrent-power", "recurrent"):
+            return {"s": 1.0, **values}
+        return None

@@ -29,6 +29,8 @@ def compression(v: Any, mu: Any, k: Any) -> Array:
 def attribute_utility(name: str, p: Parameters, v: Array, avg: Array, rng: Array, c: Any) -> Array:
     """The utility of values `v` in a context with mean `avg` and range `rng`. NaN if undefined."""
     positive = np.where(avg + c > 0, avg + c, np.nan)
+    if name == "context-free":
+        return v
     if name == "divisive":
         return v / positive
     if name == "recurrent":
@@ -55,29 +57,38 @@ def strengths(name: str, p: Parameters, options: Array) -> Array:
         return np.sum(np.where([True, False], p["w"], 1 - p["w"]) * utility / p["tau"], axis=-1)
 
 
-def log_first_choice(strength: Array, available: Array) -> Array:
-    """The softmax over the options that can be chosen."""
+def with_lapse(log_p: Array, lapse: Any, n_options: Any) -> Array:
+    """p ← (1 - lapse) p + lapse / n, for one decision among n options."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return np.logaddexp(np.log1p(-lapse) + log_p, np.log(lapse / n_options))
+
+
+def log_first_choice(strength: Array, available: Array, lapse: Any = 0.0) -> Array:
+    """The softmax over the options that can be chosen. `lapse` broadcasts against trials."""
     with np.errstate(invalid="ignore"):
-        return log_softmax(np.where(available, strength, -np.inf), axis=-1)
+        log_p = log_softmax(np.where(available, strength, -np.inf), axis=-1)
+    lapsed = with_lapse(log_p, np.expand_dims(lapse, -1), available.sum(axis=1, keepdims=True))
+    return np.where(available, lapsed, -np.inf)
 
 
-def log_response(strength: Array, data: Choices, ranking: str) -> Array:
+def log_response(strength: Array, data: Choices, ranking: str, lapse: Any = 0.0) -> Array:
     """Each trial's log-likelihood, (..., T): NaN without a response, -inf if undefined."""
     trials, third = np.arange(len(data)), np.clip(3 - data.choice - data.second, 0, 2)
     first, second, last = (
         strength[..., trials, option] for option in (data.choice, data.second, third)
     )
-    softmax = log_first_choice(strength, data.available)[..., trials, data.choice]
+    softmax = log_first_choice(strength, data.available, lapse)[..., trials, data.choice]
+
+    def beats(winner: Array, loser: Array) -> Array:
+        return with_lapse(log_expit(winner - loser), lapse, 2)
+
     with np.errstate(invalid="ignore"):
-        top = (
-            softmax
-            if ranking == "plackett-luce"
-            else log_expit(first - second) + log_expit(first - last)
-        )
-        total = np.where(data.second == BLANK, softmax, top + log_expit(second - last))
+        top = softmax if ranking == "plackett-luce" else beats(first, second) + beats(first, last)
+        total = np.where(data.second == BLANK, softmax, top + beats(second, last))
     undefined = np.any(~np.isfinite(strength) & (data.available == 1), axis=(-1, -2))[..., None]
     return np.where(data.choice == BLANK, np.nan, np.where(undefined, -np.inf, total))
 
 
 def log_likelihood(name: str, p: Parameters, data: Choices, ranking: str) -> float:
-    return float(np.nansum(log_response(strengths(name, p, data.options), data, ranking)))
+    strength = strengths(name, p, data.options)
+    return float(np.nansum(log_response(strength, data, ranking, p.get("lapse", 0.0))))

@@ -6,7 +6,6 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from numpy.random import Generator
 
 from bayes_aarm.core.data import Dataset
@@ -45,7 +44,7 @@ def check(
     values = values.take(np.arange(REPLICATES) % len(values.matrix))
     if shuffle:  # Subjects are pooled replicate by replicate.
         values = values.take(rng.permutation(REPLICATES))
-    conditions = np.full(len(data), "") if data.condition is None else data.condition.astype(str)
+    conditions = data.check_conditions()
     subsets = {str(name): np.flatnonzero(conditions == name) for name in np.unique(conditions)}
     positions = {name: data.check_axis(rows)[1] for name, rows in subsets.items()}
     places = np.unique(np.concatenate(list(positions.values())))
@@ -76,30 +75,5 @@ def check(
                     add(panel, name, *np.zeros((2, 1, len(data))))
                 add(panel, name, curve, np.ones_like(curve))
     tallies = {key: Tally(*np.concatenate(parts, axis=1)) for key, parts in batches.items()}
-    return Check(title, data.check_axis(np.arange(len(data)))[0], places, tallies, step)
-
-
-def moments(model: Model[Any], data: Dataset, values: Values) -> dict[str, tuple[Array, Array]]:
-    """The mean and sd over parameter sets of each of the model's predictions, each (T,)."""
-    sums: dict[str, Array] = {}
-    first: dict[str, Array] = {}
-    for batch in values.batches(batch_size(data)):
-        for name, series in model.predictions(batch, data).items():
-            # Sums of distances from the first batch's mean keep their digits.
-            offsets = series - first.setdefault(name, series.mean(axis=0))
-            sums[name] = sums.get(name, 0) + np.array([offsets.sum(0), (offsets**2).sum(0)])
-    means = {name: both / len(values.matrix) for name, both in sums.items()}
-    return {
-        name: (first[name] + offset, np.sqrt(np.maximum(square - offset**2, 0)))
-        for name, (offset, square) in means.items()
-    }
-
-
-def by_trial(model: Model[Any], data: Dataset, values: Values) -> pd.DataFrame:
-    """The rows of `predictions.csv`."""
-    table: dict[str, Any] = {"subject": data.subject, "trial": data.trial}
-    if data.sequence is not None:
-        table["sequence"] = data.sequence
-    for name, both in moments(model, data, values).items():
-        table[name], table[f"{name}_sd"] = both
-    return pd.DataFrame(table)
+    axes = {name: data.check_axis(rows)[0] for name, rows in subsets.items()}
+    return Check(title, axes, places, tallies, step)

@@ -57,7 +57,7 @@ def check_plot(
         elif peaks and np.nanmax(peaks) > 100 * np.nanquantile(peaks, 0.1) > 0:
             axes.set_yscale("log")
             axes.set_ylim(bottom=max(axes.get_ylim()[0], 1e-2 * np.nanquantile(peaks, 0.1)))
-        axes.set(xlabel=result.axis, ylabel=title)
+        axes.set(xlabel=result.axis[condition], ylabel=title)
         axes.set_title(style.literal(condition and f"Condition: {condition}"))
         if condition == shown[0] and 1 < len(names[title]) <= 10:
             axes.legend(fontsize=8, ncols=2, frameon=True, edgecolor="none", framealpha=0.7)

@@ -9,6 +9,7 @@ from scipy import stats
 import bayes_aarm as ba
 from bayes_aarm.core.data import Counts
 from bayes_aarm.decoy import influence
+from bayes_aarm.decoy.effects import WITHIN, AllTrials, over_people
 
 GRID = influence.grid_design(True, 100, np.random.default_rng(0))
 
@@ -39,7 +40,8 @@ def test_boxes_and_geometry_name_a_decoy_alike(effect, decoy, cells):
     counts = Counts(np.all(np.isclose(GRID.options[:, 2], decoy), axis=1), np.ones(100))
     boxes = influence.box_effects(influence.cell_shares(GRID, counts)[None]).iloc[0]
     assert boxes[boxes != 0].to_dict() == {effect: pytest.approx(1 / cells)}
-    assert [name for name, value in influence.trial_effects(GRID, counts).items() if value > 0] == [
+    trials = AllTrials([GRID])
+    assert [name for name in trials.aims if trials.estimate(name, WITHIN, [counts]).mean > 0] == [
         effect
     ]
 
@@ -55,10 +57,11 @@ def test_smoothing_fills_from_the_group_and_replicates_edges():
 def test_t_tests_match_scipy():
     values = np.random.default_rng(0).normal(0.3, 1, 20)
     row, expected = (
-        influence.t_tests(pd.DataFrame({"e": values, "absent": np.nan})).squeeze(),
+        over_people(np.append(values, np.nan), 0).row(),
         stats.ttest_1samp(values, 0),
     )
     assert (row["t"], row["p"]) == pytest.approx((expected.statistic, expected.pvalue))
+    assert (row["low"], row["high"]) == pytest.approx(expected.confidence_interval())
 
 
 def test_a_whole_study_and_one_that_leaves_the_grid_empty(tmp_path):
@@ -138,5 +141,5 @@ def test_a_difference_between_pairs_is_not_taken_for_a_decoy_effect():
     options = np.repeat(sets, n.astype(int), axis=0)
     options += np.random.default_rng(0).uniform(-0.02, 0.02, options.shape)
     counts = Counts(np.repeat(shares, n.astype(int)), np.ones(100))
-    effects = influence.trial_effects(replace(GRID, options=options), counts)
-    assert effects["attraction"] == pytest.approx(0.1)
+    found = AllTrials([replace(GRID, options=options)]).estimate("attraction", WITHIN, [counts])
+    assert (found.mean, found.n_trials) == (pytest.approx(0.1), 80)

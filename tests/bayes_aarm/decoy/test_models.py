@@ -173,3 +173,35 @@ def test_a_prior_can_widen_the_search_but_not_lower_the_maximum():
     assert scorer.score(narrow, data) == scorer.score(ba.Decoy(), data)
     box = Surface(ba.Decoy(priors={"c1": "normal(0, 1)"}), data).box
     assert (box.low[2:4].tolist(), box.high[2:4].tolist()) == ([-4, -1], [4, 1])
+
+
+def mixed_trials():
+    """Rankings, first choices among three, and choices between two."""
+    grid = influence.grid_design(True, 90, np.random.default_rng(0))
+    available = np.column_stack([np.ones((90, 2), int), np.arange(90) % 3 > 0])
+    return replace(grid, available=available, second=np.where(np.arange(90) % 3 == 1, 1, -1))
+
+
+@pytest.mark.parametrize("ranking", RANKINGS)
+@pytest.mark.parametrize("name", ["context-free", "adaptive-gain"])
+def test_a_lapse_keeps_kernel_plain_and_simulation_together(name, ranking):
+    model = ba.Decoy(name, ranking, priors={"lapse": "normal(-1, 1)"})
+    data = ba.simulate(model, design=mixed_trials()).data
+    assert ba.check_model(model, data)
+    values = model.space(data).values(model.example(data)).take(np.zeros(1500, int))
+    hits, told = np.sum(
+        [d.a_above_b for d in model.respond(values, data, np.random.default_rng(0))], axis=0
+    )
+    p = model.predictions(values.take([0]), data)["p_a_above_b"][0]
+    assert np.max(np.abs(hits / told - p) / np.sqrt(p * (1 - p) / told)) < 4.5
+
+
+def test_context_free_ignores_the_decoy_and_a_full_lapse_is_guessing():
+    data, model = mixed_trials(), ba.Decoy("context-free", free=["lapse"])
+    values = {"w": 0.7, "tau": 0.1, "lapse": 0}
+    ahead = ba.simulate(model, values, data).latent["p_a_above_b"]
+    np.testing.assert_allclose(ahead, expit((0.7 * 0.5 - 0.3 * 0.5) / 0.1))
+    assert model.log_likelihood(values | {"lapse": 1}, data) == pytest.approx(
+        -30 * np.log(2 * 3 * 6)
+    )
+    assert "lapse" not in ba.simulate(ba.Decoy(), design=data).parameters
