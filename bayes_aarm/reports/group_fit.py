@@ -54,7 +54,7 @@ class GroupResults(Results):
     """The draws, unless sampling failed."""
 
 
-def report_group(fit: GroupFit, notes: Sequence[str], folder: Path) -> Results:
+def report_group(fit: GroupFit, notes: Sequence[str], folder: Path) -> GroupResults:
     simulated, judged, doubts = _simulations(fit)
     tables = {
         "group": estimates.group_table(fit),
@@ -83,7 +83,8 @@ def report_group(fit: GroupFit, notes: Sequence[str], folder: Path) -> Results:
         verdict = verdict._replace(good=fit.converged and not rows["flagged"].any(), on_fit=on_fit)
     results = GroupResults(verdict, tables, {}, fit.converged, _highlights(tables), fit)
     title = f"Group fit of {group_figures.heading(fit)}"
-    return results.write(folder, "fit-group", title, _sections(fit, tables, simulated, folder))
+    results.write(folder, "fit-group", title, _sections(fit, tables, simulated, folder))
+    return results
 
 
 def _simulations(fit: GroupFit) -> tuple[list[Check], dict[str, pd.DataFrame], list[str]]:

@@ -15,7 +15,6 @@ from bayes_aarm.groups import storage
 from bayes_aarm.groups.result import GroupFit
 from bayes_aarm.groups.sampling import sample_structure
 from bayes_aarm.groups.structure import GroupModel
-from bayes_aarm.reports.group import Results
 from bayes_aarm.reports.group_fit import GroupResults, report_group
 from bayes_aarm.reports.page import Verdict
 from bayes_aarm.studies.cluster import guarded
@@ -43,7 +42,7 @@ def fit_group(
     sampler: Hierarchical | None = None,
     overwrite: bool = False,
     workers: Workers | None = None,
-) -> Results:
+) -> GroupResults:
     """Fit everyone in one hierarchical model, and write draws, tables, figures and `report.html`.
 
     A stored run is resumed, and a finished one is not sampled again. The result's `fit` holds the
@@ -82,9 +81,9 @@ def fit_group(
         if fit := dict(study.run([job])).get(job.name):
             return report_group(fit, [*people.warnings, *people.notes], study.folder)
         verdict = Verdict(False, f"FAILED. {study.failed[job.name]}")
-        return GroupResults(verdict, {}, study.failed, False).write(
-            study.folder, "fit-group", f"Group fit of {model.label}", []
-        )
+        results = GroupResults(verdict, {}, study.failed, False)
+        results.write(study.folder, "fit-group", f"Group fit of {model.label}", [])
+        return results
 
 
 def group_sampler(sampler: Hierarchical | None) -> Hierarchical:
