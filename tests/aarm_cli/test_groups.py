@@ -32,6 +32,7 @@ def read(name, folder="results"):
     return pd.read_csv(f"{folder}/{name}.csv")
 
 
+@pytest.mark.system
 def test_a_fit_takes_every_option_and_is_rebuilt_without_its_data(run, table):
     line = (
         f"fit-group {table} {SMALL} --effect 'gamma0 ~ C(arm) + problem; theta ~ `age; years`' "
@@ -83,6 +84,28 @@ def test_refusals_come_before_anything_is_written(run, table, options, message):
     status, said = run(f"fit-group {table} {SMALL} {options}")
     assert (status, message in said) == (2, True), said
     assert not Path("results").exists()
+
+
+@pytest.mark.system
+def test_on_a_cluster_the_results_are_the_local_ones(run, table):
+    distributed = pytest.importorskip("distributed")
+    people = ba.read_trials("group_data.csv", columns={"sequence": "problem"}, predictors=["arm"])
+    options = {"shared": ["theta", "alpha0"], "sampler": ba.Hierarchical(budget=1)}
+    model = ba.AARM("unconstrained", "none", shared_alpha0=True)
+
+    def tables(workers):
+        fitted = ba.fit_group(model, people, effects={"gamma0": "arm"}, workers=workers, **options)
+        ranked = ba.compare_groups([model], people, max_refits=0, workers=workers, **options)
+        assert not fitted.failed | ranked.failed
+        return fitted.tables["contrasts"], ranked.tables["comparison"]
+
+    local = {"processes": False, "dashboard_address": None, "threads_per_worker": 1}
+    with distributed.Client(n_workers=1, **local) as client:
+        remote = tables(ba.Workers(client=client))
+        tasks = client.run(lambda dask_worker: dask_worker.state.executed_count)
+    assert sum(tasks.values()) > 4
+    for ours, theirs in zip(tables(ba.Workers(jobs=1)), remote, strict=True):
+        pd.testing.assert_frame_equal(ours, theirs)
 
 
 @pytest.mark.system

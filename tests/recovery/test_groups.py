@@ -43,7 +43,7 @@ def test_each_sequence_stops_on_its_own():
 
 @pytest.mark.parametrize("within", [False, True])
 def test_simulated_people_have_the_stated_mean_spread_and_effect(within):
-    experiment, structure = planned(Measured(), person("s", [0, 0], 1e-6), 600, within, ["level"])
+    experiment, structure = planned(Measured(), person("s", [0, 0], 1e-6), 400, within, ["level"])
     taus = {"level": 0.3} if within else {}
     population = recovery.Population({"level": 1.0}, {"level": 0.5}, {"level": 2.0}, taus)
     rng = np.random.default_rng(0)

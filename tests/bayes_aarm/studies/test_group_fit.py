@@ -18,6 +18,7 @@ SCHOOLS = people([28, 8, -3, 7, -1, 1, 18, 12], [15, 10, 16, 11, 9, 11, 10, 18])
 SCHOOL_PRIORS = {"mean": "normal(0, 5)", "sd": "halfcauchy(5)"}
 
 
+@pytest.mark.system
 def test_the_tables_agree_with_quadrature(tmp_path):
     found = ba.fit_group(Measured(), ARMS, tmp_path, effects={"level": "arm"}, **ONE_CORE)
     assert found.converged
@@ -49,6 +50,7 @@ class WithSpare(Measured):
         return [*super().parameters(data), ba.Parameter.positive("spare", "normal(1, 0.5)")]
 
 
+@pytest.mark.system
 @pytest.mark.parametrize(
     ("shared", "sentence"),
     [
@@ -68,11 +70,13 @@ def test_it_says_what_is_only_the_prior_and_what_rests_on_two_people(shared, sen
     )
 
 
+@pytest.mark.system
 def test_it_points_out_one_person_who_makes_the_spread():
     found = ba.fit_group(Measured(), people([*MEASURED[:9] / 5, 6], 0.2), **ONE_CORE)
     assert "The spread of level rests on subject s9," in str(found.verdict)
 
 
+@pytest.mark.system
 def test_an_effect_within_people_is_set_against_how_it_varies():
     """Each person's difference is exact, so only their disagreement can widen the interval."""
     differences, labels = [2.0, -1.5, 1.0, -2.0, 1.8, -0.4], np.repeat(["late", "early"], 2)
@@ -86,13 +90,14 @@ def test_an_effect_within_people_is_set_against_how_it_varies():
     assert (own["late"] - own["early"]).tolist() == pytest.approx(differences, abs=0.05)
 
 
+@pytest.mark.system
 def test_leaving_out_each_school_gives_the_exact_sum():
     found = ba.compare_groups([Measured()], SCHOOLS, hyperpriors=SCHOOL_PRIORS, **ONE_CORE)
     assert found.tables["ranking"]["elpd"].item() == pytest.approx(-30.741875, abs=0.1)
     assert found.verdict.good
 
 
-@pytest.mark.system
+@pytest.mark.slow
 def test_refitting_without_each_school_gives_the_exact_sum(monkeypatch):
     monkeypatch.setattr(group_comparison, "MAX_PARETO_K", -np.inf)
     found = ba.compare_groups([Measured()], SCHOOLS, hyperpriors=SCHOOL_PRIORS, **ONE_CORE)
