@@ -29,7 +29,9 @@ if TYPE_CHECKING:
 
 File = Annotated[
     Path,
-    typer.Argument(help="CSV, TSV, Excel or Parquet, or a folder of them.", show_default=False),
+    typer.Argument(
+        help="A table of trials, a folder of them, or a study file.", show_default=False
+    ),
 ]
 TrueValue = Annotated[
     list[str] | None,
@@ -119,7 +121,7 @@ class Reading:
         list[str] | None,
         option(
             "Your name for a column, as in subject=Participant. Also block=..., "
-            "sequence=... and condition=... Repeatable.",
+            "sequence=..., condition=..., area=... and stimulus=... Repeatable.",
             "Data",
             metavar="ROLE=NAME",
         ),
@@ -150,6 +152,78 @@ class Reading:
         list[int] | None,
         option("Decoy data: an attribute, 1 or 2, such as price. Repeatable.", "Data", metavar="N"),
     ] = None
+    where: Annotated[
+        list[str] | None,
+        option(
+            "Keep only these rows, as in phase=learn,test or 'practice!=1'. Repeatable.",
+            "Data",
+            metavar="COLUMN=VALUES",
+        ),
+    ] = None
+    exclude: Annotated[
+        list[str] | None, option("Leave out this subject. Repeatable.", "Data", metavar="SUBJECT")
+    ] = None
+    no_feedback: Annotated[
+        list[str] | None,
+        option("These rows are transfer trials. Repeatable.", "Data", metavar="COLUMN=VALUES"),
+    ] = None
+    recode: Annotated[
+        list[str] | None,
+        option("Rename a choice. Repeatable, and all at once.", "Data", metavar="OLD=NEW"),
+    ] = None
+    missing: Annotated[
+        list[str] | None,
+        option("A code for a blank, such as -999. Repeatable.", "Data", metavar="CODE"),
+    ] = None
+    stimuli: Annotated[
+        Path | None, option("A table of each stimulus's features.", "Data", metavar="FILE")
+    ] = None
+    names: Annotated[
+        list[str] | None,
+        option("The columns of a file that has no header.", "Data", metavar="A,B,..."),
+    ] = None
+    areas: Annotated[
+        list[str] | None,
+        option("Areas in the features' order, if named otherwise.", "Data", metavar="A,B,..."),
+    ] = None
+    exact_labels: Annotated[
+        bool, option("Keep labels as typed: a is not A.", "Data", "--exact-labels")
+    ] = False
+    scale_features: Annotated[
+        bool, option("Map each feature's range onto 0 to 1.", "Data", "--scale-features")
+    ] = False
+
+    def keywords(self) -> dict[str, Any]:
+        """The readers' arguments, with None for what was not given."""
+        if sum(map(bool, (self.fixations, self.dwell, self.no_fixations))) > 1:
+            raise fail("Give only one of --fixations, --dwell and --no-fixations.")
+        return {
+            "columns": self._columns() or None,
+            "features": names(self.features),
+            "fixations": [] if self.no_fixations else names(self.fixations),
+            "dwell": names(self.dwell),
+            "names": names(self.names),
+            "areas": names(self.areas),
+            "less_is_better": self.less_is_better or None,
+            "no_response": self.no_response or None,
+            "where": self.where or None,
+            "exclude": self.exclude or None,
+            "no_feedback": self.no_feedback or None,
+            "recode": self.recode or None,
+            "missing": self.missing or None,
+            "stimuli": self.stimuli,
+            "exact_labels": self.exact_labels or None,
+            "scale_features": self.scale_features or None,
+        }
+
+    def _columns(self) -> dict[str, Any]:
+        """An id may come from several columns, and any other role from one."""
+        items = self.column or []
+        ids = [item for item in items if item.partition("=")[0].strip() == "subject"]
+        if len(ids) < 2:
+            return assignments("--column", items)
+        parts = [assignments("--column", [item])["subject"] for item in ids]
+        return {"subject": parts, **assignments("--column", [i for i in items if i not in ids])}
 
     def read(
         self, path: Path, model: str | None, predictors: list[str] | None = None
@@ -157,17 +231,7 @@ class Reading:
         """The chosen subjects, and the family of `model` or else of the columns."""
         from bayes_aarm import catalog
 
-        if sum(map(bool, (self.fixations, self.dwell, self.no_fixations))) > 1:
-            raise fail("Give only one of --fixations, --dwell and --no-fixations.")
-        options = {
-            "columns": assignments("--column", self.column),
-            "features": names(self.features),
-            "fixations": [] if self.no_fixations else names(self.fixations),
-            "dwell": names(self.dwell),
-            "less_is_better": self.less_is_better or None,
-            "no_response": self.no_response or None,
-            "predictors": predictors or None,
-        }
+        options = self.keywords() | {"predictors": predictors or None}
         subjects, family = catalog.read(path, model_names.like(model), options)
         return subjects.select(self.subject or ()), family
 

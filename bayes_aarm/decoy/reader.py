@@ -1,38 +1,62 @@
 """Reads choices among two options and a decoy."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
+from typing import Any
 
 import numpy as np
 
 from bayes_aarm.core.data import BLANK
 from bayes_aarm.core.subjects import Subjects
 from bayes_aarm.decoy.choices import OPTIONS, Choices, D
-from bayes_aarm.reading.roles import Roles
+from bayes_aarm.reading import rules
+from bayes_aarm.reading.cells import flags
+from bayes_aarm.reading.doubts import doubt_codes, suggests_no_response
+from bayes_aarm.reading.order import split_subjects
+from bayes_aarm.reading.roles import Columns, Roles
 from bayes_aarm.reading.sheets import Source
 from samplers.base.errors import InputError
 from samplers.base.target import Array
 
 _ATTRIBUTES = [f"{option}_{j}" for option in OPTIONS for j in (1, 2)]
 _OPTIONAL = ("second_choice", "unavailable", "rt")
+_NAMING_OPTIONS = ("choice", "second_choice", "unavailable")
+_MOST_STRAYS = 10
+_UNKNOWN = -2
+"""A label that is no option. It is refused, so no other check need speak of it."""
 
 
 def read_choices(
     source: Source,
     *,
-    columns: Mapping[str, str] | None = None,
+    columns: Columns | None = None,
     less_is_better: Collection[int] = (),
     no_response: Collection[str] = (),
     predictors: Sequence[str] = (),
+    where: rules.Conditions | None = None,
+    exclude: Collection[str] = (),
+    recode: rules.Renames | None = None,
+    missing: Any = (),
+    stimuli: Source | None = None,
+    names: Sequence[str] | None = None,
+    exact_labels: bool = False,
 ) -> Subjects[Choices]:
     """Each subject's choices by id, from a file, a folder of files or a DataFrame.
 
     Args:
         source: With columns `subject`, `a_1`, `a_2`, `b_1`, `b_2`, `d_1`, `d_2` and `choice`, and
-            optionally `trial`, `second_choice`, `unavailable` and `rt`.
-        columns: Your names for any of those, and for `block`, `condition` and `sequence`.
+            optionally `trial`, `second_choice`, `unavailable` and `rt`. Or a study file.
+        columns: Your names for any of those, and for `block`, `condition`, `sequence`, `area` and
+            `stimulus`. `subject` may list several.
         less_is_better: The attributes, 1 or 2, such as price, on which a lower value is better.
         no_response: Words, besides blanks and `NA`, that mean no response.
         predictors: Columns to keep for the effects in `fit_group`. They may change on any trial.
+        where: The rows to keep, as in `["phase=main", "practice!=1"]` or `{"phase": "main"}`.
+        exclude: Subjects to leave out.
+        recode: New names for the options, all given at once, as in `{"C": "d"}`.
+        missing: Codes that mean a blank, such as -999.
+        stimuli: A table with the attributes of each choice set.
+        names: The columns of a file that has no header.
+        exact_labels: Compare labels as typed, so that `NA` is not a blank.
 
     Raises:
         InputError: With the row, column and remedy of each problem.
@@ -44,9 +68,27 @@ def read_choices(
     )
     if not reversed_ <= {1, 2}:
         raise InputError(f"less_is_better takes attribute numbers, 1 or 2, not {less_is_better}.")
-    roles = Roles.read(source, (*_ATTRIBUTES, "choice", *_OPTIONAL), columns, predictors=predictors)
+    renames, no_response = rules.renames(recode), rules.words(no_response)
+    roles = Roles.read(
+        source,
+        (*_ATTRIBUTES, "choice", *_OPTIONAL),
+        columns,
+        predictors=predictors,
+        where=where,
+        names=names,
+        stimuli=stimuli,
+        exact_labels=exact_labels,
+    )
+    attributes = [roles[role] for role in _ATTRIBUTES]
+    if roles.stimuli:
+        roles.stimuli.lend(roles.table, attributes)
     roles.require(*_ATTRIBUTES, "choice", optional=_OPTIONAL)
+    described = [*attributes, roles["choice"]]
+    roles.keep_trials(described, missing=missing, exclude=exclude, no_response=no_response)
+    if "area" in roles.given:
+        roles.merge_areas()
     table = roles.table
+    _rename_options(roles, renames, no_response)
 
     no_decoy = table.missing(roles["d_1"]) & table.missing(roles["d_2"])
     expected = (
@@ -57,18 +99,19 @@ def read_choices(
         for role in _ATTRIBUTES
     ]
     options = np.column_stack(values).reshape(-1, 3, 2)
-    choice, second = (_option(roles, role, no_response) for role in ("choice", "second_choice"))
-    available = _option(roles, "unavailable", ["none"])[:, None] != np.arange(3)
+    choice, second, barred = (_option(roles, role, no_decoy) for role in _NAMING_OPTIONS)
+    available = barred[:, None] != np.arange(3)
     available[:, D] &= ~no_decoy
-    _check_responses(roles, available, choice, second)
+    _check_responses(roles, available, choice, second, bool(renames))
     second[available.sum(axis=1) < 3] = BLANK  # Of two options, the second tells nothing more.
     rt = (
         table.numbers(roles["rt"], "Expected a response time.", optional=True)
         if roles.present("rt")
         else None
     )
-    groups = roles.subjects(choice != BLANK)
+    groups = split_subjects(roles, choice != BLANK)
     table.check()
+    _doubt_values(roles, options)
 
     scaling = []
     for j in range(2):
@@ -108,21 +151,80 @@ def common_scale(values: Array, less_is_better: bool) -> tuple[Array, str]:
     return values, " and ".join(steps) or "used as it is"
 
 
-def _option(roles: Roles, role: str, blank: Collection[str]) -> Array:
+def _rename_options(
+    roles: Roles, renames: Sequence[tuple[str, str]], no_response: Sequence[str]
+) -> None:
+    table = roles.table
+    responses = [roles[role] for role in ("choice", "second_choice") if roles.present(role)]
+    barred = [roles["unavailable"]] if roles.present("unavailable") else []
+    for column in barred:
+        table.put(column, np.where(table.holds(column, ["none", "None"]), "", table.text(column)))
+    for word in [word for word in no_response if word.casefold() in OPTIONS and not renames]:
+        valid = table.holds(roles["choice"], [word])
+        if np.any(valid & ~table.holds(barred[0], [word]) if barred else valid):
+            table.warnings.append(f"--no-response {word} blanks every choice of that option.")
+    rules.recode(table, responses, renames, no_response, barred)
+
+
+def _option(roles: Roles, role: str, no_decoy: Array) -> Array:
     if not roles.present(role):
         return np.full(len(roles.table), BLANK)
-    (codes,), labels = roles.table.labels(roles[role], blank=blank)
+    (codes,), labels = roles.table.labels(roles[role])
     known = [
-        OPTIONS.index(label.casefold()) if label.casefold() in OPTIONS else BLANK
+        OPTIONS.index(label.casefold()) if label.casefold() in OPTIONS else _UNKNOWN
         for label in labels
     ]
     found = np.array([*known, BLANK])[codes]
-    expected = "Expected a, b or d. Declare a word for no response with --no-response."
-    roles.table.complain((found == BLANK) & (codes != BLANK), roles[role], expected)
+    if strays := [label for label, option in zip(labels, known, strict=True) if option == _UNKNOWN]:
+        shown = OPTIONS[:D] if no_decoy.all() else OPTIONS
+        unchosen = [option for n, option in enumerate(shown) if n not in known]
+        advice = _advice(strays, unchosen if role != "unavailable" else [])
+        roles.table.complain(found == _UNKNOWN, roles[role], f"Expected a, b or d. {advice}")
     return found
 
 
-def _check_responses(roles: Roles, available: Array, choice: Array, second: Array) -> None:
+def _advice(strays: list[str], unchosen: list[str]) -> str:
+    """A label may well be an option that is never chosen, and must not then be blanked."""
+    blanks = [label for label in strays if suggests_no_response(label)]
+    rest, said = [label for label in strays if label not in blanks], []
+    in_order = "".join(rest).casefold() in ("012", "123", "01", "12", "c", "decoy")
+    if rest and in_order and len(rest) == len(unchosen):
+        pairs = map("=".join, zip(rest, unchosen, strict=True))
+        said.append(f"If that is how options are named, pass {flags('recode', pairs)}.")
+    elif len(rest) > _MOST_STRAYS:
+        said.append("Check that this is the right column.")
+    elif rest and unchosen:
+        said.append(
+            f"Nothing here is {' or '.join(unchosen)}, so give each option's name with --recode "
+            "OLD=NEW. Only what is left can be a word for --no-response."
+        )
+    elif rest:
+        said.append("For another name of an option, use --recode OLD=NEW.")
+        blanks = strays
+    if blanks:
+        said.append(f"For what means no response, pass {flags('no-response', blanks)}.")
+    return " ".join(said)
+
+
+def _doubt_values(roles: Roles, options: Array) -> None:
+    table = roles.table
+    if roles.present("rt"):
+        doubt_codes(table, [roles["rt"]])
+    needed = [roles[role] for role in _ATTRIBUTES[:4]]
+    coded = [
+        doubt_codes(table, [roles[role] for role in _ATTRIBUTES[j::2]], needed) for j in (0, 1)
+    ]
+    marked = np.all(options[:, D] == -1, axis=1)
+    if marked.any() and not any(coded) and np.sum(options < 0) == 2 * marked.sum():
+        table.warnings.append(
+            f"{table.describe(marked, roles['d_1'])} No other value is negative. If it stands for "
+            "no decoy, pass --missing -1."
+        )
+
+
+def _check_responses(
+    roles: Roles, available: Array, choice: Array, second: Array, renamed: bool
+) -> None:
     rows, complain = np.arange(len(choice)), roles.table.complain
     complain(
         available.sum(axis=1) < 2,
@@ -130,9 +232,15 @@ def _check_responses(roles: Roles, available: Array, choice: Array, second: Arra
         "This trial has only one option to choose. Remove it.",
     )
     barred = "That option is absent or unavailable on this trial."
-    complain((choice != BLANK) & ~available[rows, choice], roles["choice"], barred)
+    wrong, remedy = (choice >= 0) & ~available[rows, choice], "To read it as no response, "
+    picked = np.unique(choice[wrong])
+    if renamed or np.isin([*choice[~wrong], *second], picked).any():
+        remedy += "leave those cells blank."
+    else:
+        remedy += f"pass {flags('no-response', [OPTIONS[n] for n in picked])}."
+    complain(wrong, roles["choice"], f"{barred} {remedy}")
     if roles.present("second_choice"):
-        ranked = second != BLANK
+        ranked = second >= 0
         complain(ranked & ~available[rows, second], roles["second_choice"], barred)
         other = "A second choice needs a first choice that differs from it."
         complain(ranked & ((choice == second) | (choice == BLANK)), roles["second_choice"], other)

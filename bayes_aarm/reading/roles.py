@@ -1,59 +1,90 @@
-"""What both readers share: which column plays which part, and how rows become subjects."""
+"""What both readers share: which column plays which part, and which rows are trials."""
 
 import logging
 import re
-import shlex
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
 
-from bayes_aarm.core.data import BLANK, MAX_TRIALS, Dataset
-from bayes_aarm.core.subjects import Subjects
+from bayes_aarm.core.data import Dataset
+from bayes_aarm.core.subjects import Subjects, counted, some
+from bayes_aarm.reading import rules
+from bayes_aarm.reading.cells import each_cell, flags
+from bayes_aarm.reading.repeats import joint_codes, repeated
 from bayes_aarm.reading.sheets import Source, key
-from bayes_aarm.reading.table import MissingColumns, Table, each_cell, label_key
-from samplers.base.errors import InputError
+from bayes_aarm.reading.stimuli import Stimuli
+from bayes_aarm.reading.table import MissingColumns, Table
+from samplers.base.errors import InputError, require_kind, require_one_of
 from samplers.base.target import Array
 
 logger = logging.getLogger(__name__)
 Data = TypeVar("Data", bound=Dataset)
+Columns = Mapping[str, str | Sequence[str]]
+_SHARED = ("subject", "trial", "block", "condition", "sequence", "area", "stimulus")
 _NUMBERED = "(id|idx|index|n|nr|no|num|number|code)?"
-_SUBJECT_NAMES = (
-    f"(sub(j|ject)?|participant|person|pp?|ppt|worker){_NUMBERED}|id|(prolific)?pid|sid"
-)
-_TRIAL_NAMES = f"trials?(this)?{_NUMBERED}"
+_LOOKALIKES = {
+    "subject": f"(sub(j|ject)?|participant(private|public)?|person|pp?|ppt|worker){_NUMBERED}"
+    "|id|(prolific)?pid|sid",
+    "trial": f"trials?(this)?{_NUMBERED}",
+}
 
 
-@dataclass(frozen=True)
+@dataclass
 class Roles:
     """Which of the user's columns plays each part."""
 
     table: Table
-    given: Mapping[str, str]
-    predictors: Sequence[str] = ()
+    given: dict[str, str]
+    subject_columns: list[str]
+    predictors: list[str]
+    where: list[rules.Condition]
+    stimuli: Stimuli | None
+    used: list[str] = field(default_factory=list)
+    """Every column that is read."""
+    described: list[str] = field(default_factory=list)
+    """The columns of the stimulus, the feedback and the choice."""
 
     @classmethod
     def read(
         cls,
         source: Source,
         roles: Collection[str],
-        given: Mapping[str, str] | None,
+        columns: Columns | None,
         others: Collection[str] = (),
-        predictors: Sequence[str] = (),
+        *,
+        predictors: Sequence[str],
+        where: rules.Conditions | None,
+        names: Sequence[str] | None,
+        stimuli: Source | None,
+        exact_labels: bool,
     ) -> "Roles":
         predictors = [predictors] if isinstance(predictors, str) else list(predictors or ())
         if not all(isinstance(name, str) for name in predictors):
             raise InputError("predictors takes the names of columns, as in predictors=['group'].")
-        given = dict(given or {})
-        known = ("subject", "trial", "block", "condition", "sequence", *roles)
-        if unknown := sorted(given.keys() - set(known)):
-            raise MissingColumns(
-                f"No column has the role {unknown[0]!r}. The roles are: {', '.join(known)}."
-            )
-        expected = ["subject", "trial", *roles, *given.values(), *others, *predictors]
-        return cls(Table.read(source, expected), given, predictors)
+        listed = _listed(columns, (*_SHARED, *roles))
+        given = {role: each[0] for role, each in listed.items()}
+        kept = rules.conditions("where", where)
+        expected = ["subject", "trial", *roles, *others, *predictors, *(c.column for c in kept)]
+        expected += [name for each in listed.values() for name in each]
+        header = rules.words(names.split(",") if isinstance(names, str) else names)
+        if header and not any(header):
+            raise InputError("--names takes the names of the columns, as in trial,x1,choice.")
+        spared = Path(stimuli).expanduser() if isinstance(stimuli, str | Path) else None
+        table = Table.read(source, expected, header, spared)
+        table.exact_labels = exact_labels
+        subject = listed.get("subject", ["subject"] if table.has("subject") else [])
+        lender = None
+        if stimuli is not None:
+            column = given.setdefault("stimulus", "stimulus")
+            table.require({column: "--column stimulus=NAME"})
+            lender = Stimuli(stimuli, column, expected)
+        elif "stimulus" in given:
+            raise InputError("A stimulus column needs the table of stimuli, as --stimuli FILE.")
+        return cls(table, given, subject, predictors, kept, lender)
 
     def __getitem__(self, role: str) -> str:
         return self.given.get(role, role)
@@ -61,183 +92,160 @@ class Roles:
     def present(self, role: str) -> bool:
         return role in self.given or self.table.has(role)
 
+    def lookalikes(self, role: str) -> list[str]:
+        """The columns that may be meant for a missing subject or trial."""
+        return [
+            header
+            for name, header in self.table.headers.items()
+            if re.fullmatch(_LOOKALIKES[role], key(header)) and name not in self.table.borrowed
+        ]
+
     def require(
-        self, *roles: str, optional: Collection[str] = (), others: Mapping[str, str] | None = None
+        self,
+        *roles: str,
+        optional: Collection[str] = (),
+        others: Mapping[str, str] | None = None,
+        marking: Iterable[rules.Condition] = (),
     ) -> None:
+        """Stop unless the columns are there. `others` gives the option that named each."""
+        table = self.table
+        if (
+            "area" in self.given
+            and not self.present("trial")
+            and len(self.lookalikes("trial")) == 1
+        ):
+            self.given["trial"] = self.lookalikes("trial")[0]
+            table.notes.append(f"The rows of a trial are those that share {self['trial']}.")
         used = [*roles, *filter(self.present, ("subject", "trial", *optional)), *self.given]
-        if not self.present("subject"):
+        if not self.subject_columns:
             # Pooling people who were meant to be apart would be a silent error.
-            self.table.problems += self._lookalikes("subject", _SUBJECT_NAMES).values()
-        self.table.require(
+            table.problems += [
+                f"{table.name} has no column 'subject'. If it is {header!r}, say so with "
+                f"{flags('column', [f'subject={header}'])}."
+                for header in self.lookalikes("subject")
+            ]
+        columns = (
             dict.fromkeys(self.predictors, "--effect (in Python, predictors=[...])")
+            | {each.column: f"--{each.option}" for each in (*self.where, *marking)}
+            | dict.fromkeys(self.subject_columns, "--column subject=NAME")
             | {self[role]: f"--column {role}=NAME" for role in used}
             | dict(others or {})
         )
+        table.require(columns)
+        self.used = list(columns)
+        for role in sorted(self.given.keys() & {"block", "area"}):
+            if not self.present("trial"):
+                raise InputError(
+                    f"The {role} column needs a trial column too. Name it with --column trial=NAME."
+                )
         # A response that is also the answer or a stimulus would be fitted perfectly.
         parts = {role: self[role] for role in used if role not in ("condition", "sequence")}
         parts |= {f"one of {option} ({name})": name for name, option in (others or {}).items()}
         for response in sorted(parts.keys() & {"choice", "second_choice"}):
             for role, column in parts.items():
-                if role != response and key(column) == key(parts[response]):
+                if role != response and table.find(column) == table.find(parts[response]):
                     raise InputError(
                         f"The column {column!r} cannot be both the {response} and {role}. Name "
                         f"the column of people's responses with --column {response}=NAME."
                     )
 
-    def _lookalikes(self, role: str, pattern: str) -> dict[str, str]:
-        """The columns that may be meant for a missing role, each with what to tell the user."""
-        return {
-            header: f"{self.table.name} has no column {role!r}. If it is {header!r}, say so with "
-            f"--column {shlex.quote(f'{role}={header}')}."
-            for header in self.table.headers.values()
-            if re.fullmatch(pattern, key(header))
-        }
+    def keep_trials(
+        self, described: Sequence[str], *, missing: Any, exclude: Any, no_response: Sequence[str]
+    ) -> None:
+        """Blank `missing` codes, and drop rows that are unwanted or blank in all `described`."""
+        self.described = list(described)
+        whole, everyone = self.table, dict.fromkeys(self.ids())
+        for condition in self.where:
+            whole.refuse_unsaved_formulas(condition.column)
+        whole.check()
+        counters = [*self.subject_columns, *map(self.__getitem__, ("trial", "block", "stimulus"))]
+        rules.blank_codes(whole, rules.words(missing), self.used, counters)
+        kept = np.ones(len(whole), bool)
 
-    def _explain_order(self, order: Sequence[str], groups: list[Array]) -> None:
-        table = self.table
-        if len(order) > 1:
-            table.notes.append("In the output, trials are numbered from 1 through all blocks.")
-        if order:
-            return
-        table.notes.append("There is no trial column, so trials are taken in the rows' order.")
-        for header, advice in self._lookalikes("trial", _TRIAL_NAMES).items():
-            numbers = table.parse(header)
-            if any(np.any(np.diff(numbers[rows]) < 0) for rows in groups):
-                table.warnings.append(f"{advice} The rows are not in its order.")
+        def drop(rows: Array, rule: str) -> None:
+            whole.notes.append(f"{rule} removed {counted(np.sum(kept & rows), 'row')}.")
+            kept[rows] = False
 
-    def subjects(self, responded: Array) -> list[tuple[Array, dict[str, Any]]]:
-        """Each subject's rows in order, with the fields that every `Dataset` has.
-
-        `responded` marks the rows that hold any response.
-        """
-        order = [self["trial"]] if self.present("trial") else []
-        if "block" in self.given:
-            if not order:
-                raise InputError(
-                    "A block column needs a trial column too. Name it with --column trial=NAME."
-                )
-            order.insert(0, self["block"])
-        condition = None
-        if "condition" in self.given:
-            (codes,), names = self.table.labels(self["condition"])
-            condition = np.array([*names, "(blank)"])[codes]
-        sequence_codes, sequence = self._sequences()
-        predictors = {name: self._predictor(name) for name in self.predictors}
-        groups = []
-        for subject, rows, trial in self._order(
-            self["subject"] if self.present("subject") else None, order, sequence_codes
-        ):
-            if not responded[rows].any():
-                place = f"{self.table.origins[rows[0]]}, row {self.table.lines[rows[0]]}"
-                self.table.problems.append(
-                    f"{place}: subject {subject!r} has no response at all. Remove those rows, "
-                    "or any row of totals."
-                )
-            groups.append(
-                (
-                    rows,
-                    {
-                        "subject": subject,
-                        "trial": trial,
-                        "condition": None if condition is None else condition[rows],
-                        "sequence": None if sequence is None else sequence[rows],
-                        "predictors": {name: column[rows] for name, column in predictors.items()},
-                    },
-                )
+        for condition in self.where:
+            drop(~condition.rows(whole), str(condition))
+        if excluded := rules.words(exclude):
+            for subject in excluded:
+                require_one_of("subject to exclude", subject, everyone)
+            drop(pd.Series(self.ids()).isin(excluded).to_numpy(), f"Excluding {some(excluded)}")
+        if (stubs := np.flatnonzero(whole.stubs & kept)).size:
+            raise InputError(
+                f"{whole.place(stubs[0])} has 1 cell, unlike the header. If the line was cut off, "
+                "mend it. If it is a remark, delete it or leave it out with --where."
             )
-        self._explain_order(order, [rows for rows, _ in groups])
-        return groups
+        blank = whole.missing(self["choice"]) | whole.holds(self["choice"], no_response)
+        blank &= np.all([whole.missing(c) for c in described if c != self["choice"]], axis=0)
+        if np.any(blank & kept):
+            drop(blank, "Skipping rows with no stimulus and no response")
+        whole.check()
+        if not kept.any():
+            raise InputError(" ".join([f"{whole.name} has no trials left.", *whole.notes]))
+        self.table = whole.only(kept)
+        for column in self.used:
+            self.table.refuse_unsaved_formulas(column)
+        self.table.check()
+        if self.stimuli:
+            self.stimuli.check(self.table)
 
-    def _sequences(self) -> tuple[Array, Array | None]:
-        """Each row's sequence as a code, and as text if sequences were asked for."""
-        table = self.table
-        if "sequence" not in self.given:
-            if table.has("sequence"):
-                table.notes.append(
-                    "The column 'sequence' is not used. If people start afresh in each, say so "
-                    "with --column sequence=sequence."
-                )
-            return np.zeros(len(table), int), None
-        (codes,), names = table.labels(self["sequence"])
-        table.complain(codes == BLANK, self["sequence"], "Every trial needs a sequence.")
-        table.notes.append(f"A learner starts afresh in each {self['sequence']}.")
-        return codes, np.array([*names, "(blank)"])[codes]
+    def id_parts(self) -> list[Array]:
+        def whole(cell: str) -> str:
+            return re.sub(r"^(\d+)[.,]0$", r"\1", cell)
 
-    def _predictor(self, column: str) -> Array:
-        """Numbers if every cell is one, and otherwise text."""
-        table, needed = self.table, "Every trial needs a value for each predictor."
-        if (np.isfinite(table.parse(column)) | table.missing(column)).all():
-            return table.numbers(column, needed)
-        (codes,), names = table.labels(column)
-        table.complain(codes == BLANK, column, needed)
-        return np.array([*names, ""])[codes]
+        return [each_cell(self.table.text(c), whole, object) for c in self.subject_columns]
+
+    def ids(self) -> Array:
+        """Each row's subject."""
+        first, *rest = self.id_parts() or [self.table.stems]
+        for part in rest:
+            first = first + "-" + part
+        return first
+
+    def merge_areas(self, varying: Collection[str] = ()) -> Array:
+        """Keep one row of each trial, and return the trial that each former row belongs to."""
+        table, area = self.table, self["area"]
+        places = [self["trial"], *(self[r] for r in ("block", "sequence") if r in self.given)]
+        trials = joint_codes(self.ids(), *(table.labels(column)[0][0] for column in places))
+        table.complain(
+            repeated(joint_codes(trials, table.labels(area)[0][0])),
+            area,
+            "This trial already has a row for that area. If trial numbers restart, name the block "
+            "with --column block=NAME. If each row is one fixation, export their totals instead.",
+        )
+        table.check()
+        later = repeated(trials)
+        free = {table.find(c) for c in (area, *varying, *(each.column for each in self.where))}
+        for column in self.used:
+            if table.find(column) not in free or column in self.described:
+                labels = each_cell(table.text(column), table.label, object)
+                differs = labels != labels[~later][trials]
+                table.complain(differs, column, "The rows of one trial must agree in this column.")
+        table.check()
+        self.table = table.only(~later)
+        table.notes.append(
+            f"{counted(len(table), 'row')}, one for each {table.header(area)}, make "
+            f"{counted(len(self.table), 'trial')}."
+        )
+        return trials
 
     def finish(self, subjects: Iterable[Data]) -> Subjects[Data]:
-        for warning in self.table.warnings:
+        notes, warnings = (list(dict.fromkeys(s)) for s in (self.table.notes, self.table.warnings))
+        for warning in warnings:
             logger.warning(warning)
-        return Subjects(
-            {data.subject: data for data in subjects}, self.table.notes, self.table.warnings
-        )
+        return Subjects({data.subject: data for data in subjects}, notes, warnings)
 
-    def _order(
-        self, column: str | None, order: Sequence[str], sequence: Array
-    ) -> Iterator[tuple[str, Array, Array]]:
-        """Each subject's id, rows in order, and trial numbers."""
-        table = self.table
-        ids = table.stems
-        if column:
-            table.refuse_formula_errors(column)
-            table.complain(
-                each_cell(table.text(column), lambda c: c in ("", "NA", "NaN"), bool),
-                column,
-                "Every row needs a subject.",
+
+def _listed(columns: Columns | None, known: Sequence[str]) -> dict[str, list[str]]:
+    require_kind("columns", columns or {}, Mapping, "{'subject': 'Participant'}")
+    listed = {role: rules.words(names) for role, names in (columns or {}).items()}
+    for role, names in listed.items():
+        if role not in known:
+            raise MissingColumns(
+                f"No column has the role {role!r}. The roles are: {', '.join(known)}."
             )
-            ids = each_cell(
-                table.text(column), lambda cell: re.sub(r"^(\d+)[.,]0$", r"\1", cell), object
-            )
-        elif len(set(ids)) == 1:
-            table.notes.append(
-                f"There is no subject column, so all rows are one subject, {ids[0]!r}."
-            )
-        places = pd.DataFrame(
-            {
-                n: table.numbers(c, "Expected a number that orders the trials.")
-                for n, c in enumerate(order)
-            },
-            index=table.cells.index,
-        )
-        if order:
-            again = (
-                places.assign(id=ids, sequence=sequence).duplicated().to_numpy()
-                & places.notna().all(axis=1).to_numpy()
-            )
-            remedy = (
-                "If numbers restart in each block, name the block's column with --column "
-                "block=NAME, or with --column sequence=NAME if learning starts afresh too."
-            )
-            table.complain(
-                again,
-                order[-1],
-                f"This subject already has that trial. Remove the duplicate. {remedy}",
-            )
-        groups = pd.Series(np.arange(len(table))).groupby(ids, sort=False).indices
-        spellings = (
-            pd.Series(list(groups)).groupby(lambda n: label_key(str(list(groups)[n]))).agg(list)
-        )
-        for alike in spellings[spellings.map(len) > 1]:
-            table.warnings.append(
-                f"{' and '.join(map(repr, alike))} are taken to be different subjects."
-            )
-        for subject, rows in groups.items():
-            if len(rows) > MAX_TRIALS:
-                table.problems.append(
-                    f"Subject {subject} has {len(rows):,} trials; the limit is {MAX_TRIALS:,}."
-                )
-            if order:
-                keys = places.to_numpy()[rows]
-                if len(np.unique(keys, axis=0)) < len(rows):  # Numbers restart in each sequence.
-                    keys = np.column_stack([sequence[rows], keys])
-                rows = rows[np.lexsort(keys.T[::-1])]
-            numbers = places[0].to_numpy()[rows] if len(order) == 1 else np.arange(1, len(rows) + 1)
-            whole = np.all(np.abs(numbers) < 2**53) and np.all(numbers == np.round(numbers))
-            yield str(subject), rows, numbers.astype(int) if whole else numbers
+        if not names or (len(names) > 1 and role != "subject"):
+            raise InputError(f"The {role} takes one column, not {len(names)}.")
+    return listed
