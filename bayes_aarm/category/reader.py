@@ -17,6 +17,7 @@ from bayes_aarm.reading.doubts import doubt_codes
 from bayes_aarm.reading.order import split_subjects
 from bayes_aarm.reading.roles import Columns, Roles
 from bayes_aarm.reading.sheets import Source, key
+from bayes_aarm.reading.study_file import takes_study
 from bayes_aarm.reading.table import Table
 from samplers.base.errors import InputError
 from samplers.base.target import Array
@@ -26,6 +27,7 @@ _UNLIKE_SCALES = 50
 """A ratio between two features' ranges at which the smaller hardly counts in a distance."""
 
 
+@takes_study
 def read_trials(
     source: Source,
     *,

@@ -14,6 +14,7 @@ from bayes_aarm.reading.doubts import doubt_codes, suggests_no_response
 from bayes_aarm.reading.order import split_subjects
 from bayes_aarm.reading.roles import Columns, Roles
 from bayes_aarm.reading.sheets import Source
+from bayes_aarm.reading.study_file import takes_study
 from samplers.base.errors import InputError
 from samplers.base.target import Array
 
@@ -25,6 +26,7 @@ _UNKNOWN = -2
 """A label that is no option. It is refused, so no other check need speak of it."""
 
 
+@takes_study
 def read_choices(
     source: Source,
     *,
