@@ -20,6 +20,7 @@ _NATURAL = ["natural_median", "natural_q025", "natural_q975"]
 _BAYES = ["log_bayes_factor", "log_bf_prior_halved", "log_bf_prior_doubled", "bf_is_lower_bound"]
 _LEVELS = (0.5, 0.025, 0.975)
 _PREDICTING_DRAWS = 400
+_UNSETTLED = 1.05  # Of a person's R-hat, which rests on fewer draws than the group's.
 
 
 def _group_means(fit: GroupFit) -> Array:
@@ -199,7 +200,7 @@ def _people_rows(fit: GroupFit) -> Iterator[dict[str, Any]]:
                 **where,
                 "parameter": name,
                 **{column: statistics[column] for column in _MOMENTS},
-                "converged": fit.converged,
+                "converged": fit.converged and statistics["r_hat"] <= _UNSETTLED,
                 **dict(zip(("median", "q025", "q975"), quantiles, strict=True)),
                 "shrinkage": pooled[name][person] if name in pooled else np.nan,
             }

@@ -7,7 +7,7 @@ that dies or reaches its wall time loses one slice at most.
 import logging
 import tempfile
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -23,6 +23,7 @@ from samplers.run import Snapshot
 logger = logging.getLogger(__name__)
 
 _FIRST_SLICE, _LONGEST_SLICE = 5.0, 60.0  # Seconds. Each is twice the last.
+_NO_WORKERS = "The dask scheduler has no workers. Waiting for one to join."
 Files = dict[str, bytes]
 
 
@@ -137,7 +138,7 @@ def on_cluster(jobs: Iterator[Job], folder: Path, client: Any) -> Iterator[Outco
             if not running:
                 return
             if threads == 0 != before:
-                logger.warning("The dask scheduler has no workers. Waiting for one to join.")
+                logger.warning(_NO_WORKERS)
             deadline = time.monotonic() + 1
             while not any(f.done() for f in running) and time.monotonic() < deadline:
                 time.sleep(0.02)
@@ -146,3 +147,25 @@ def on_cluster(jobs: Iterator[Job], folder: Path, client: Any) -> Iterator[Outco
         if client.status == "running":
             for future in running:
                 future.release()
+
+
+def map_on(client: Any) -> Callable[..., list[Any]]:
+    """Like `map`, with each item on a worker."""
+    call = guarded()
+
+    def spread(function: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
+        works = [cloudpickle.dumps(partial(function, item)) for item in items]
+        futures, threads = [client.submit(call, work, pure=False) for work in works], None
+        while not all(future.done() for future in futures):
+            before, threads = threads, _count_threads(client)
+            if threads == 0 != before:
+                logger.warning(_NO_WORKERS)
+            deadline = time.monotonic() + 1
+            while not all(f.done() for f in futures) and time.monotonic() < deadline:
+                time.sleep(0.02)
+        answers = client.gather(futures)
+        if mismatch := next((said for said, _ in answers if said), None):
+            raise InputError(f"{mismatch} Install the same everywhere, and restart the workers.")
+        return [result for _, result in answers]
+
+    return spread

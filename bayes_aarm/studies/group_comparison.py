@@ -7,6 +7,7 @@ from typing import Any
 
 from bayes_aarm.core.data import Dataset
 from bayes_aarm.core.files import hashed_stem
+from bayes_aarm.core.identity import Identity
 from bayes_aarm.core.seeds import task_seed
 from bayes_aarm.core.subjects import Subjects
 from bayes_aarm.groups import layout, left_out
@@ -104,11 +105,12 @@ def _job(
     for subject in structure.left_out:
         name = f"{label} without subject {subject}"
         stem = f"models/{own}/without/{people.file_stems()[subject]}"
+    run = {label: Identity(structure.model, next(iter(people.values())), seed)}
     return Job(
         name,
         partial(_score, f"{stem}.h5", structure, sampler, seed),
         draws_file(f"{stem}.h5", structure, sampler, seed),
-        ScoresFile(f"{stem}.json", inputs=layout.identity(structure, sampler, seed)),
+        ScoresFile(f"{stem}.json", run.copy, layout.identity(structure, sampler, seed)),
     )
 
 

@@ -6,8 +6,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import cloudpickle
-
 from bayes_aarm.core.data import Dataset
 from bayes_aarm.core.model import Model
 from bayes_aarm.core.seeds import task_seed
@@ -17,13 +15,13 @@ from bayes_aarm.groups.sampling import sample_structure
 from bayes_aarm.groups.structure import GroupModel
 from bayes_aarm.reports.group_fit import GroupResults, report_group
 from bayes_aarm.reports.page import Verdict
-from bayes_aarm.studies.cluster import guarded
+from bayes_aarm.studies.cluster import map_on
 from bayes_aarm.studies.fits import check_subjects
 from bayes_aarm.studies.jobs import Job, Workplace
 from bayes_aarm.studies.runner import Study
 from bayes_aarm.studies.stored import DrawsFile
 from bayes_aarm.studies.workers import Workers
-from samplers.base.errors import InputError, require_kind
+from samplers.base.errors import require_kind
 from samplers.hierarchy import Hierarchical
 
 _DRAWS = "group.h5"
@@ -70,7 +68,7 @@ def fit_group(
     client = None
     if isinstance(workers, Workers):  # The run is led from here, and only its ensembles travel.
         client, workers = workers.client, replace(workers, client=None)
-    spread = None if client is None else _map_on(client)
+    spread = None if client is None else map_on(client)
     job = Job(
         "the group",
         partial(sample_into, _DRAWS, structure, sampler, seed, spread=spread),
@@ -116,17 +114,3 @@ def sample_into(
         progress=place.progress,
         map=spread,
     )
-
-
-def _map_on(client: Any) -> Callable[..., list[Any]]:
-    """Like `map`, with each item on a worker of a dask cluster."""
-    call = guarded()
-
-    def spread(function: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
-        works = [cloudpickle.dumps(partial(function, item)) for item in items]
-        answers = client.gather([client.submit(call, work, pure=False) for work in works])
-        if mismatch := next((said for said, _ in answers if said), None):
-            raise InputError(f"{mismatch} Install the same everywhere, and restart the workers.")
-        return [result for _, result in answers]
-
-    return spread
