@@ -16,6 +16,7 @@ from samplers.compute.lanes import (
     WIDTH,
     Buffer,
     Lanes,
+    any_less,
     filled,
     fma,
     if_less,
@@ -30,6 +31,8 @@ THETA, LAPSE, GAZE_LAG, GAZE_LAPSE, NU, LOOKS, PRECISION, N_TERMS = range(len(RO
 
 # Rows of the scratch space: logs that hold for all trials, then gaze, then what `nu` needs.
 _KEPT, _GUESSED, _OLD, _NEW, _RATE, _ANY_LOOK, _GAZE = range(7)
+
+_NO_LAPSE = 1e-250  # A smaller lapse would be lost in the floor of `exp`, and counts as 0.
 
 SCORES = 2
 """A trace this wide gets each trial's two log-likelihoods. A wider one gets its `Path`."""
@@ -139,14 +142,16 @@ def _share_out(observer: Observer, extras: Extras | None, drive: Buffer) -> None
         drive[j] = terms[THETA] * (drive[j] - top)
         weight[j] = exp(drive[j])
         summed += weight[j]
+    if extras is not None and extras.gaze_lapse:
+        kept, stray = (1.0 - terms[GAZE_LAPSE]) / summed, terms[GAZE_LAPSE] * (1 / n_features)
+        log_summed = log(summed) if any_less(stray, _NO_LAPSE) else summed
+        for j in range(n_features):
+            mixed = fma(drive[j], 0.0, log(fma(kept, weight[j], stray)))
+            drive[j] = if_less(stray, _NO_LAPSE, drive[j] - log_summed, mixed)
+        return
     log_summed = log(summed)
     for j in range(n_features):
         drive[j] -= log_summed
-    if extras is not None and extras.gaze_lapse:
-        kept, stray = (1.0 - terms[GAZE_LAPSE]) / summed, terms[GAZE_LAPSE] * (1 / n_features)
-        for j in range(n_features):
-            mixed = fma(drive[j], 0.0, log(fma(kept, weight[j], stray)))
-            drive[j] = if_less(stray, 1e-250, drive[j], mixed)  # `exp` stops short of 0.
 
 
 @helper

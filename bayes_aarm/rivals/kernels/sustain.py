@@ -1,6 +1,6 @@
 """SUSTAIN. Lanes recruit at their own pace, so a cluster that a lane lacks has the label -1 there.
 
-A cluster is a row of vectors: its label, its weight, its activation and then its position.
+A cluster is a row of vectors: its label, its weight, its activation H, H^β and then its position.
 """
 
 from collections.abc import Mapping
@@ -29,7 +29,7 @@ from samplers.compute.lanes import (
 
 NAMES = ("r", "beta", "d", "eta")
 R, BETA, D, ETA, TIE, FAINTEST = range(len(NAMES) + 2)
-LABEL, WEIGHT, ACTIVATION, POSITION = range(4)
+LABEL, WEIGHT, ACTIVATION, POWER, POSITION = range(5)
 
 
 @helper
@@ -74,9 +74,9 @@ def _empty(cluster: Buffer, size: int) -> None:
 
 @helper
 def _learn(
-    layout: tuple[Array, Array], table: Buffer, work: Buffer, _: Array, observer: Observer
+    layout: tuple[Array, Array, bool], table: Buffer, work: Buffer, _: Array, observer: Observer
 ) -> tuple[Lanes, Lanes, Lanes]:
-    (stimuli, feedback), per_feature = layout, observer.per_feature
+    (stimuli, feedback, binary), per_feature = layout, observer.per_feature
     n_features, n_categories = len(per_feature), observer.responses.n_categories
     size, log_choice, clusters = POSITION + n_features, work, skip(work, n_categories)
     tuning, log_tuning = lanes.local(per_feature), lanes.local(per_feature)
@@ -99,9 +99,14 @@ def _learn(
         scale, top = 1.0 / shares, table[FAINTEST]
         for i in range(n_rows):
             cluster, summed = skip(clusters, i * size), zero
-            for j in range(n_features):
-                near = _nearness(abs(cluster[POSITION + j] - e[j]), tuning[j], at_one[j])
-                summed = fma(share[j], near, summed)
+            if binary:
+                for j in range(n_features):
+                    near = _nearness(abs(cluster[POSITION + j] - e[j]), tuning[j], at_one[j])
+                    summed = fma(share[j], near, summed)
+            else:
+                for j in range(n_features):
+                    near = exp(-tuning[j] * abs(cluster[POSITION + j] - e[j]))
+                    summed = fma(share[j], near, summed)
             own = if_less(cluster[LABEL], 0.0, 0.0, maximum(summed * scale, table[FAINTEST]))
             cluster[ACTIVATION], top = own, maximum(top, own)
         if n_rows > 0:
@@ -110,11 +115,16 @@ def _learn(
         # The winner, and the competition, with each H^β relative to the top one.
         enough, log_top = top * (1.0 - table[TIE]), log(top)
         winner, label, weight, out, rivalry = filled(-1.0), filled(-1.0), zero, zero, zero
+        for i in range(n_rows):  # Short loops let the processor overlap the clusters.
+            cluster = skip(clusters, i * size)
+            cluster[POWER] = table[BETA] * (log(cluster[ACTIVATION]) - log_top)
+        for i in range(n_rows):
+            cluster = skip(clusters, i * size)
+            cluster[POWER] = if_less(0.0, cluster[ACTIVATION], exp(cluster[POWER]), 0.0)
+            rivalry += cluster[POWER]
         for i in range(n_rows - 1, -1, -1):
             cluster = skip(clusters, i * size)
-            own = cluster[ACTIVATION]
-            power = if_less(0.0, own, exp(table[BETA] * (log(own) - log_top)), 0.0)
-            rivalry += power
+            own, power = cluster[ACTIVATION], cluster[POWER]
             winner, out = if_less(own, enough, winner, i), if_less(own, enough, out, own * power)
             label = if_less(own, enough, label, cluster[LABEL])
             weight = if_less(own, enough, weight, cluster[WEIGHT])
@@ -158,5 +168,6 @@ def rule(
 ) -> Rule:
     rows = [*((places[name], 0.0) for name in NAMES), (-1, tie), (-1, faintest)]
     n_work = int(feedback.max()) + 1 + (len(feedback) + 1) * (POSITION + stimuli.shape[1])
-    layout = np.array(stimuli, float, order="C"), feedback.astype(np.int64)
+    binary = bool(np.isin(stimuli, (0, 1)).mean() > 0.5)
+    layout = np.array(stimuli, float, order="C"), feedback.astype(np.int64), binary
     return Rule(_learn, layout, rows, n_work)
