@@ -62,7 +62,7 @@ def best_fit(model: Any, people: Array) -> Values:
 
 
 def show_six_types(path: str | None) -> None:
-    types = [orders(f"shepard-{kind}", 100, 256) for kind in range(1, 7)]
+    types = [orders(f"shepard-{kind}", 400, 256) for kind in range(1, 7)]
     people = None
     if path:
         table = pd.read_csv(path).pivot(index="type", columns="block", values="error")
