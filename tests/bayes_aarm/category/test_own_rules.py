@@ -46,6 +46,7 @@ def line_of(function, text):
     return first + next(n for n, line in enumerate(lines) if text in line)
 
 
+@pytest.mark.system
 def test_the_example_is_the_built_in_alcove():
     assert len(EXAMPLE.read_text().splitlines()) <= 40
     mine, built_in = runpy.run_path(str(EXAMPLE))["MyALCOVE"](), ba.ALCOVE()
@@ -60,6 +61,7 @@ def squash(x):
     return x if x < 0.5 else 0.5
 
 
+@pytest.mark.system
 def test_a_rule_that_branches_on_a_parameter_runs_one_learner_at_a_time():
     def learn(x, feedback, log_choice, attention, weight, lambda_, gain):
         for t in range(len(x)):
@@ -73,7 +75,7 @@ def test_a_rule_that_branches_on_a_parameter_runs_one_learner_at_a_time():
     assert not runs_on_vectors(model)
 
 
-@pytest.mark.slow
+@pytest.mark.system
 def test_functions_of_vectors_behave_as_those_of_floats():
     def learn(x, feedback, log_choice, attention, weight, lambda_):
         kept = [weight[0], 2 * weight[1]]
@@ -90,6 +92,7 @@ def test_functions_of_vectors_behave_as_those_of_floats():
     assert_compiled_as_written(rule(learn))
 
 
+@pytest.mark.system
 def test_a_change_to_what_a_rule_reads_is_compiled_afresh():
     def leaning(by):
         def learn(x, feedback, log_choice, attention):
@@ -103,6 +106,7 @@ def test_a_change_to_what_a_rule_reads_is_compiled_afresh():
     np.testing.assert_allclose(found, [0.5, 1 / (1 + np.exp(-1))])
 
 
+@pytest.mark.system
 def test_an_index_out_of_range_points_to_its_line():
     def learn(x, feedback, log_choice, attention):
         for t in range(len(x)):
@@ -113,6 +117,7 @@ def test_an_index_out_of_range_points_to_its_line():
         ba.simulate(rule(learn), design=DATA)
 
 
+@pytest.mark.system
 def test_a_compile_error_points_to_its_line():
     def undefined(x, feedback, log_choice, attention):
         total = 0.0
@@ -127,7 +132,7 @@ def test_a_compile_error_points_to_its_line():
             ba.simulate(rule(learn), design=DATA)
 
 
-@pytest.mark.slow
+@pytest.mark.system
 def test_negative_attention_is_traced_to_its_trial():
     def learn(x, feedback, log_choice, attention):
         attention[4, 1] = -1.0
@@ -150,7 +155,7 @@ def test_mistakes_in_the_form_of_a_rule_are_named():
             ba.simulate(model, design=DATA)
 
 
-@pytest.mark.slow
+@pytest.mark.system
 def test_a_new_learn_replaces_an_inherited_kernel():
     class Idle(ba.ALCOVE):
         @staticmethod
