@@ -11,6 +11,7 @@ import xarray as xr
 
 from bayes_aarm import catalog
 from bayes_aarm.core.data import Dataset
+from bayes_aarm.core.identity import Identity, names_in
 from bayes_aarm.core.model import model_settings
 from bayes_aarm.groups.structure import GroupModel
 from samplers import store
@@ -21,11 +22,19 @@ from samplers.run import Snapshot
 _DRAW = ("chain", "draw")
 
 
+def first_person(structure: GroupModel, sampler: Hierarchical, seed: int) -> Identity:
+    """What makes a single fit the same run, with the group's options among its settings."""
+    method = {f"sampler {k}": v for k, v in sampler.settings().items() if k not in sampler.limits}
+    options = structure.options() | {"left_out": structure.left_out}
+    del options["hyperpriors"]  # They count through the priors that result.
+    return Identity(structure.model, structure.sequences[0], seed, settings=method | options)
+
+
 def identity(structure: GroupModel, sampler: Hierarchical, seed: int) -> dict[str, str]:
     """The attributes that say which run a file holds."""
     digest = hashlib.sha256()
     for subject, data in structure.people.items():
-        digest.update(json.dumps([subject, data.fingerprint()]).encode())
+        digest.update(json.dumps([subject, data.fingerprint(), names_in(data)]).encode())
     for own in structure.effects.values():
         digest.update((own.matrix.round(9) + 0.0).astype("<f8").tobytes())
     priors = {q.name: [q.prior.family, *q.prior.arguments] for q in structure.quantities}
@@ -61,6 +70,7 @@ def to_tree(
         "dimension": list(structure.dimensions),
     }
     attributes = identity(structure, sampler, seed) | {
+        "first_person": json.dumps(first_person(structure, sampler, seed).record()),
         "inference_library": "bayes-aarm",
         "package_version": versions["bayes-aarm"],
         "versions": json.dumps(versions),

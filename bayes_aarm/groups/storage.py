@@ -9,15 +9,14 @@ from typing import Any
 import xarray as xr
 
 from bayes_aarm import catalog
-from bayes_aarm.core.model import Model, model_settings
+from bayes_aarm.core.identity import REMEDY, Identity
+from bayes_aarm.core.model import Model
 from bayes_aarm.groups import layout
 from bayes_aarm.groups.result import GroupFit
 from bayes_aarm.groups.structure import GroupModel
 from samplers import store
 from samplers.base.errors import InputError
 from samplers.hierarchy import Hierarchical
-
-_REMEDY = "Pass --overwrite (overwrite=True) to replace it, or write elsewhere."
 
 
 def save(result: GroupFit, path: Path, data: xr.Dataset | None = None) -> None:
@@ -51,9 +50,11 @@ def load_group(path: str | Path, *, model: Model[Any] | None = None) -> GroupFit
     stored = store.read(Path(path))
     _require_group(Path(path), stored.attributes)
     settings, options = (json.loads(stored.attributes[name]) for name in ("model", "group"))
-    if model is not None and json.loads(json.dumps(model_settings(model))) != settings:
-        raise InputError(f"{path} holds draws of {stored.attributes['model']}, not of {model!r}.")
     left_out, people = options.pop("left_out"), layout.unpacked(stored.groups["packed_data"])
+    if model is not None:
+        first = Identity(model, next(iter(people.values())).sequences()[0], 0)
+        if found := first.model_differences(json.loads(stored.attributes["first_person"])):
+            raise InputError(f"{path} holds draws with {'; '.join(found)}.")
     structure = GroupModel(model or catalog.restore_model(settings), people, **options)
     for subject in left_out:
         structure = structure.without(subject)
@@ -66,17 +67,14 @@ def resumable(path: Path, structure: GroupModel, sampler: Hierarchical, seed: in
         stored = store.read(path)
         _require_group(path, stored.attributes)
     except InputError as error:
-        raise InputError(f"{error} {_REMEDY}") from error
+        raise InputError(f"{error} {REMEDY}") from error
     old, new = stored.attributes, layout.identity(structure, sampler, seed)
-    pairs = {"seed": (int(old["seed"]), seed)}
-    for part in ("model", "group", "sampler"):
-        before, now = json.loads(old[part]), json.loads(new[part])
-        for name in sorted({*before, *now} - {"hyperpriors", *sampler.limits}):
-            pairs[f"{part} {name}"] = before.get(name), now.get(name)
-    found = [f"{name} {a!r}, not {b!r}" for name, (a, b) in pairs.items() if a != b]
+    found = layout.first_person(structure, sampler, seed).differences(
+        json.loads(old["first_person"])
+    )
     for name, said in {"data_hash": "other data", "hyperpriors": "other hyperpriors"}.items():
         if not found and old[name] != new[name]:
             found.append(said)
     if found:
-        raise InputError(f"{path} holds a run with {'; '.join(found)}. {_REMEDY}")
+        raise InputError(f"{path} holds a run with {'; '.join(found)}. {REMEDY}")
     return _restored(stored, structure)

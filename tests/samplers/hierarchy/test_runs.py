@@ -1,0 +1,128 @@
+"""What a run promises beside being exact: the same draws, however it is run."""
+
+import pickle
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from scipy import integrate
+
+from samplers import InputError, SamplingError
+from samplers.hierarchy import Hierarchical, Hyperprior, group_moves
+from tests.hierarchies import build, eight_schools
+
+SHORT = Hierarchical(budget=1)
+
+
+def assert_same(first, second):
+    np.testing.assert_array_equal(first.draws.points, second.draws.points)
+    assert first.draws.points.size
+    assert first.state.keys() == second.state.keys()
+    for name, array in first.state.items():
+        np.testing.assert_array_equal(array, second.state[name], name)
+
+
+@pytest.fixture(scope="module")
+def snapshots():
+    return list(SHORT.snapshots(eight_schools(cost=64.0), 3))
+
+
+def test_a_likelihood_in_python_gives_the_same_draws(snapshots):
+    assert_same(SHORT.sample(eight_schools(cost=64.0, offer_kernel=False), 3), snapshots[-1])
+
+
+def test_threads_within_an_ensemble_give_the_same_draws(snapshots):
+    assert_same(SHORT.sample(eight_schools(cost=64.0), 3, threads=4), snapshots[-1])
+
+
+def test_ensembles_that_travel_give_the_same_draws(snapshots):
+    def far_away(function, items):
+        function, items = pickle.loads(pickle.dumps((function, items)))
+        return pickle.loads(pickle.dumps([function(item) for item in reversed(items)]))[::-1]
+
+    *_, last = SHORT.snapshots(eight_schools(cost=64.0), 3, map=far_away)
+    assert_same(last, snapshots[-1])
+
+
+def test_another_seed_gives_other_draws(snapshots):
+    other = SHORT.sample(eight_schools(cost=64.0), 4)
+    assert not np.isin(other.draws.points, snapshots[-1].draws.points).any()
+
+
+@pytest.mark.parametrize("place", [0, 3, -2])
+def test_a_run_resumes_exactly(snapshots, place):
+    *_, last = SHORT.snapshots(eight_schools(cost=64.0), 3, resume=snapshots[place])
+    assert_same(last, snapshots[-1])
+
+
+def test_a_larger_budget_goes_on_from_a_spent_one(snapshots):
+    longer, hierarchy = Hierarchical(budget=25_000, min_ess=10**5), eight_schools(cost=64.0)
+    *_, extended = longer.snapshots(hierarchy, 3, resume=snapshots[-1])
+    assert extended.facts["sweeps"] > snapshots[-1].facts["sweeps"]
+    assert not extended.diagnosis.converged
+    assert_same(extended, longer.sample(hierarchy, 3))
+
+
+class Failing:
+    """School 2 has no likelihood below `limit`."""
+
+    compiled, costs = None, np.ones(8)
+
+    def __init__(self, value, limit):
+        self.value, self.limit, self.schools = value, limit, eight_schools().likelihoods
+
+    def log_likelihood(self, person, vectors):
+        failed = (person == 2) & (vectors[:, 0] < self.limit)
+        return np.where(failed, self.value, self.schools.log_likelihood(person, vectors))
+
+
+@pytest.mark.parametrize("value", [-np.inf, np.nan, np.inf])
+def test_where_a_likelihood_is_not_finite_nobody_goes(value):
+    run = SHORT.sample(replace(eight_schools(), likelihoods=Failing(value, 6.0)))
+    assert run.state["people"][:, :, 2].min() >= 6
+    assert (run.n_nan > 0) == (value != -np.inf)
+
+
+def test_a_person_who_is_impossible_everywhere_is_named():
+    with pytest.raises(SamplingError, match="person 2"):
+        SHORT.sample(replace(eight_schools(), likelihoods=Failing(-np.inf, np.inf)))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "normal(1, 2)",
+        "cauchy(1, 2)",
+        "student-t(3, 1, 2)",
+        "uniform(0.1, 3)",
+        "halfnormal(2)",
+        "half_cauchy(2)",
+        "halfstudentt(5, 2)",
+        "exponential(2)",
+        "gamma(3, 0.5)",
+        "lognormal(0.2, 0.5)",
+    ],
+)
+def test_the_compiled_hyperprior_is_the_stated_one(text):
+    prior, values = Hyperprior.parse(text), np.array([0.2, 0.9, 2.5])
+    layout = build({"mean": text}, np.ones((1, 1, 1)), (), None).layout
+    compiled = [group_moves.log_hyperprior(layout, 0, value) for value in values]
+    np.testing.assert_allclose(np.diff(compiled), np.diff(prior.log_density(values)))
+    mass = integrate.quad(lambda x: np.exp(prior.log_density(x)), *prior.quantile(np.r_[0.2, 0.7]))
+    assert mass[0] == pytest.approx(0.5)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("halfcauchy", "Cannot read"),
+        ("normal(a, b)", "Cannot read"),
+        ("halfcauchi(1)", "Did you mean 'halfcauchy'"),
+        ("normal(1)", r"Expected normal\(mean, sd\)"),
+        ("halfnormal(0)", "positive"),
+        ("uniform(2, 1)", "less than"),
+    ],
+)
+def test_a_bad_hyperprior_is_refused(text, message):
+    with pytest.raises(InputError, match=message):
+        Hyperprior.parse(text)
