@@ -1,10 +1,12 @@
 """`command.json`: the command line that filled a folder. Only the first release's are run again."""
 
+import re
 import sys
 from pathlib import Path
 
 _FILE = "command.json"
 _WHERE = ("--scheduler", "--jobs", "--out")
+_STUDIES = ("compare", "decoy-map", "recover", "calibrate", "recover-models")
 
 
 def remember(folder: Path) -> None:
@@ -29,9 +31,9 @@ def recall(folder: Path) -> tuple[list[str], Path] | None:
     if record is None or record.result["arguments"][0] == "fit":
         return None
     arguments, directory = record.result["arguments"], Path(record.result["directory"])
-    # The first release wrote none of these, and a folder from elsewhere must not run code.
-    if any(
-        ".py:" in word.lower() or word.split("=")[0] in (*_WHERE, "--overwrite")
+    # The first release wrote nothing else, and a folder from elsewhere must not run code.
+    if arguments[0] not in _STUDIES or any(
+        re.search(r"\.py\b", word, re.IGNORECASE) or word.split("=")[0] in (*_WHERE, "--overwrite")
         for word in arguments
     ):
         raise InputError(f"{folder} has no study.json. Run the study's own command again.")

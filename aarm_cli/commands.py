@@ -224,9 +224,9 @@ def report(
     asked = request.read(folder)
     if asked is None and (remembered := command_line.recall(folder)):
         # A study of the first release finds all of its work stored, so it only writes its report.
-        arguments, directory = remembered
-        arguments += [f"--{k}={v}" for k, v in vars(computing).items() if v is not None]
-        sys.argv[1:] = [*arguments, f"--out={folder.absolute()}"]
+        (command, *arguments), directory = remembered
+        where = [f"--{k}={v}" for k, v in vars(computing).items() if v is not None]
+        sys.argv[1:] = [command, f"--out={folder.absolute()}", *where, *arguments]
         with chdir(directory):
             app(prog_name="aarm")
     own = [model_names.load(name) for name in model or () if model_names.is_own(name)]

@@ -1,5 +1,6 @@
 """The commands that take several models."""
 
+from collections import defaultdict
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -38,13 +39,15 @@ class ManyModels(ModelSettings):
 
     def build(self, family: "Task", data: Any) -> "list[Model[Any]]":
         """Every model with every memory. Each takes the options that apply to it."""
+        from bayes_aarm.core.soundness import blaming
+
         listed = list(dict.fromkeys(names(self.model) or family.compared))
         options = self.options()
         by_name = {part: options.pop(part) for part in ("priors", "fixed", "free")}
         for key, value in (options | {"memory": self.memory}).items():
             if value and not any(key in model_names.options_of(name) for name in listed):
                 raise fail(f"The option --{key.replace('_', '-')} does not apply to {listed[0]}.")
-        models, used = [], set()
+        models, used, owners = [], set(), defaultdict(set)
         for name in listed:
             takes = model_names.options_of(name)
             memories = names(self.memory) or family.compared_memories
@@ -53,7 +56,10 @@ class ManyModels(ModelSettings):
             for memory in dict.fromkeys(memories):
                 given = {key: v for key, v in options.items() if key in takes} | {"memory": memory}
                 bare = model_names.make(name, **given)
-                own = {*bare.space(data).parameters, *bare.idle_parameters}
+                with blaming(bare, "parameters"):
+                    own = {*bare.space(data).parameters, *bare.idle_parameters}
+                for key in own - {*getattr(bare, "terms", ())}:
+                    owners[key].add(type(bare).__name__)
                 for part in ("priors", "fixed"):
                     given[part] = {key: v for key, v in by_name[part].items() if key in own}
                 given["free"] = [key for key in by_name["free"] if key in own]
@@ -61,6 +67,14 @@ class ManyModels(ModelSettings):
                 used |= own
         if unknown := sorted({key for part in by_name.values() for key in part} - used):
             raise fail(f"None of the models has a parameter {unknown[0]!r}.")
+        for key in [*by_name["priors"], *by_name["fixed"]]:
+            if len(owners[key]) > 1:
+                terminal.say(
+                    f"{' and '.join(sorted(owners[key]))} each have a parameter {key}, and your "
+                    "option applies to all of them. To set them apart, pass models to ba.compare.",
+                    "yellow",
+                    terminal.errors,
+                )
         return models
 
     def scoring(self, sampling: Sampling, running: Running) -> dict[str, Any]:

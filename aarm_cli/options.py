@@ -152,6 +152,14 @@ class Reading:
         list[int] | None,
         option("Decoy data: an attribute, 1 or 2, such as price. Repeatable.", "Data", metavar="N"),
     ] = None
+    blank_unavailable: Annotated[
+        bool,
+        option(
+            "Decoy data: a pick of an unavailable option is no response.",
+            "Data",
+            "--blank-unavailable",
+        ),
+    ] = False
     where: Annotated[
         list[str] | None,
         option(
@@ -212,6 +220,7 @@ class Reading:
             "recode": self.recode or None,
             "missing": self.missing or None,
             "stimuli": self.stimuli,
+            "blank_unavailable": self.blank_unavailable or None,
             "exact_labels": self.exact_labels or None,
             "scale_features": self.scale_features or None,
         }

@@ -14,7 +14,7 @@ from bayes_aarm.category.model import CategoryModel
 from bayes_aarm.category.reader import read_trials
 from bayes_aarm.category.trials import Trials
 from bayes_aarm.core.data import Dataset
-from bayes_aarm.core.model import Model
+from bayes_aarm.core.model import Model, constructor_arguments
 from bayes_aarm.core.subjects import Subjects
 from bayes_aarm.decoy.choices import Choices
 from bayes_aarm.decoy.influence import grid_design
@@ -122,8 +122,8 @@ def is_built_in(model: Model[Any]) -> bool:
 
 def restore_model(settings: Mapping[str, Any]) -> Model[Any]:
     """The built-in model whose `settings()` these are."""
-    if model := _CLASSES.get(settings["class"]):
-        return model(**{name: value for name, value in settings.items() if name != "class"})
+    if not settings.get("own_code") and (model := _CLASSES.get(settings["class"])):
+        return model(**constructor_arguments(settings))
     raise InputError(
         f"These results are of your own model, {settings['class']}, and files never hold code. "
         f"Pass it again, as --model FILE.py:{settings['class']} or in Python as model=..."

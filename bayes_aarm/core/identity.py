@@ -11,24 +11,21 @@ from typing import Any
 import numpy as np
 
 from bayes_aarm.core.data import Dataset
-from bayes_aarm.core.model import Model, model_settings
+from bayes_aarm.core.model import Model, is_own_code, model_settings
 from bayes_aarm.core.parameters import Parameter, Space
 from samplers.base.errors import InputError
 from samplers.base.target import Array
 from samplers.run import Sampler
 
 REMEDY = "Pass --overwrite (overwrite=True) to replace it, or write elsewhere."
-_RESOLVED = ("priors", "fixed", "free")  # These count only through the parameters that result.
-_PROBES = 5
+_RESOLVED = ("priors", "fixed", "free", "own_code")  # These are not compared as options.
+FIRST_RELEASE_CLASSES = ("AARM", "Decoy")
+"""It did not say whose code a class was. Any other was a user's."""
+_PROBES = 24
 
 
 def as_json(value: Any) -> Any:
     return json.loads(json.dumps(value, default=lambda number: number.tolist()))
-
-
-def is_own_code(model: Model[Any]) -> bool:
-    """Whether a user wrote the model, and so may have edited it since a run was stored."""
-    return not type(model).__module__.startswith("bayes_aarm.")
 
 
 def names_in(data: Dataset) -> list[str]:
@@ -69,10 +66,16 @@ class Identity:
             "parameters": {p.name: _exactly(p) for p in self._space.shown},
         }
         if is_own_code(self.model):
-            points = self._space.sample_prior(np.random.default_rng(0), _PROBES)
+            rng = np.random.default_rng(0)
+            points = self._space.sample_prior(rng, 4 * _PROBES)
             values = self._likelihood(points)
-            if np.array_equal(values, self._likelihood(points), equal_nan=True):  # Not simulated.
-                record["probes"] = {"points": points, "values": values}
+            nudged = self._likelihood(points + 1e-13 * rng.standard_normal(points.shape))
+            # Where a model is chaotic or simulated, the same code can give another total.
+            steady = np.isfinite(values) & np.isclose(values, nudged, rtol=1e-10, atol=1e-10)
+            record["probes"] = {
+                "points": points[steady][:_PROBES],
+                "values": values[steady][:_PROBES],
+            }
         return as_json(record)
 
     def differences(self, stored: Mapping[str, Any]) -> list[str]:
@@ -86,6 +89,11 @@ class Identity:
     def model_differences(self, stored: Mapping[str, Any]) -> list[str]:
         options = {k: v for k, v in model_settings(self.model).items() if k not in _RESOLVED}
         old = {k: v for k, v in stored["model"].items() if k not in _RESOLVED}
+        own = stored["model"].get("own_code", False)
+        if "parameters" not in stored:
+            own = is_own_code(self.model) or old["class"] not in FIRST_RELEASE_CLASSES
+        if own != is_own_code(self.model) and old["class"] == options["class"]:
+            return [f"{'your own' if own else 'the built-in'} model class {old['class']}"]
         defaults = _defaults(type(self.model))
         options = {name: defaults.get(name) for name in old} | options
         return (
@@ -126,12 +134,10 @@ class Identity:
         ]
 
     def _code_differences(self, stored: Mapping[str, Any]) -> list[str]:
-        if not (probes := stored.get("probes")) or not is_own_code(self.model):
+        probes = stored.get("probes", {})
+        if not probes.get("values") or not is_own_code(self.model):
             return []
-        points = np.array(probes["points"]).reshape(_PROBES, -1)
-        same = np.isclose(self._likelihood(points), probes["values"], rtol=1e-7, equal_nan=True)
-        # A chaotic learner can turn another processor's rounding into a different total.
-        if same.sum() > _PROBES / 2:
+        if np.allclose(self._likelihood(np.array(probes["points"])), probes["values"], rtol=1e-7):
             return []
         return [f"another likelihood, since the code of {self.model.label} has changed"]
 

@@ -185,7 +185,7 @@ class Model(ABC, Generic[Data]):
         return ModelTarget(space, likelihood, kernel, threads or parallel.available())
 
     def __repr__(self) -> str:
-        given = list(model_settings(self).items())[1:]
+        given = constructor_arguments(model_settings(self)).items()
         return f"{type(self).__name__}({', '.join(f'{k}={v!r}' for k, v in given if v)})"
 
 
@@ -197,8 +197,21 @@ def require_initialised(model: Model[Any]) -> None:
         )
 
 
+def is_own_code(model: Model[Any]) -> bool:
+    """Whether a user wrote the model, and so may have edited it since a run was stored."""
+    return not type(model).__module__.startswith("bayes_aarm.")
+
+
 def model_settings(model: Model[Any]) -> dict[str, Any]:
-    """The class's name and the arguments that make this model again, as JSON values."""
+    """The class and the arguments that make this model again, as JSON values."""
     priors = {name: prior.exactly() for name, prior in model.priors.items()}
     settings = {"class": type(model).__name__, **model.options(), "priors": priors}
-    return settings | {"fixed": model.fixed} | ({"free": list(model.free)} if model.free else {})
+    # A user's class may have the name of a built-in one.
+    unusual = {"free": list(model.free), "own_code": is_own_code(model)}
+    return settings | {"fixed": model.fixed} | {key: v for key, v in unusual.items() if v}
+
+
+def constructor_arguments(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Of `model_settings`. Empty priors and values are left out, as a class may not take them."""
+    unused = {"class", "own_code", *(key for key in ("priors", "fixed") if not settings.get(key))}
+    return {key: value for key, value in settings.items() if key not in unused}

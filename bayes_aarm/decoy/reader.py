@@ -4,10 +4,12 @@ from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from bayes_aarm.core.data import BLANK
-from bayes_aarm.core.subjects import Subjects
+from bayes_aarm.core.subjects import Subjects, counted
 from bayes_aarm.decoy.choices import OPTIONS, Choices, D
+from bayes_aarm.decoy.scaling import almost_equal, scaled
 from bayes_aarm.reading import rules
 from bayes_aarm.reading.cells import flags
 from bayes_aarm.reading.doubts import doubt_codes, suggests_no_response
@@ -19,7 +21,8 @@ from samplers.base.errors import InputError
 from samplers.base.target import Array
 
 _ATTRIBUTES = [f"{option}_{j}" for option in OPTIONS for j in (1, 2)]
-_OPTIONAL = ("second_choice", "unavailable", "rt")
+_OPTIONAL = ("second_choice", "unavailable", "rt", "less_is_better")
+_LABELS = ("product", "effect", "target")
 _NAMING_OPTIONS = ("choice", "second_choice", "unavailable")
 _MOST_STRAYS = 10
 _UNKNOWN = -2
@@ -41,14 +44,16 @@ def read_choices(
     stimuli: Source | None = None,
     names: Sequence[str] | None = None,
     exact_labels: bool = False,
+    blank_unavailable: bool = False,
 ) -> Subjects[Choices]:
     """Each subject's choices by id, from a file, a folder of files or a DataFrame.
 
     Args:
         source: With columns `subject`, `a_1`, `a_2`, `b_1`, `b_2`, `d_1`, `d_2` and `choice`, and
-            optionally `trial`, `second_choice`, `unavailable` and `rt`. Or a study file.
-        columns: Your names for any of those, and for `block`, `condition`, `sequence`, `area` and
-            `stimulus`. `subject` may list several.
+            optionally `trial`, `second_choice`, `unavailable`, `rt` and `less_is_better`. Or a
+            study file.
+        columns: Your names for any of those, and for `block`, `condition`, `sequence`, `area`,
+            `stimulus`, `product`, `effect` and `target`. `subject` may list several.
         less_is_better: The attributes, 1 or 2, such as price, on which a lower value is better.
         no_response: Words, besides blanks and `NA`, that mean no response.
         predictors: Columns to keep for the effects in `fit_group`. They may change on any trial.
@@ -59,6 +64,7 @@ def read_choices(
         stimuli: A table with the attributes of each choice set.
         names: The columns of a file that has no header.
         exact_labels: Compare labels as typed, so that `NA` is not a blank.
+        blank_unavailable: Read a pick of an option that could not be chosen as no response.
 
     Raises:
         InputError: With the row, column and remedy of each problem.
@@ -73,7 +79,7 @@ def read_choices(
     renames, no_response = rules.renames(recode), rules.words(no_response)
     roles = Roles.read(
         source,
-        (*_ATTRIBUTES, "choice", *_OPTIONAL),
+        (*_ATTRIBUTES, "choice", *_OPTIONAL, *_LABELS),
         columns,
         predictors=predictors,
         where=where,
@@ -104,28 +110,45 @@ def read_choices(
     choice, second, barred = (_option(roles, role, no_decoy) for role in _NAMING_OPTIONS)
     available = barred[:, None] != np.arange(3)
     available[:, D] &= ~no_decoy
-    _check_responses(roles, available, choice, second, bool(renames))
+    if blank_unavailable:
+        picked = (choice >= 0) & (choice == barred)
+        choice[picked] = second[picked] = BLANK
+        table.notes.append(
+            f"Read as no response: {counted(picked.sum(), 'pick')} of an unavailable option."
+        )
+    _check_responses(roles, available, choice, second, barred)
+    product = _text(roles, "product") if "product" in roles.given else None
+    if product is not None:
+        table.complain(product == "", roles["product"], "Every trial needs a product.")
+    directions = _directions(roles, reversed_, product)
     second[available.sum(axis=1) < 3] = BLANK  # Of two options, the second tells nothing more.
     rt = (
         table.numbers(roles["rt"], "Expected a response time.", optional=True)
         if roles.present("rt")
         else None
     )
+    aims = _aims(roles, no_decoy, renames)
     groups = split_subjects(roles, choice != BLANK)
     table.check()
     _doubt_values(roles, options)
 
-    scaling = []
-    for j in range(2):
-        options[..., j], rule = common_scale(options[..., j], j + 1 in reversed_)
-        scaling.append(f"Attribute {j + 1} was {rule}.")
+    options, scaling = scaled(options, directions, product)
     table.notes += scaling
+    if product is None and (flat := almost_equal(options)):
+        name = table.header("product") if table.has("product") else "NAME"
+        table.warnings.append(
+            "On one scale for the whole file, the options of most trials are almost equal on "
+            f"attribute {' and '.join(map(str, flat))}. If trials are of products with their own "
+            f"units, pass {flags('column', [f'product={name}'])}."
+        )
     arrays = {
         "options": options,
         "available": available.astype(int),
         "choice": choice,
         "second": second,
         "rt": rt,
+        "product": product,
+        **aims,
     }
     return roles.finish(
         Choices(
@@ -137,20 +160,53 @@ def read_choices(
     )
 
 
-def common_scale(values: Array, less_is_better: bool) -> tuple[Array, str]:
-    """One attribute of the whole source in (0, 1] with more being better, and the rule in words."""
-    low, high = float(np.nanmin(values)), float(np.nanmax(values))
-    steps = []
-    if less_is_better:
-        values = np.clip(low + high - values, low, high)
-        steps.append(f"reversed as {low + high:g} - x")
-    if low <= 0:
-        values = 1 - 0.9 * (high - values) / ((high - low) or 1.0)
-        steps.append(f"mapped from {low:g} to {high:g} onto 0.1 to 1")
-    elif high > 1:  # Dividing keeps the ratios, which divisive models depend on.
-        values = values / high
-        steps.append(f"divided by its largest value, {high:g}")
-    return values, " and ".join(steps) or "used as it is"
+def _text(roles: Roles, role: str) -> Array:
+    (codes,), labels = roles.table.labels(roles[role])
+    return np.array([*labels, ""])[codes]
+
+
+def _directions(roles: Roles, reversed_: set[int], product: Array | None) -> Array:
+    """(T, 2) whether less is better, from the option or else from a column."""
+    table, column = roles.table, roles["less_is_better"]
+    if reversed_ and "less_is_better" in roles.given:
+        raise InputError("Give --less-is-better or a column for it, not both.")
+    if reversed_ or not roles.present("less_is_better"):
+        return np.tile([1 in reversed_, 2 in reversed_], (len(table), 1))
+    cells = pd.Series(np.where(table.missing(column), "", table.text(column))).str.casefold()
+    cells = cells.str.replace(r"[.,]0$", "", regex=True).replace(
+        {"both": "12", "none": "", "0": ""}
+    )
+    valid = cells.str.fullmatch(r"([12]([ ,;+&.]*[12])?)?").to_numpy(bool)
+    table.complain(~valid, column, "Expected 1, 2 or both: the attribute on which less is better.")
+    found = np.column_stack([cells.str.contains(j).to_numpy(bool) for j in "12"])
+    if product is not None and valid.all():
+        first = pd.DataFrame(found).groupby(product).transform("first").to_numpy()
+        table.complain((found != first).any(axis=1), column, "A product's trials must agree here.")
+    return found
+
+
+def _aims(roles: Roles, no_decoy: Array, renames: Sequence[tuple[str, str]]) -> dict[str, Array]:
+    """The lab's own `effect` and `target` of each trial, if they are to class the decoys."""
+    table, named = roles.table, roles.given.keys() & {"effect", "target"}
+    if not (roles.present("effect") and roles.present("target")):
+        if named:
+            raise InputError("Name both columns: --column effect=NAME --column target=NAME.")
+        return {}
+    options = {table.label(old): new for old, new in renames}
+    cells = [options.get(table.label(cell), cell).casefold() for cell in _text(roles, "target")]
+    effect, target = (
+        _text(roles, "effect"),
+        np.select([np.equal(cells, o) for o in "ab"], [0, 1], BLANK),
+    )
+    strays = (target == BLANK) & ~np.isin(cells, ["", "none"]) & ~no_decoy
+    if named:
+        table.complain(strays, roles["target"], "Expected a or b, or a blank for a filler trial.")
+        return {"effect": effect, "target": target}
+    # Unasked, they are used only where the decoys' places would mislead: between people.
+    aimed = pd.DataFrame({"id": roles.ids(), "effect": effect, "target": target})[target != BLANK]
+    if strays.any() or aimed.empty or aimed.groupby(["id", "effect"])["target"].nunique().max() > 1:
+        return {}
+    return {"effect": effect, "target": target}
 
 
 def _rename_options(
@@ -225,7 +281,7 @@ def _doubt_values(roles: Roles, options: Array) -> None:
 
 
 def _check_responses(
-    roles: Roles, available: Array, choice: Array, second: Array, renamed: bool
+    roles: Roles, available: Array, choice: Array, second: Array, unavailable: Array
 ) -> None:
     rows, complain = np.arange(len(choice)), roles.table.complain
     complain(
@@ -234,13 +290,10 @@ def _check_responses(
         "This trial has only one option to choose. Remove it.",
     )
     barred = "That option is absent or unavailable on this trial."
-    wrong, remedy = (choice >= 0) & ~available[rows, choice], "To read it as no response, "
-    picked = np.unique(choice[wrong])
-    if renamed or np.isin([*choice[~wrong], *second], picked).any():
-        remedy += "leave those cells blank."
-    else:
-        remedy += f"pass {flags('no-response', [OPTIONS[n] for n in picked])}."
-    complain(wrong, roles["choice"], f"{barred} {remedy}")
+    wrong, remedy = (choice >= 0) & ~available[rows, choice], "To read it as no response,"
+    shown = choice == unavailable
+    complain(wrong & shown, roles["choice"], f"{barred} {remedy} pass --blank-unavailable.")
+    complain(wrong & ~shown, roles["choice"], f"{barred} {remedy} leave those cells blank.")
     if roles.present("second_choice"):
         ranked = second >= 0
         complain(ranked & ~available[rows, second], roles["second_choice"], barred)

@@ -13,7 +13,7 @@ import numpy as np
 from scipy.special import expit
 
 from bayes_aarm.core.data import BLANK, Dataset
-from bayes_aarm.core.model import Model, model_settings
+from bayes_aarm.core.model import Model, constructor_arguments, model_settings
 from bayes_aarm.core.parameters import Values
 from bayes_aarm.core.soundness import blaming, require_sound
 from bayes_aarm.inference.fitting import fit, load_fit
@@ -178,9 +178,7 @@ def _round_trip(case: _Case) -> Iterator[str]:
     model = case.model
     sent = pickle.loads(cloudpickle.dumps(model))
     yield from case.compare(sent.likelihood(case.data, case.space)(case.values), "A worker's copy")
-    settings = {
-        k: v for k, v in model_settings(model).items() if k != "class" and v not in ({}, [])
-    }
+    settings = constructor_arguments(model_settings(model))
     advice = "options() must return the constructor's arguments as JSON values"
     try:
         again = type(model)(**json.loads(json.dumps(settings)))

@@ -16,7 +16,7 @@ from bayes_aarm import catalog
 from bayes_aarm.core.arguments import require_model, sampler_or_default
 from bayes_aarm.core.data import Dataset
 from bayes_aarm.core.files import make_folder
-from bayes_aarm.core.identity import REMEDY, Identity
+from bayes_aarm.core.identity import FIRST_RELEASE_CLASSES, REMEDY, Identity
 from bayes_aarm.core.model import Model
 from bayes_aarm.core.seeds import task_seed
 from bayes_aarm.core.soundness import require_sound
@@ -129,10 +129,11 @@ def stored_identity(attributes: Mapping[str, Any]) -> dict[str, Any]:
     """The `Identity.record` of a draws file."""
     if "identity" in attributes:
         return dict(json.loads(attributes["identity"]))
+    model = json.loads(attributes["model"])
     return {  # The first release spread it over several attributes.
         "subject": attributes["subject"],
         "data": attributes["data_hash"],
-        "model": json.loads(attributes["model"]),
+        "model": model | {"own_code": model["class"] not in FIRST_RELEASE_CLASSES},
         "seed": int(attributes["seed"]),
         "settings": json.loads(attributes["sampler"]),
         "priors": json.loads(attributes["priors"]),

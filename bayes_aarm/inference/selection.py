@@ -20,6 +20,7 @@ _PARTICLES = 4000
 _FEWEST_RUNS, _MOST_RUNS = 6, 100
 _ERROR = 0.004  # The Monte Carlo error of an exceedance at which to stop adding runs.
 _TIED = 1e-9
+_CONTENDS = 0.05
 
 
 class _Posterior(NamedTuple):
@@ -102,8 +103,9 @@ def select_models(log_evidence: pd.DataFrame) -> pd.DataFrame:
 
     Gives each model's expected `frequency`, the `exceedance` probability that it is the most
     frequent, and the `protected_exceedance`, which allows for the `omnibus_risk` that the
-    contenders are equally frequent. They are the models that are best for somebody, and at least
-    two. A hopeless model would refute that null by itself, and so remove the protection.
+    contenders are equally frequent. They are the models that are best for somebody or have an
+    exceedance over 0.05, and at least two. A hopeless model would refute that null by itself, and
+    so remove the protection.
     """
     require_kind("log_evidence", log_evidence, pd.DataFrame, "a DataFrame of subjects by models")
     scores = log_evidence.to_numpy(float)
@@ -111,7 +113,7 @@ def select_models(log_evidence: pd.DataFrame) -> pd.DataFrame:
         raise InputError("Model selection needs a log evidence for every subject and model.")
     scores = scores - scores.max(axis=1, keepdims=True)
     found = _posterior(scores)
-    contends = np.any(scores > -_TIED, axis=0)
+    contends = np.any(scores > -_TIED, axis=0) | (found.exceedance > _CONTENDS)
     if contends.sum() == 1 < len(contends):
         support = np.where(contends, -np.inf, logsumexp(np.maximum(scores, -1e300), axis=0))
         contends[support.argmax()] = True

@@ -53,6 +53,9 @@ def split_subjects(roles: Roles, responded: Array, learns: bool = False) -> list
             "sequence": None if sequence is None else sequence[rows],
             "predictors": {name: column[rows] for name, column in predictors.items()},
         }
+        if "block" in roles.given:
+            fields["block"] = table.text(roles["block"])[rows].astype(str)
+            fields["file_trial"] = _trial_numbers(places[rows, -1:])
         groups.append((rows, fields))
     if moved:
         table.warnings.append(

@@ -65,6 +65,7 @@ READING = {
     "missing": _LIST,
     "less_is_better": _Kind("[2]", _several(_of(int))),
     "exact_labels": _SWITCH,
+    "blank_unavailable": _SWITCH,
     "scale_features": _SWITCH,
     "predictors": _LIST,
 }

@@ -330,9 +330,10 @@ def _doubts(scores: pd.DataFrame) -> list[str]:
         )
     if "cv_log_likelihood" in scores:
         held_out = scores["cv_log_likelihood"]
-        if (
-            wild := held_out < 3 * held_out.groupby(scores["subject"]).transform("median") - 10
-        ).any():
+        usual = held_out.groupby(scores["subject"]).transform(
+            "median"
+        )  # A density's can be over 0.
+        if (wild := held_out < usual - 2 * usual.abs() - 10).any():
             said.append(
                 f"One half's estimates predict the other half very badly for {those(wild)}. "
                 "That sways the sums more than the frequencies."
@@ -364,7 +365,8 @@ def _methods(scorer: Scorer, models: Models, best: str, data: Any) -> str:
         "Frequencies and protected exceedance probabilities are from random-effects model "
         "selection (Stephan, Penny, "
         "Daunizeau, Moran & Friston 2009; Rigoux, Stephan, Friston & Daunizeau 2014), computed by "
-        "Monte Carlo, with the omnibus null taken over the models that were best for somebody."
+        "Monte Carlo, with the omnibus null taken over the models that were best for somebody or "
+        "had an exceedance over 0.05."
     )
     said += _terms(models)
     return " ".join([*said, methods.software_sentence(current_versions(), scorer.seed)])

@@ -11,8 +11,8 @@ from typing import Any
 from bayes_aarm.core.arguments import require_model
 from bayes_aarm.core.data import Dataset
 from bayes_aarm.core.files import file_stems, hashed_stem
-from bayes_aarm.core.identity import Identity, is_own_code
-from bayes_aarm.core.model import Model
+from bayes_aarm.core.identity import Identity
+from bayes_aarm.core.model import Model, is_own_code
 from bayes_aarm.inference import chance
 from bayes_aarm.inference.scoring import Record, Scorer
 from bayes_aarm.reports.comparison import Baseline, report_comparison

@@ -1,6 +1,5 @@
 """Fitting many subjects into a folder, and rebuilding a folder's report."""
 
-import json
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from functools import partial
@@ -118,7 +117,7 @@ def check_subjects(subjects: Mapping[str, Dataset], models: list[Model[Any]]) ->
 def _latest_model(paths: list[Path], own: Sequence[request.OwnModel]) -> Model[Any]:
     for path in sorted(paths, key=lambda path: -path.stat().st_mtime):
         try:
-            settings = json.loads(store.read_attributes(path)["model"])
+            settings = stored_identity(store.read_attributes(path))["model"]
         except InputError as error:
             problem = error
         else:

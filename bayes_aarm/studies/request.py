@@ -14,7 +14,8 @@ import xarray as xr
 
 from bayes_aarm import catalog
 from bayes_aarm.core.data import Dataset
-from bayes_aarm.core.model import Model, model_settings
+from bayes_aarm.core.identity import FIRST_RELEASE_CLASSES
+from bayes_aarm.core.model import Model, constructor_arguments, model_settings
 from bayes_aarm.core.records import Damaged, Record, read_record, write_record
 from bayes_aarm.core.subjects import Subjects
 from samplers.base.errors import InputError
@@ -57,13 +58,14 @@ def read(folder: Path) -> Request | None:
 def restore_model(settings: Mapping[str, Any], own: Sequence[OwnModel]) -> Model[Any]:
     """The model with these settings. It is built in, or else is of a class among `own`."""
     given = [each for each in own if _class_of(each).__name__ == settings["class"]]
+    if not settings.get("own_code") and settings["class"] not in FIRST_RELEASE_CLASSES:
+        given = []  # A built-in model, beside a user's of the same name.
     for model in given:
         if isinstance(model, Model) and (len(given) == 1 or model_settings(model) == settings):
             return model
     if not given:
         return catalog.restore_model(settings)
-    options = {k: v for k, v in settings.items() if k != "class" and v not in ({}, [])}
-    return _class_of(given[0])(**options)
+    return _class_of(given[0])(**constructor_arguments(settings))
 
 
 def _class_of(model: OwnModel) -> type:

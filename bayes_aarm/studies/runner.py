@@ -43,8 +43,9 @@ class Study:
         require_kind("workers", self.workers, Workers, "ba.Workers(jobs=2)")
         self.failed: dict[str, str] = {}
         """The error of each job that failed."""
-        self._kind, self._out, self._overwrite, self._asked = kind, out, overwrite, asked
         self._rebuilding, self._recorded = isinstance(workers, Reporters), False
+        self._kind, self._out, self._asked = kind, out, asked
+        self._overwrite = overwrite and not self._rebuilding
 
     def __enter__(self) -> Self:
         self._held = ExitStack()

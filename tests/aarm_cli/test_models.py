@@ -115,6 +115,11 @@ def test_a_folder_never_runs_the_code_that_it_names(run):
     )
     Path("compare/study.json").rename("study.json")
     assert run("report compare --jobs 1")[0] == 2
+    record = json.loads(Path("compare/command.json").read_text())
+    for arguments in (["compare", "data.csv", "--model", "mine.py"], ["simulate", "--no-response"]):
+        record["result"]["arguments"] = arguments
+        Path("compare/command.json").write_text(json.dumps(record))
+        assert "no study.json" in run("report compare")[1]
     assert not Path("ran").exists()
     Path("study.json").rename("compare/study.json")
     for folder in ("fit", "compare"):
@@ -168,3 +173,12 @@ def test_a_users_rule_reaches_worker_processes(run):
     assert done.returncode == 0, done.stderr
     run(f"{line} --jobs 1")
     assert pd.read_csv("workers/comparison.csv").equals(pd.read_csv("results/comparison.csv"))
+
+
+def test_a_comparison_names_a_mistake_and_a_parameter_that_two_classes_share(run):
+    Path("mine.py").write_text(OWN.replace("fraction", "fractoin"))
+    assert "mine.py, line 10: AttributeError" in run("compare data.csv --model mine.py:Coin")[1]
+    said = run("compare data.csv --model lasso,sustain --memory both --fix eta=0.2 --method none")[
+        1
+    ]
+    assert "AARM and SUSTAIN each have a parameter eta" in said

@@ -4,6 +4,7 @@ import re
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import stats
 
@@ -173,3 +174,80 @@ def test_trials_without_a_decoy_have_their_own_row_in_the_predictive_check():
     }
     assert counted == {"": data.has_decoy.sum(), "no decoy": np.sum(~data.has_decoy)}
     assert "Decoy" not in check.axis["no decoy"]
+
+
+def products():
+    """Phones and flats, in their own units and directions, with the target between people."""
+    rng, rows = np.random.default_rng(0), []
+    sets = {
+        "phone": ([8, 300], [4, 200], [-1, 20], "2"),
+        "flat": ([90_000, 2], [150_000, 4], [9000, -0.5], "1"),
+    }
+    for subject, trial in np.ndindex(8, 12):
+        name, target = ["phone", "phone", "flat"][trial % 3], "ab"[subject % 2]
+        a, b, worse, less = sets[name]
+        decoy = np.add(a if target == "a" else b, worse)
+        rows.append(
+            [
+                subject,
+                name,
+                *a,
+                *b,
+                *decoy,
+                rng.choice([target, "a", "b", "d"]),
+                less,
+                "asymmetric",
+                target,
+            ]
+        )
+    names = "subject item a_1 a_2 b_1 b_2 d_1 d_2 choice less_is_better effect target"
+    return pd.DataFrame(rows, columns=names.split())
+
+
+def test_each_product_gets_its_own_scale_and_direction():
+    table = products()
+    assert "--column product=NAME" in ba.read_choices(table).warnings[0]
+    people = ba.read_choices(table, columns={"product": "item"})
+    assert not people.warnings
+    for name, less in {"phone": 2, "flat": 1}.items():
+        alone = ba.read_choices(
+            table[table["item"] == name].drop(columns="less_is_better"), less_is_better=[less]
+        )
+        np.testing.assert_array_equal(
+            people["0"].options[people["0"].product == name], alone["0"].options
+        )
+    table.loc[5, "less_is_better"] = "both"
+    with pytest.raises(ba.InputError, match="must agree"):
+        ba.read_choices(table, columns={"product": "item"})
+
+
+@pytest.mark.usefixtures("undrawn")
+def test_labels_and_places_give_the_same_effect_through_the_command(run):
+    table = products()
+    told = table[table["choice"] != "d"]
+    shares = (told["choice"] == "a").groupby([told["target"], told["subject"]]).mean()
+    table.rename(columns={"effect": "kind", "target": "aim"}).to_csv("data.csv", index=False)
+    line = "decoy-map data.csv --model context-free --jobs 1 --column product=item"
+    for options, name in {
+        "": "attraction",
+        "--column effect=kind --column target=aim": "asymmetric",
+    }.items():
+        assert run(f"{line} {options}")[0] == 0
+        (row,) = pd.read_csv("results/effects.csv").to_dict("records")
+        assert (row["effect"], row["design"], row["n_trials"]) == (name, BETWEEN, len(told))
+        assert row["mean"] == pytest.approx(shares["a"].mean() - shares["b"].mean())
+    assert run("report results --jobs 1")[0] == 0
+    assert run(f"{line} --column effect=kind")[0] == 2
+    assert ba.read_choices(table)["0"].effect[0] == "asymmetric"
+
+
+def test_the_error_for_an_unavailable_pick_offers_a_way_that_spares_the_other_picks(run):
+    table = products().assign(unavailable=lambda t: np.where(t.index % 2, "d", ""))
+    table.to_csv("data.csv", index=False)
+    assert "--blank-unavailable" in run("check data.csv")[1]
+    assert run("check data.csv --blank-unavailable")[0] == 0
+    choices = np.concatenate(
+        [d.choice for d in ba.read_choices(table, blank_unavailable=True).values()]
+    )
+    assert np.array_equal(choices == -1, table["choice"] == table["unavailable"])
+    assert np.any(choices == 2)

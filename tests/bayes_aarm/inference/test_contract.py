@@ -9,6 +9,7 @@ from scipy.special import expit
 import bayes_aarm as ba
 import recovery
 from bayes_aarm import catalog
+from bayes_aarm.core.identity import Identity
 from samplers.base.target import Compiled
 from tests.support import SMALL, learner
 
@@ -221,3 +222,25 @@ def test_truths_are_not_screened_on_the_templates_placeholder_responses():
     plan = recovery.Truths().plan(model, template, 0)
     steep = [plan.draw(model, template, 0, n)["slope"] > 1.5 for n in range(200)]
     assert np.mean(steep) == pytest.approx(0.5, abs=0.12)
+
+
+def test_an_edit_is_seen_in_a_model_that_is_impossible_on_most_of_its_prior():
+    def scaled(factor):
+        def pointwise(self, values, data):
+            impossible = np.where(values["slope"][:, None] < 2.7, -np.inf, 0)
+            return {"choices": factor * self.terms(values, data) + impossible}
+
+        return Identity(variant(pointwise=pointwise)(), CHOICES, 0)
+
+    assert not scaled(1).differences(scaled(1).record())
+    assert scaled(5).differences(scaled(1).record())
+
+
+def test_a_users_class_is_not_taken_for_the_built_in_one_of_its_name():
+    own, built_in = (
+        Identity(kind(), CHOICES, 0) for kind in (type("Decoy", (Rule,), {}), ba.Guessing)
+    )
+    namesake = Identity(type("Guessing", (ba.Guessing,), {"__module__": "mine"})(), CHOICES, 0)
+    assert namesake.differences(built_in.record()) == ["the built-in model class Guessing"]
+    with pytest.raises(ba.InputError, match="your own model"):
+        catalog.restore_model(own.record()["model"])

@@ -55,3 +55,17 @@ def test_summaries_and_the_forest_have_medians_in_one_order_by_condition():
     np.testing.assert_allclose(
         figure.axes[0].lines[1].get_xdata(), theta.loc[["b", "a", "c"], "median"]
     )
+
+
+def test_rows_join_back_to_the_labs_file():
+    table = DATA.to_frame().assign(
+        trial=np.arange(64) % 16, run=np.arange(64) // 16 + 1, rule="easy"
+    )
+    data = ba.read_trials(
+        table.sample(frac=1, random_state=0), columns={"block": "run", "condition": "rule"}
+    )["s"]
+    found = regressors(MODEL, data, SPACE.prior_values(2))
+    assert (
+        found[["file_trial", "block", "condition"]].values.tolist()
+        == table.astype({"run": str})[["trial", "run", "rule"]].values.tolist()
+    )

@@ -64,3 +64,9 @@ def test_one_model_for_everybody_is_not_called_a_tie():
     table = select(np.where(np.arange(36) == 5, 0, np.full((23, 36), -40.0)))
     assert table["protected_exceedance"][5] > 0.999
     assert table["frequency"][5] == pytest.approx(24 / 59)
+
+
+def test_a_close_second_for_everybody_is_a_contender():
+    table = select(np.repeat([[0, -20, -0.3], [-20, 0, -0.3]], 20, axis=0))
+    assert table["protected_exceedance"][2] == pytest.approx(table["exceedance"][2], abs=0.05)
+    assert table["exceedance"][2] > 0.9

@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import bayes_aarm as ba
-from bayes_aarm.decoy.reader import common_scale
+from bayes_aarm.decoy.scaling import common_scale
 from bayes_aarm.reading import sheets
 
 CLEAN = """subject,trial,x1,x2,category,choice,fix1,fix2
