@@ -22,7 +22,7 @@ from aarm_cli.options import (
     TrueValue,
     TrueValues,
 )
-from aarm_cli.parsing import fail, option, values, with_groups
+from aarm_cli.parsing import fail, names, option, values, with_groups
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
@@ -62,13 +62,25 @@ def fit(
 @app.command()
 @with_groups
 def check(
+    context: typer.Context,
     file: File,
     reading: Reading,
     model: Annotated[str | None, option("Read the file for this model.")] = None,
+    save: Annotated[
+        Path | None,
+        option(
+            "Write the file's path and these options to a study file, which every command takes.",
+            metavar="FILE.toml",
+        ),
+    ] = None,
+    overwrite: Annotated[
+        bool, option("Replace a study file that holds something else.", None, "--overwrite")
+    ] = False,
 ) -> None:
     """Show how a file was read."""
     import pandas as pd
 
+    from aarm_cli import study_options
     from bayes_aarm.core.subjects import counted
 
     subjects, _ = reading.read(file, model)
@@ -80,6 +92,15 @@ def check(
     terminal.show_table(
         pd.DataFrame({"subject": name, **data.overview()} for name, data in subjects.items()), None
     )
+    if save:
+        typed = context.params  # As they were before a study file filled them in.
+        others = {
+            "data": file,
+            "subjects": reading.subject or None,
+            "model": names([typed["model"]]) if typed["model"] else None,
+        }
+        study_options.save(save, Path(typed["file"]), reading.keywords(), others, overwrite)
+        terminal.say(f"Saved {save}. Give it to any command in place of {file}.")
 
 
 @app.command()

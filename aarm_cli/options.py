@@ -250,8 +250,8 @@ class Experiment(Reading):
     design: Annotated[
         str | None,
         option(
-            "A built-in design (`aarm models` lists them), or a file whose first subject's "
-            "trials to use.",
+            "A built-in design (`aarm models` lists them), or a data or study file whose first "
+            "subject's trials to use.",
             "Design",
         ),
     ] = None

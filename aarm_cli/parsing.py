@@ -16,21 +16,34 @@ def option(text: str, panel: str | None = None, *names: str, metavar: str | None
 
 
 def with_groups(command: Callable[..., None]) -> Callable[..., None]:
-    """Show Typer the fields of each dataclass argument as options of their own."""
+    """Show Typer the fields of each dataclass argument as options of their own.
+
+    If `file` or `design` is a study file, it gives the data and the options that were not typed.
+    """
     own = inspect.signature(command).parameters
     groups: dict[str, Any] = {
         name: p.annotation for name, p in own.items() if dataclasses.is_dataclass(p.annotation)
     }
 
     @wraps(command)
-    def expanded(**given: Any) -> None:
+    def expanded(context: typer.Context, **given: Any) -> None:
+        slot = "file" if "file" in given else "design"
+        if str(given.get(slot)).lower().endswith(".toml"):
+            from aarm_cli import study_options
+
+            given = study_options.filled(given, slot, context)
+        if "context" in own:
+            given["context"] = context
         made = {
             name: kind(**{f.name: given.pop(f.name) for f in dataclasses.fields(kind)})
             for name, kind in groups.items()
         }
         command(**given, **made)
 
-    parameters = [p for name, p in own.items() if name not in groups]
+    parameters = [
+        inspect.Parameter("context", inspect.Parameter.KEYWORD_ONLY, annotation=typer.Context)
+    ]
+    parameters += [p for name, p in own.items() if name not in (*groups, "context")]
     parameters += [
         p for kind in groups.values() for p in inspect.signature(kind).parameters.values()
     ]
@@ -74,5 +87,7 @@ def values(flag: str, items: Sequence[str] | None) -> dict[str, Any]:
 
 
 def names(items: Sequence[str] | None) -> list[str] | None:
-    """An option that may be repeated, or given as a list with commas."""
+    """An option that may be repeated, or given as a list with commas. A tuple is already split."""
+    if isinstance(items, tuple):
+        return list(items) or None
     return [name.strip() for item in items for name in item.split(",")] if items else None

@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from bayes_aarm.simulation import simulate as simulate
     from bayes_aarm.studies.comparison import compare as compare
     from bayes_aarm.studies.decoy_maps import decoy_map as decoy_map
+    from bayes_aarm.studies.described import read_study as read_study
     from bayes_aarm.studies.fits import fit_all as fit_all
     from bayes_aarm.studies.fits import report as report
     from bayes_aarm.studies.group_comparison import compare_groups as compare_groups
@@ -75,6 +76,7 @@ _HOMES = {
     "load_fit": "bayes_aarm.inference.fitting",
     "load_group": "bayes_aarm.groups.storage",
     "read_choices": "bayes_aarm.decoy.reader",
+    "read_study": "bayes_aarm.studies.described",
     "read_trials": "bayes_aarm.category.reader",
     "report": "bayes_aarm.studies.fits",
     "simulate": "bayes_aarm.simulation",

@@ -17,6 +17,8 @@ from samplers.base.target import Array
 
 MAX_CATEGORIES = 100
 _MOST_LISTED = 10
+_RARE = 0.2
+"""A choice with less than this part of an even share is taken for a slip, not a category."""
 _FAR_UNDER = 0.6
 """Accuracy below this share of chance is doubted, if guessing would hardly ever give it."""
 _HARDLY_EVER = 1e-3
@@ -78,10 +80,11 @@ class LabelChecks:
 
     def _advice(self, rows: Array, taught: Sequence[int], strays: Array) -> str:
         chosen, counts = np.unique(self.choice[rows], return_counts=True)
+        common = chosen[(chosen != BLANK) & (counts >= _RARE * len(rows) / len(taught))]
         keys = [
             code
             for code in chosen[np.argsort(-counts, kind="stable")]
-            if code in taught or (code != BLANK and not suggests_no_response(self.labels[code]))
+            if code in taught or (code in common and not suggests_no_response(self.labels[code]))
         ][: len(taught)]
         said = []
         if np.setdiff1d(taught, chosen).size and np.isin(keys, strays).any() and not self.recoded:

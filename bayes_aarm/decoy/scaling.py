@@ -42,7 +42,8 @@ def scaled(options: Array, reversed_: Array, product: Array | None) -> tuple[Arr
         return options, said
     return options, [
         "Each attribute was put on the common scale within each of "
-        f"{counted(len(groups), 'product')}: reversed as min + max - x where less is better, and brought into (0, 1]."
+        f"{counted(len(groups), 'product')}: reversed as min + max - x where less is better, "
+        "and brought into (0, 1]."
     ]
 
 

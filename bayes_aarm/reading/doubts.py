@@ -30,9 +30,11 @@ def doubt_codes(table: Table, columns: Sequence[str], needed: Sequence[str] = ()
     for code in codes:
         if len(rest) > 1:
             gap = max(rest[0] - code, code - rest[-1])
-            odd = gap > 3 * np.ptp(rest) or code < 0 <= rest[0]
-        else:  # Beside words, or beside one number.
-            odd = abs(code) > 9 and (len(rest) == 1 or np.isnan(values).any())
+            odd = gap > 3 * np.ptp(rest) or (code < 0 <= rest[0] and -code not in distinct)
+        elif len(rest):  # Two levels may well be 1 and 99, or -9 and 9.
+            odd = not -99 < code < 999
+        else:  # Among words.
+            odd = len(codes) == 1 and np.isnan(values).any()
         if odd:
             found, text = True, f"{code:.0f}"
             holders = [c for c, own in zip(columns, values.T, strict=True) if code in own]

@@ -27,8 +27,7 @@ Columns = Mapping[str, str | Sequence[str]]
 _SHARED = ("subject", "trial", "block", "condition", "sequence", "area", "stimulus")
 _NUMBERED = "(id|idx|index|n|nr|no|num|number|code)?"
 _LOOKALIKES = {
-    "subject": f"(sub(j|ject)?|participant(private|public)?|person|pp?|ppt|worker){_NUMBERED}"
-    "|id|(prolific)?pid|sid",
+    "subject": f"(sub(j|ject)?|participant|person|pp?|ppt|worker){_NUMBERED}|id|(prolific)?pid|sid",
     "trial": f"trials?(this)?{_NUMBERED}",
 }
 

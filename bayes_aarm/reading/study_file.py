@@ -100,7 +100,7 @@ _KEYS = {
 }
 _PATHS = ("data", "stimuli")
 _GAZE = {"fixations", "dwell"}
-BY_NAME = ("columns", "priors", "fixed", "hyperpriors", "effects")
+BY_NAME = ("columns", "priors", "fixed", "hyperpriors")
 """Of these, an override replaces only the entries that it names."""
 
 
@@ -196,7 +196,11 @@ class StudyFile:
 def _checked(path: Path, key: str, value: Any) -> Any:
     require_one_of(f"key in {path}:", key, _KEYS)
     kind = _KEYS[key]
-    if key in BY_NAME and isinstance(value, dict) and (astray := sorted(value.keys() & _KEYS)):
+    if (
+        key in (*BY_NAME, "effects")
+        and isinstance(value, dict)
+        and (astray := sorted(value.keys() & _KEYS))
+    ):
         raise InputError(
             f"{path}: {astray[0]} stands under [{key}]. Move it above the first [heading]."
         )
@@ -204,6 +208,8 @@ def _checked(path: Path, key: str, value: Any) -> Any:
         dotted = isinstance(value, dict) and any(isinstance(v, dict) for v in value.values())
         hint = " Put a name with a dot in quotation marks." if dotted else ""
         raise InputError(f"{path}: expected {key} = {kind.example}, not {value!r:.60}.{hint}")
+    if key == "less_is_better" and not isinstance(value, list):
+        return [value]
     return words(value) if kind is _LIST else value
 
 

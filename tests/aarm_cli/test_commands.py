@@ -147,7 +147,7 @@ def test_the_decoy_family_needs_no_more_than_its_name(run):
 @pytest.mark.system
 def test_the_tutorial_runs_as_written(run):
     page = (ROOT / "docs" / "tutorial.md").read_text()
-    shutil.copy(ROOT / "docs" / "examples" / "pilot.csv", ".")
+    shutil.copy(ROOT / "docs" / "examples" / "export.csv", ".")
     blocks = "".join(re.findall(r"```sh\n(.*?)```", page, re.DOTALL)).replace("\\\n", "")
     lines = [line.removeprefix("aarm ") for line in blocks.splitlines() if line.startswith("aarm ")]
     assert [run(line)[0] for line in lines] == [2, *[0] * (len(lines) - 1)]

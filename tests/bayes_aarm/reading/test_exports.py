@@ -3,10 +3,12 @@
 import re
 import shlex
 import shutil
+from functools import cache
 from pathlib import Path
 
 import pandas as pd
 import pytest
+import typer
 
 import bayes_aarm as ba
 from bayes_aarm import catalog
@@ -39,6 +41,8 @@ OPTIONS = {
     "stray_keys.csv": "--no-response 100 --no-response 32 --no-response 59 --no-response 113",
 }
 
+BUILT_ONCE = cache(typer.main.get_command)
+
 
 @pytest.fixture
 def check(run, monkeypatch):
@@ -47,6 +51,7 @@ def check(run, monkeypatch):
     pictures = [f"{n:03b}" for n in range(8)]
     rows = [f"img/{name}.png,{','.join(name)}\n" for name in pictures]
     Path("stimuli.csv").write_text("".join(["picture,x1,x2,x3\n", *rows]))
+    monkeypatch.setattr(typer.main, "get_command", BUILT_ONCE)
     found, read = [], catalog.read
     monkeypatch.setattr(catalog, "read", lambda *given: found.append(read(*given)) or found[-1])
 
@@ -344,8 +349,20 @@ def test_advice_can_be_pasted_into_a_shell():
 
 def test_picks_of_an_option_that_is_never_available_can_be_blanked():
     table = frame("decoy_abc.clean").assign(unavailable="d")
-    with pytest.raises(ba.InputError, match=r"found 'd' 2 times.*pass --no-response d"):
+    with pytest.raises(ba.InputError, match=r"found 'd' 2 times.*pass --blank-unavailable"):
         ba.read_choices(table)
     subjects = ba.read_choices(table, no_response="d")
     assert (subjects["p01"].available[:, 2].sum(), subjects.warnings) == (0, [])
     assert "blanks every" in ba.read_choices(frame("decoy_abc.clean"), no_response="d").warnings[0]
+
+
+def test_a_slip_is_not_offered_as_a_category_that_nobody_chose():
+    table = frame("keys_reversed.clean").assign(choice=["q", *"1" * 23])
+    with pytest.raises(ba.InputError, match="pass --no-response q"):
+        ba.read_trials(table)
+
+
+@pytest.mark.parametrize("levels", [(-9, 0, 9), (1, 99, 1), (97, 98, 99), (200, 600, 999)])
+def test_levels_that_only_look_like_codes(levels):
+    table = frame("keys_reversed.clean").assign(x1=levels * 8)
+    assert ba.read_trials(table, features="x1").warnings == []
