@@ -8,7 +8,7 @@ from samplers.base.target import Array
 from samplers.compute.jit import kernel
 
 
-@kernel()
+@kernel
 def propose(
     rng: Generator, points: Array, others: Array, full_jumps: float, jitter: float
 ) -> Array:

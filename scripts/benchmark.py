@@ -83,7 +83,7 @@ def likelihood(_: argparse.Namespace) -> None:
         show(
             f"Likelihood, 400 continuous trials, D = {d}, K = {k}",
             result,
-            "≤ 1.5 × numpy.exp" * ((d, k) == (3, 2)),
+            "≤ 1.5 × numpy.exp" if (d, k) == (3, 2) else "",
         )
     mack = ba.simulate(MODEL, design=ba.Design("mack-6-1-2", fixation_rate=0)).data
     ours, theirs, _yardstick = against_baseline(mack)

@@ -16,7 +16,7 @@ Z_LIMIT = 4.5
 SCHOOLS = np.array([28.0, 8, -3, 7, -1, 1, 18, 12]), np.array([15.0, 10, 16, 11, 9, 11, 10, 18])
 
 
-@kernel()
+@kernel
 def _bumps(data, person, vectors):
     centres, whiten, log_height = data
     total = np.empty(len(vectors))

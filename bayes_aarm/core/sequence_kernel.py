@@ -22,14 +22,14 @@ def _sum(parts: Any, values: Array) -> Array:
 
 
 # A list has one type whatever its length. Made from Python, it would compile in every process.
-@kernel()
+@kernel
 def _list_of(first: Any) -> Any:
     parts = List()
     parts.append(first)
     return parts
 
 
-@kernel()
+@kernel
 def _append(parts: Any, part: Any) -> None:
     parts.append(part)
 

@@ -26,7 +26,7 @@ class Tables(NamedTuple):
     constant: float  # Of the whole log prior.
 
 
-@kernel()
+@kernel
 def constrain(tables: Tables, points: Array) -> Array:
     """The matrix of `Values`. It agrees with each transform's own `constrain`."""
     values = np.empty((len(points), len(tables.template)))
@@ -53,7 +53,7 @@ def constrain(tables: Tables, points: Array) -> Array:
     return values
 
 
-@kernel()
+@kernel
 def normal_log_prior(tables: Tables, points: Array) -> Array:
     total = np.empty(len(points))
     for row in range(len(points)):

@@ -13,7 +13,7 @@ from bayes_aarm.core.data import BLANK
 from bayes_aarm.decoy.choices import Choices
 from bayes_aarm.decoy.plain import LARGEST_DRIVE, LINEAR_K
 from samplers.base.target import Array
-from samplers.compute import lane_math, lanes
+from samplers.compute import lanes
 from samplers.compute.jit import helper, kernel
 from samplers.compute.lane_math import exp, exprel, log
 from samplers.compute.lanes import (
@@ -171,7 +171,7 @@ def _responses_with_lapses(sets: Sets, n: int, strength: Buffer, lapse: Lanes) -
     return total
 
 
-@kernel(lanes, lane_math)
+@kernel
 def log_likelihood(sets: Sets, values: Array) -> Array:
     """(n,) from the matrix of `Values`."""
     n_points = len(values)

@@ -15,7 +15,7 @@ from samplers.compute.jit import kernel, specialise
 likelihood: Any = None  # `of_people` puts a model's kernel in its place.
 
 
-@kernel()
+@kernel
 def points_of(loading: Array, vectors: Array) -> Array:
     """`vectors @ loading.T`, summed in one order whatever the size of the batch."""
     points = np.empty((len(vectors), len(loading)))

@@ -91,6 +91,14 @@ class SUSTAIN(Rival):
             tuning += eta * np.exp(-tuning * mu) * (1 - tuning * mu)
         return n
 
+    def caveats(self, data: Trials) -> list[str]:
+        if np.array_equal(on_unit_scale(data.features), data.features):
+            return []
+        return [
+            "SUSTAIN needs features from 0 to 1, so any other is divided by its range in each "
+            "person's sequence. If those ranges differ, read the data with --scale-features."
+        ]
+
     def _rule(self, data: Trials, places: Mapping[str, Any], active: Collection[str]) -> "Rule":
         from bayes_aarm.rivals.kernels import sustain  # Loads Numba.
 

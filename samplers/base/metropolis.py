@@ -7,7 +7,7 @@ from samplers.base.target import Array, State
 from samplers.compute.jit import kernel
 
 
-@kernel()
+@kernel
 def accept(current: State, proposed: State, betas: Array, threshold: Array, moved: Array) -> int:
     """Overwrite the rows of `current` whose proposal is accepted.
 
@@ -33,7 +33,7 @@ def accept(current: State, proposed: State, betas: Array, threshold: Array, move
     return n_nan
 
 
-@kernel()
+@kernel
 def swap(state: State, betas: Array, n_chains: int, step: int, rng: Generator) -> None:
     """Offer exchanges between neighbouring rungs, even and odd pairs in turn (Syed et al. 2022).
 

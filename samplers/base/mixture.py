@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 
 from samplers.base.target import Array
-from samplers.compute import lane_math, lanes
 from samplers.compute.jit import helper, kernel
 from samplers.compute.lane_math import exp, log
 from samplers.compute.lanes import WIDTH, Lanes, filled, fma, lane, load, maximum, store
@@ -78,7 +77,7 @@ def membership(mixtures: Mixtures, which: int, points: Array, row: int, out: Arr
     return highest + math.log(total)
 
 
-@kernel(lanes, lane_math)
+@kernel
 def log_density(mixture: Mixtures, points: Array) -> tuple[Array, Array]:
     """The first mixture's log density, (n,), and each component's share of it, (n, K)."""
     size = mixture.weight.shape[1]
@@ -94,7 +93,7 @@ def log_density(mixture: Mixtures, points: Array) -> tuple[Array, Array]:
     return density, shares
 
 
-@kernel(lanes, lane_math)
+@kernel
 def _moments(mixture: Mixtures, points: Array, copies: Array) -> tuple[Array, Array, Array, Array]:
     """EM's sufficient statistics: counts, and weighted sums of 1, x and the lower half of xx'.
 

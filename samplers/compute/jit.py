@@ -5,7 +5,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from pickle import PickleError
-from types import FunctionType, ModuleType
+from types import FunctionType
 from typing import Any
 
 import numba
@@ -32,9 +32,13 @@ def helper(function: Callable[..., Any]) -> Any:
     return numba.njit(**options, **_OPTIONS)(function)
 
 
-def kernel(*uses: ModuleType) -> Callable[[Callable[..., Any]], Any]:
+def kernel(function: Callable[..., Any]) -> Any:
     """Compile a function that Python calls, without the GIL, and keep the result on disk."""
-    return _cached
+    compiled = numba.njit(no_cfunc_wrapper=True, **_OPTIONS)(function)
+    with suppress(RuntimeError):  # Neither the install folder nor the user's cache is writable.
+        compiled._cache = _Cache(function)
+    _kernels.add(compiled)
+    return compiled
 
 
 @cache
@@ -45,15 +49,7 @@ def specialise(function: Any, **kernels: Any) -> Any:
     """
     special = FunctionType(function.__code__, function.__globals__ | kernels)
     special.__qualname__ += f"_{fingerprint(special)[:12]}"
-    return _cached(special)
-
-
-def _cached(function: Any) -> Any:
-    compiled = numba.njit(no_cfunc_wrapper=True, **_OPTIONS)(function)
-    with suppress(RuntimeError):  # Neither the install folder nor the user's cache is writable.
-        compiled._cache = _Cache(function)
-    _kernels.add(compiled)
-    return compiled
+    return kernel(special)
 
 
 class _Cache(FunctionCache):

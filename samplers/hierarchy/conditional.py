@@ -29,13 +29,13 @@ class Gaussians(NamedTuple):
     factor: Array  # (K, q, q, WIDTH) Cholesky factor of the precision, with its diagonal inverted
     mean: Array  # (K, Q, WIDTH)
     log_mass: Array  # (K, WIDTH)
+    log_height: Array  # (K, WIDTH) half the log determinant of the precision
     gap: Array  # (Q, WIDTH) scratch space
-    site: Array  # (Q + 2, Q + 1, WIDTH) scratch space: curvature, slope and height, centre
 
 
 def room(size: int, normal: Normal) -> Gaussians:
     d, q = normal.means.shape[1], len(normal.precision)
-    shapes = (size, q, q), (size, d), (size,), (d,), (d + 2, d + 1)
+    shapes = (size, q, q), (size, d), (size,), (size,), (d,)
     return Gaussians(*(np.empty((*shape, WIDTH)) for shape in shapes))
 
 
@@ -72,61 +72,41 @@ def choose(shares: Array, count: int, lane: int, uniform: float) -> int:
     return count - 1
 
 
-@kernel()
-def site_shares(sites: Sites, row: int, count: int, vectors: Array, gap: Array, out: Array) -> None:
-    """Each of `count` components' share of a site at `vectors`, then the log of their sum."""
-    d = len(vectors)
-    for c in range(count):
-        total = filled(sites.height[row, c])
-        for i in range(np.uintp(d)):
-            here = get(vectors, i) - sites.centre[row, c, i]
-            put(gap, i, here)
-            pull = here * (0.5 * sites.curvature[row, c, i, i])
-            for j in range(np.uintp(i)):
-                pull = fma(get(gap, j), sites.curvature[row, c, i, j], pull)
-            total = fma(here, sites.slope[row, c, i] - pull, total)
-        put(out, c, total)
-    put(out, count, normalise(out, count))
+@helper
+def log_density(normal: Normal, slot: int, vector: Array) -> Lanes:
+    """Without the powers of 2π."""
+    d, q, total = len(vector), len(normal.precision), get(normal.log_height, 0)
+    for i in range(q):
+        gap = get(vector, i) - get(normal.means, slot * d + i)
+        pull = 0.5 * gap * get(normal.precision, i * q + i)
+        for j in range(i):
+            other = get(vector, j) - get(normal.means, slot * d + j)
+            pull = fma(get(normal.precision, i * q + j), other, pull)
+        total -= gap * pull
+    return total
 
 
-@kernel()
-def take_component(sites: Sites, row: int, c: int, lane: int, site: Array) -> None:
-    """Copy a component into one lane of `Gaussians.site`, or into all if `lane` is -1."""
-    d = sites.centre.shape[2]
-    if lane < 0:
-        put(site, d * (d + 1) + d, filled(sites.height[row, c]))
-        for i in range(d):
-            put(site, d * (d + 1) + i, filled(sites.slope[row, c, i]))
-            put(site, (d + 1) * (d + 1) + i, filled(sites.centre[row, c, i]))
-            for j in range(np.uintp(d)):
-                put(site, i * (d + 1) + j, filled(sites.curvature[row, c, i, j]))
-        return
-    site[d, d, lane] = sites.height[row, c]
-    for i in range(np.uintp(d)):
-        site[d, i, lane], site[d + 1, i, lane] = sites.slope[row, c, i], sites.centre[row, c, i]
-        for j in range(np.uintp(d)):
-            site[i, j, lane] = sites.curvature[row, c, i, j]
-
-
-@kernel()
-def multiply(normal: Normal, slot: int, out: Gaussians, k: int) -> None:
-    """Make Gaussian k the product of `out.site` and the normal of the person in `slot`."""
-    factor, mean, log_mass, gap, site = out
+@kernel
+def multiply(
+    sites: Sites, row: int, c: int, normal: Normal, slot: int, out: Gaussians, k: int
+) -> None:
+    """Make Gaussian k the product of component c of a site and the normal of a slot."""
+    factor, mean, log_mass, log_height, gap = out
     d, q = len(gap), len(normal.precision)
-    base = k * q * q
+    base, height = k * q * q, filled(0.0)
     for i in range(d):
-        put(gap, i, get(normal.means, slot * d + i) - get(site, (d + 1) * (d + 1) + i))
-    total = get(site, d * (d + 1) + d) + get(normal.log_height, 0)
+        put(gap, i, get(normal.means, slot * d + i) - sites.centre[row, c, i])
+    total = sites.height[row, c] + get(normal.log_height, 0)
     for i in range(d):
-        slope, pull = get(site, d * (d + 1) + i), filled(0.0)
-        for j in range(d):
-            pull = fma(get(site, i * (d + 1) + j), get(gap, j), pull)
+        slope, pull = sites.slope[row, c, i], filled(0.0)
+        for j in range(np.uintp(d)):
+            pull = fma(get(gap, np.intp(j)), sites.curvature[row, c, i, j], pull)
         total = fma(get(gap, i), slope - 0.5 * pull, total)
         put(mean, k * d + i, slope - pull if i < q else filled(0.0))
     for i in range(q):
         solved = get(mean, k * d + i)
         for j in range(i + 1):
-            entry = get(site, i * (d + 1) + j) + get(normal.precision, i * q + j)
+            entry = sites.curvature[row, c, i, j] + get(normal.precision, i * q + j)
             for m in range(j):
                 entry -= get(factor, base + i * q + m) * get(factor, base + j * q + m)
             if j < i:
@@ -138,8 +118,9 @@ def multiply(normal: Normal, slot: int, out: Gaussians, k: int) -> None:
         inverse = get(factor, base + i * q + i)
         solved *= inverse
         put(mean, k * d + i, solved)
-        total += 0.5 * solved * solved + log(inverse)
-    put(log_mass, k, total)
+        total, height = total + 0.5 * solved * solved, height - log(inverse)
+    put(log_mass, k, total - height)
+    put(log_height, k, height)
     for i in range(q - 1, -1, -1):
         solved = get(mean, k * d + i)
         for j in range(i + 1, q):

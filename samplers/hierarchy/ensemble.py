@@ -25,6 +25,7 @@ class Ensemble(NamedTuple):
     free: Array  # (chains, G)
     people: People
     sites: Sites
+    guides: Sites
     steps: Array  # (people,) in each sweep
     proposals: Proposals
     joint: int  # Joint moves in each sweep.
@@ -95,11 +96,18 @@ def advance(
         for block in blocks:
             proposed, other, other_prior, margin = offer(hierarchy, ensemble, block, rng)
             carried = transport.carry(
-                likelihoods, people, (normal, other), sites, proposals.follows[block], rng, threads
+                likelihoods,
+                people,
+                normal,
+                other,
+                ensemble.guides,
+                proposals.follows[block],
+                threads,
             )
             margin += other_prior - log_prior + rng.standard_exponential(CHAINS)
             moved, nans = joint_moves.accept(free, people, proposed, carried, margin)
-            normal, log_prior = group_moves.normal_of(layout, free)
+            if moved.any():
+                normal, log_prior = group_moves.normal_of(layout, free)
             accepted, n_nan = accepted + moved, n_nan + nans
             if schedule.adapt:
                 tried[block] += 1
@@ -111,7 +119,8 @@ def advance(
         if sweep % schedule.thin_people == 0:
             vectors.append(people.vectors.astype(np.float32))
 
-    spent = len(sweeps) * ensemble.steps.sum() + proposals.follows.sum(axis=1)[chosen].sum()
+    followers = np.sum(proposals.follows != transport.STAY, axis=1)
+    spent = len(sweeps) * ensemble.steps.sum() + followers[chosen].sum()
     record = Record(
         np.reshape(kept, (-1, *free.shape)).swapaxes(0, 1),
         np.reshape(totals, (-1, CHAINS)).T,

@@ -15,7 +15,7 @@ from samplers.hierarchy.target import Layout
 _STEPS = 6  # Of a random walk, for each sd. A correlation costs more, and takes a third as many.
 
 
-@kernel()
+@kernel
 def log_hyperprior(layout: Layout, place: int, free: float) -> float:
     """The log density of one quantity's free form, less a constant."""
     row = layout.priors[place]
@@ -41,7 +41,7 @@ def log_hyperprior(layout: Layout, place: int, free: float) -> float:
     return jacobian
 
 
-@kernel()
+@kernel
 def _invert_correlation(layout: Layout, free: Array, work: Array) -> float:
     """Put the inverse of the correlations in `work[0]`. Returns half its log determinant."""
     q, log_height = len(layout.sd_of), 0.0
@@ -68,7 +68,7 @@ def _invert_correlation(layout: Layout, free: Array, work: Array) -> float:
     return log_height
 
 
-@kernel()
+@kernel
 def normal_of(layout: Layout, free: Array) -> tuple[Normal, Array]:
     """The normal of each chain, and the log prior less a constant. `free` is (WIDTH, G)."""
     (n, d, m), q = layout.design.shape, len(layout.sd_of)
@@ -94,7 +94,7 @@ def normal_of(layout: Layout, free: Array) -> tuple[Normal, Array]:
     return Normal(means, precision, log_height), log_prior
 
 
-@kernel()
+@kernel
 def _move_coefficients(
     layout: Layout, free: Array, vectors: Array, normal: Normal, noise: Array, thresholds: Array
 ) -> None:
@@ -131,7 +131,7 @@ def _move_coefficients(
                     score[b, lane] -= information[b, a, lane] * change
 
 
-@kernel()
+@kernel
 def _scatter(vectors: Array, normal: Normal) -> Array:
     (n, d, _), q = vectors.shape, len(normal.precision)
     scatter = np.zeros((q, q, WIDTH))
@@ -144,7 +144,7 @@ def _scatter(vectors: Array, normal: Normal) -> Array:
     return scatter
 
 
-@kernel()
+@kernel
 def _move_sds(layout: Layout, free: Array, scatter: Array, noise: Array, thresholds: Array) -> None:
     """Random walks on each log sd."""
     (n, _, m), q = layout.design.shape, len(layout.sd_of)
@@ -173,7 +173,7 @@ def _move_sds(layout: Layout, free: Array, scatter: Array, noise: Array, thresho
                     free[lane, place], density = root, proposed
 
 
-@kernel()
+@kernel
 def _move_correlations(
     layout: Layout, free: Array, scatter: Array, noise: Array, thresholds: Array
 ) -> None:

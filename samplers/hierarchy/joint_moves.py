@@ -27,7 +27,7 @@ class Proposals(NamedTuple):
     colour: Array  # (blocks, G, G) a change in that place -> a change in the free form
     size: Array  # (blocks,) of a step, where 1 or more is a fresh draw
     chance: Array  # (blocks,)
-    follows: Array  # (blocks, people)
+    follows: Array  # (blocks, people) the number of each one's guide, or `transport.STAY`
 
 
 def blocks(layout: Layout) -> Array:
@@ -68,7 +68,7 @@ def propose(proposals: Proposals, block: int, free: Array, rng: Generator) -> tu
     return free + (moved - place) @ proposals.colour[block].T, log_ratio
 
 
-@kernel()
+@kernel
 def accept(
     free: Array, people: People, proposed: Array, carried: Carried, margin: Array
 ) -> tuple[Array, int]:

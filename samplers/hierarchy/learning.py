@@ -10,18 +10,19 @@ from typing import NamedTuple
 import numpy as np
 from numpy.random import Generator
 
-from samplers.base.target import Array
+from samplers.base.target import Array, concatenate
 from samplers.compute.lanes import WIDTH
-from samplers.hierarchy import person_moves, sites
+from samplers.hierarchy import clusters, person_moves
 from samplers.hierarchy.conditional import Normal
 from samplers.hierarchy.person_moves import JUMPS, People
-from samplers.hierarchy.sites import Reference, Sites
+from samplers.hierarchy.sites import Reference, Sites, mixture_from, remembering, site_from
 from samplers.hierarchy.target import IMPOSSIBLE, Hierarchy, Likelihoods, floored, log_likelihood
+from samplers.tempering import annealing
 
-_STEPS = 3  # Between one fit and the next.
+_STEPS = 4  # Between one fit and the next.
 _EASY = 0.6  # The share of accepted jumps at which more components are not worth having.
 _MOST_STAGES = 40
-_MOST_COMPONENTS = 16
+_MOST_COMPONENTS = 32
 _MOST_TRIES = 50
 _WIDENING = 1.2  # Of the reference's variance, so that sites reach into the tails.
 
@@ -32,6 +33,10 @@ class Particles(NamedTuple):
 
     def take(self, rows: Array) -> "Particles":
         return Particles(self.vectors[rows], self.log_likelihood[rows])
+
+    def some(self, n: int, rng: Generator) -> "Particles":
+        """n at random, with repeats only if there are too few."""
+        return self.take(np.resize(rng.permutation(len(self.vectors)), n))
 
 
 def references(hierarchy: Hierarchy, mean: Array, spread: Array, within: Array) -> list[Reference]:
@@ -60,6 +65,14 @@ class Learner:
     ) -> None:
         self.likelihoods, self.person, self.reference = likelihoods, person, reference
         self.rng, self.evaluations = rng, 0
+        self.whiten = np.linalg.inv(reference.colour)
+        self.mixture = clusters.standard(len(reference.mean))
+
+    def _fit(self, particles: Particles, size: int, power: float = 1.0) -> Sites:
+        white = (particles.vectors - self.reference.mean) @ self.whiten.T
+        log_density = power * particles.log_likelihood - np.sum(white**2, axis=1) / 2
+        self.mixture = clusters.refit(self.mixture, white, log_density, size, self.rng)
+        return site_from(self.mixture, self.reference)
 
     def evaluate(self, vectors: Array) -> Particles:
         self.evaluations += len(vectors)
@@ -69,10 +82,9 @@ class Learner:
     def _move(self, particles: Particles, site: Sites, power: float) -> tuple[Particles, float]:
         """The particles after some steps, and the share of jumps that were accepted."""
         n, d = len(particles.vectors) // WIDTH, len(self.reference.mean)
-        whiten = np.linalg.inv(self.reference.colour)
         normal = Normal(
             np.tile(self.reference.mean[:, None], (n, 1, WIDTH)),
-            np.repeat((whiten.T @ whiten)[:, :, None], WIDTH, axis=2),
+            np.repeat((self.whiten.T @ self.whiten)[:, :, None], WIDTH, axis=2),
             np.zeros(WIDTH),
         )
         people = People(
@@ -109,8 +121,7 @@ class Learner:
             reach = np.cumsum(np.exp(rise * centred))
             marks = (np.arange(n) + self.rng.random()) * (reach[-1] / n)
             particles = particles.take(np.minimum(np.searchsorted(reach, marks), n - 1))
-            size = min(self._affordable(n), 4)
-            site = sites.fit(particles.vectors, self.reference, size, self.rng)
+            site = self._fit(particles, min(self._affordable(n), 4), power)
             particles = self._move(particles, site, power)[0]
             if last:
                 break
@@ -121,21 +132,54 @@ class Learner:
         d = len(self.reference.mean)
         return int(np.clip(n // (64 + d * d), 1, _MOST_COMPONENTS))
 
-    def refine(self, particles: Particles, n: int, turns: int) -> tuple[Sites, Particles]:
-        """A site, and n particles, from any number that are roughly in the right places."""
-        particles = particles.take(np.resize(self.rng.permutation(len(particles.vectors)), n))
-        size, seen = 1 if turns < 3 else 2, particles.vectors
-        for turn in range(turns):
-            site = sites.fit(seen, self.reference, size, self.rng)
-            before, (particles, accepted) = particles, self._move(particles, site, 1.0)
-            seen = (
-                np.concatenate([before.vectors, particles.vectors]) if turn else particles.vectors
-            )
-            if accepted < _EASY:
-                size = min(2 * size, self._affordable(2 * n))
-            elif turn:
+    def explore(self) -> Particles:
+        """Anneal as the single-subject sampler does, with scouts for narrow modes. It is dear."""
+        target = _Alone(self)
+        ensemble = annealing.begin(target, self.rng)
+        while ensemble.betas[0] < 1:
+            ensemble = annealing.anneal(ensemble, target, self.rng)
+        self.evaluations += ensemble.evaluations
+        found = concatenate([ensemble.chains, ensemble.scouts])
+        return Particles(found.points, floored(found.log_likelihood))
+
+    def refine(self, particles: Particles, n: int, turns: int, old: Sites | None = None) -> Sites:
+        """A site from any number of particles that are roughly in the right places.
+
+        An `old` site has the first turn, so that no mode that it knows is lost.
+        """
+        particles = particles.some(n, self.rng)
+        if old is not None:
+            particles = self._move(particles, old, 1.0)[0]
+            self.mixture = mixture_from(old, self.reference)
+        size, seen = min(len(self.mixture.weights), self._affordable(n)), particles
+        size = 1 if old is None or turns < 3 else size
+        for _ in range(turns):
+            moved, accepted = self._move(particles, self._fit(seen, size), 1.0)
+            seen, particles = joined(particles, moved), moved
+            if accepted >= _EASY:
                 break
-        return sites.fit(seen, self.reference, size, self.rng), particles
+            size = min(2 * size, self._affordable(2 * n))
+        site = self._fit(seen, size)
+        return site if old is None else remembering(site, old, self.reference)
+
+
+class _Alone:
+    """A learner's person as a `Target`."""
+
+    def __init__(self, learner: Learner) -> None:
+        self.learner, self.names = learner, tuple(map(str, range(len(learner.whiten))))
+
+    def log_prior(self, points: Array) -> Array:
+        white = (points - self.learner.reference.mean) @ self.learner.whiten.T
+        return -np.sum(white**2, axis=1) / 2
+
+    def log_likelihood(self, points: Array) -> Array:
+        values = log_likelihood(self.learner.likelihoods, self.learner.person, points)
+        return np.where(np.isfinite(values), values, -np.inf)
+
+    def sample_prior(self, rng: Generator, n: int) -> Array:
+        mean, colour = self.learner.reference
+        return mean + rng.standard_normal((n, len(mean))) @ colour.T
 
 
 def joined(first: Particles, second: Particles) -> Particles:

@@ -6,40 +6,26 @@ import numpy as np
 from numpy.random import Generator
 
 from samplers.base.target import Array
-from samplers.compute.jit import kernel
 from samplers.compute.lanes import WIDTH
 from samplers.hierarchy.conditional import Normal
 from samplers.hierarchy.learning import Learner, references_from
-from samplers.hierarchy.person_moves import Scratch, bound, prepare, propose, scratch
+from samplers.hierarchy.person_moves import Plan, Scratch, bound, plan_of, prepare, propose, scratch
 from samplers.hierarchy.sites import Sites
 from samplers.hierarchy.target import Hierarchy, floored, log_likelihood
 
 _PARTICLES = 2048  # For a site that has to be learned.
 
 
-@kernel()
-def _weigh(found: Array, count: int, log_mass: Array, work: Scratch, out: Array) -> None:
-    for lane in range(WIDTH):
-        out[lane] = found[lane] + log_mass[lane] - work.shares[1, count, lane]
-
-
 def _loop(
-    likelihoods: Any,
-    person: int,
-    normal: Normal,
-    site: Sites,
-    noise: Array,
-    uniform: Array,
-    work: Scratch,
-    out: Array,
+    likelihoods: Any, normal: Normal, site: Sites, plan: Plan, work: Scratch, out: Array
 ) -> None:
-    row = np.int64(0)
-    prepare(site, row, normal, row, work)
-    log_mass = work.gaussians.gap[0].copy()
+    slot, count = plan.site[0], site.count[0]
+    prepare(site, slot, normal, slot, work)
     for step in range(len(out)):
-        propose(site, row, normal.means[0], noise[step], uniform[step], work)
-        found = log_likelihood(likelihoods, person, work.rows)
-        _weigh(found, site.count[0], log_mass, work, out[step])
+        propose(normal, slot, count, normal.means[0], plan, step, work)
+        found = log_likelihood(likelihoods, plan.person[0], work.rows)
+        for lane in range(WIDTH):
+            out[step, lane] = found[lane] + work.shares[1, count, lane]
 
 
 def log_marginal_likelihood(
@@ -59,7 +45,7 @@ def log_marginal_likelihood(
     if site is None:
         reference = references_from(hierarchy, group)[person]
         learner = Learner(hierarchy.likelihoods, person, reference, rng)
-        site = learner.refine(learner.anneal(_PARTICLES), _PARTICLES, 5)[0]
+        site = learner.refine(learner.anneal(_PARTICLES), _PARTICLES, 6)
     precision = np.linalg.inv(hierarchy.covariance(group))
     log_height = np.linalg.slogdet(precision)[1] / 2
     loop, data = bound(_loop, hierarchy.likelihoods)
@@ -68,11 +54,11 @@ def log_marginal_likelihood(
         rows = np.minimum(np.arange(first, first + WIDTH), n - 1)
         parts = means[rows, None], precision[rows], log_height[rows]
         normal = Normal(*(np.array(np.moveaxis(part, 0, -1), order="C") for part in parts))
+        plan = plan_of(np.array([particles]), q, rng, person)
         # Zeros ask for jumps, and evenly spaced numbers give each component its due share of them.
-        uniform = np.zeros((particles, WIDTH, 3))
-        uniform[..., 1] = (np.arange(particles)[:, None] + rng.random(WIDTH)) / particles
-        noise = rng.standard_normal((particles, WIDTH, q))
-        loop(data, person, normal, site, noise, uniform, scratch(site, normal), weights)
+        plan.uniform[..., 0] = 0
+        plan.uniform[..., 1] = (np.arange(particles)[:, None] + rng.random(WIDTH)) / particles
+        loop(data, normal, site, plan, scratch(site, normal), weights)
         logs = floored(weights)
         top = logs.max(axis=0)
         total = top + np.log(np.exp(logs - top).mean(axis=0))

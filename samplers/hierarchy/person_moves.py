@@ -1,8 +1,8 @@
 """Metropolis steps for each person, given the normal that they are drawn from.
 
-A step either *jumps* to a fresh draw from the normal times the site, or takes a Crank-Nicolson step
-within the component that the person is in. Both leave that mixture invariant, so both are accepted
-by the ratio of likelihood to site.
+The normal times the site is a Gaussian mixture, whose components are given Student t tails. A step
+either *jumps* to a fresh draw from that mixture, or takes a Crank-Nicolson step within the
+component that the person is in. Both leave the mixture invariant, so they are accepted alike.
 
 The loop is written once. It is compiled together with likelihoods that offer a kernel, and runs as
 Python for any others, with the same draws either way.
@@ -16,17 +16,18 @@ from numpy.random import Generator
 
 from samplers.base.target import Array
 from samplers.compute.jit import kernel, specialise
-from samplers.compute.lanes import WIDTH
+from samplers.compute.lane_math import log
+from samplers.compute.lanes import WIDTH, filled, fma
 from samplers.hierarchy.conditional import (
     Gaussians,
     Normal,
     choose,
+    get,
+    log_density,
     multiply,
     normalise,
     put,
     room,
-    site_shares,
-    take_component,
 )
 from samplers.hierarchy.sharing import share_out
 from samplers.hierarchy.sites import Sites
@@ -35,6 +36,7 @@ from samplers.hierarchy.target import IMPOSSIBLE, Likelihoods, log_likelihood
 JUMPS = 0.7
 """The share of steps that are jumps."""
 _SMALLEST_STEP = 0.03
+_DEGREES = 10
 _KIND, _COMPONENT, _THRESHOLD = range(3)
 
 
@@ -52,53 +54,82 @@ class Plan(NamedTuple):
     first_step: Array  # (slots + 1,) where each slot's random numbers begin
     noise: Array  # (steps, WIDTH, q)
     uniform: Array  # (steps, WIDTH, 3)
+    squares: Array  # (steps, WIDTH, 2) chi-squared with the t's degrees of freedom, and with q
     power: float  # Of the likelihood.
     n_nan: Array  # (slots,)
 
 
 class Scratch(NamedTuple):
     gaussians: Gaussians
-    shares: Array  # (2, K + 1, WIDTH) `site_shares` at the current vectors and at the proposed
+    shares: Array  # (2, K + 1, WIDTH) at the current vectors and the proposed: see `weigh`
+    reach: Array  # (2, K, WIDTH) the degrees of freedom plus each squared distance
     proposed: Array  # (Q, WIDTH)
     rows: Array  # (WIDTH, Q) the same, as a likelihood takes them
 
 
 def scratch(sites: Sites, normal: Normal) -> Scratch:
-    size, d = max(sites.height.shape[1], 2), normal.means.shape[1]
-    return Scratch(
-        room(size, normal),
-        np.empty((2, size + 1, WIDTH)),
-        np.empty((d, WIDTH)),
-        np.empty((WIDTH, d)),
-    )
+    size, d = sites.height.shape[1], normal.means.shape[1]
+    shapes = (2, size + 1, WIDTH), (2, size, WIDTH), (d, WIDTH), (WIDTH, d)
+    return Scratch(room(size, normal), *map(np.empty, shapes))
 
 
-@kernel()
+@kernel
 def prepare(sites: Sites, row: int, normal: Normal, slot: int, work: Scratch) -> None:
-    """Form the mixture: its shares go in `log_mass`, and its log mass in the first of `gap`."""
-    gaussians, count = work.gaussians, sites.count[row]
+    """Form the mixture, with its weights in `log_mass` and each weighted t's in `log_height`."""
+    gaussians, count, q = work.gaussians, sites.count[row], len(normal.precision)
+    log_height = gaussians.log_height
+    # The t's constant, over the normal's.
+    constant = math.lgamma((_DEGREES + q) / 2) - math.lgamma(_DEGREES / 2) + q / 2 * math.log(2)
+    constant += _DEGREES / 2 * math.log(_DEGREES)
     for c in range(count):
-        take_component(sites, row, c, np.int64(-1), gaussians.site)
-        multiply(normal, slot, gaussians, c)
-    put(gaussians.gap, 0, normalise(gaussians.log_mass, count))
+        multiply(sites, row, c, normal, slot, gaussians, c)
+        put(log_height, c, get(log_height, c) + get(gaussians.log_mass, c))
+    total = normalise(gaussians.log_mass, count)
+    for c in range(count):
+        put(log_height, c, get(log_height, c) - total + constant)
 
 
-@kernel()
-def propose(
-    sites: Sites, row: int, current: Array, noise: Array, uniform: Array, work: Scratch
-) -> None:
-    factor, mean, weights, gap, _ = work.gaussians
-    count, q, shares, proposed = sites.count[row], noise.shape[1], work.shares[0], work.proposed
-    for lane in range(WIDTH):
-        kind, size, kept = uniform[lane, _KIND], 1.0, 0.0
-        if kind < JUMPS:
-            c = choose(weights, count, lane, uniform[lane, _COMPONENT])
-        else:
-            c = choose(shares, count, lane, uniform[lane, _COMPONENT])
-            size = _SMALLEST_STEP ** (((kind - JUMPS) / (1 - JUMPS)) ** 2)
-            kept = math.sqrt(1 - size * size)
+@kernel
+def weigh(normal: Normal, slot: int, count: int, vector: Array, work: Scratch, side: int) -> None:
+    """Each component's share of the mixture at `vector`, then log(normal / mixture)."""
+    factor, mean, _, log_height, gap = work.gaussians
+    d, q, shares, reach = len(vector), len(normal.precision), work.shares[side], work.reach[side]
+    for c in range(count):
+        total = filled(_DEGREES)
         for i in range(q - 1, -1, -1):
-            solved = noise[lane, i]
+            put(gap, i, get(vector, i) - get(mean, c * d + i))
+            white = get(gap, i) / get(factor, (c * q + i) * q + i)
+            for j in range(i + 1, q):
+                white = fma(get(factor, (c * q + j) * q + i), get(gap, j), white)
+            total = fma(white, white, total)
+        put(reach, c, total)
+        put(shares, c, fma(log(total), -(_DEGREES + q) / 2, get(log_height, c)))
+    put(shares, count, log_density(normal, slot, vector) - normalise(shares, count))
+
+
+@kernel
+def propose(
+    normal: Normal, slot: int, count: int, current: Array, plan: Plan, step: int, work: Scratch
+) -> None:
+    factor, mean, weights, _, gap = work.gaussians
+    q, shares, proposed, uniform = (
+        len(normal.precision),
+        work.shares[0],
+        work.proposed,
+        plan.uniform,
+    )
+    for lane in range(WIDTH):
+        kind, squares = uniform[step, lane, _KIND], plan.squares[step, lane, 0]
+        if kind < JUMPS:
+            c = choose(weights, count, lane, uniform[step, lane, _COMPONENT])
+            size, kept = math.sqrt(_DEGREES / squares), 0.0
+        else:
+            c = choose(shares, count, lane, uniform[step, lane, _COMPONENT])
+            size = _SMALLEST_STEP ** (((kind - JUMPS) / (1 - JUMPS)) ** 1.5)
+            kept = math.sqrt(1 - size * size)
+            size *= math.sqrt(work.reach[0, c, lane] / (squares + plan.squares[step, lane, 1]))
+        for i in range(q - 1, -1, -1):
+            solved = plan.noise[step, lane, i]
             for j in range(i + 1, q):
                 solved -= factor[c, j, i, lane] * gap[j, lane]
             gap[i, lane] = solved * factor[c, i, i, lane]
@@ -107,27 +138,31 @@ def propose(
             if i < q:
                 value = mean[c, i, lane] + kept * (value - mean[c, i, lane]) + size * gap[i, lane]
             proposed[i, lane] = work.rows[lane, i] = value
-    site_shares(sites, row, count, proposed, gap, work.shares[1])
+    weigh(normal, slot, count, proposed, work, np.int64(1))
 
 
-@kernel()
+@kernel
 def _accept(
     people: People, slot: int, count: int, found: Array, plan: Plan, step: int, work: Scratch
 ) -> None:
     shares = work.shares
     for lane in range(WIDTH):
-        value, jump = found[lane], plan.uniform[step, lane, _KIND] < JUMPS
+        value = found[lane]
         plan.n_nan[slot] += not value < np.inf
         people.waiting[slot, lane] += 1
         ratio = plan.power * (value - people.log_likelihood[slot, lane])
-        ratio += shares[0, count, lane] - shares[1, count, lane]
+        ratio += shares[1, count, lane] - shares[0, count, lane]
         if IMPOSSIBLE < value < np.inf and math.log(plan.uniform[step, lane, _THRESHOLD]) < ratio:
             people.log_likelihood[slot, lane] = value
             for i in range(len(work.proposed)):
                 people.vectors[slot, i, lane] = work.proposed[i, lane]
-            for c in range(count + 1):
-                shares[0, c, lane] = shares[1, c, lane]
-            if jump:
+            shares[0, count, lane] = shares[1, count, lane]
+            for c in range(count):
+                shares[0, c, lane], work.reach[0, c, lane] = (
+                    shares[1, c, lane],
+                    work.reach[1, c, lane],
+                )
+            if plan.uniform[step, lane, _KIND] < JUMPS:
                 people.waiting[slot, lane] = 0
 
 
@@ -142,13 +177,33 @@ def _loop(
     work: Scratch,
 ) -> None:
     for slot in range(first, last):
-        row, current = plan.site[slot], people.vectors[slot]
-        prepare(sites, row, normal, slot, work)
-        site_shares(sites, row, sites.count[row], current, work.gaussians.gap, work.shares[0])
+        count, current = sites.count[plan.site[slot]], people.vectors[slot]
+        prepare(sites, plan.site[slot], normal, slot, work)
+        weigh(normal, slot, count, current, work, np.int64(0))
         for step in range(plan.first_step[slot], plan.first_step[slot + 1]):
-            propose(sites, row, current, plan.noise[step], plan.uniform[step], work)
+            propose(normal, slot, count, current, plan, step, work)
             found = log_likelihood(likelihoods, plan.person[slot], work.rows)
-            _accept(people, slot, sites.count[row], found, plan, step, work)
+            _accept(people, slot, count, found, plan, step, work)
+
+
+def plan_of(steps: Array, q: int, rng: Generator, person: int | None, power: float = 1.0) -> Plan:
+    """With `person`, every slot is theirs, and their site is the only one."""
+    n = len(steps)
+    first_step = np.zeros(n + 1, np.int64)
+    steps.cumsum(out=first_step[1:])
+    rows, shape = np.arange(n) if person is None else np.zeros(n, np.int64), (first_step[-1], WIDTH)
+    squares = np.empty((*shape, 2))
+    squares[..., 0], squares[..., 1] = rng.chisquare(_DEGREES, shape), rng.chisquare(q, shape)
+    return Plan(
+        rows if person is None else rows + person,
+        rows,
+        first_step,
+        rng.standard_normal((*shape, q)),
+        1 - rng.random((*shape, 3)),
+        squares,
+        float(power),
+        np.zeros(n, np.int64),
+    )
 
 
 def bound(loop: Any, likelihoods: Likelihoods) -> tuple[Any, Any]:
@@ -170,23 +225,8 @@ def move(
     power: float = 1.0,
     threads: int = 1,
 ) -> int:
-    """Take `steps[slot]` steps in each slot, in place, and return the number of NaN proposals.
-
-    With `person`, every slot is theirs, and `sites` holds their site alone.
-    """
-    n = len(steps)
-    first_step = np.zeros(n + 1, np.int64)
-    np.cumsum(steps, out=first_step[1:])
-    rows = np.arange(n) if person is None else np.zeros(n, np.int64)
-    plan = Plan(
-        rows if person is None else rows + person,
-        rows,
-        first_step,
-        rng.standard_normal((first_step[-1], WIDTH, len(normal.precision))),
-        1 - rng.random((first_step[-1], WIDTH, 3)),
-        float(power),
-        np.zeros(n, np.int64),
-    )
+    """Take `steps[slot]` steps in each slot, in place, and return the number of NaN proposals."""
+    plan = plan_of(steps, len(normal.precision), rng, person, power)
     loop, data = bound(_loop, likelihoods)
     share_out(
         lambda first, last: loop(

@@ -51,13 +51,16 @@ def _begin(hierarchy: Hierarchy, _: None, rng: Generator, threads: int) -> Ensem
 def _window(
     level: int, last: bool, hierarchy: Hierarchy, ensemble: Ensemble, rng: Generator, threads: int
 ) -> Ensemble:
-    length = _WINDOW * min(2**level, 32)
+    length = _WINDOW * min(2**level, 16)
     schedule = Schedule(0, length, 1, max(length // 32, 1), adapt=True)
     ensemble, past = advance(hierarchy, ensemble, schedule, rng, threads)
-    ensemble = warm_up.tune(hierarchy, ensemble, past, level, rng, threads)
+    ensemble = warm_up.tune(hierarchy, ensemble, past)
     if last and level == 0:
         return warm_up.relearn(hierarchy, ensemble, past, 1, rng, threads)
     if last:
+        ensemble = warm_up.choose_guides(
+            hierarchy, ensemble, length * ensemble.joint // 3, rng, threads
+        )
         schedule = Schedule(0, length // 2, length, length, adapt=True)
         ensemble = advance(hierarchy, ensemble, schedule, rng, threads)[0]
         warm_up.require_possible(ensemble)
@@ -113,8 +116,8 @@ class Run:
 
     @property
     def _windows(self) -> int:
-        """Without people's own moves, tuning alone must bring the chains to the posterior."""
-        return _WINDOWS if self.hierarchy.sd_of else 3 * _WINDOWS
+        """More where the chains have far to go: at first, and without people's own moves."""
+        return _WINDOWS * (2 if self.clock.round == 0 else 1) * (1 if self.hierarchy.sd_of else 2)
 
     @property
     def warm(self) -> bool:
@@ -168,7 +171,7 @@ class Run:
         length = int(min(max(clock.sweeps // 4, _FIRST_BLOCK), max(_LONGEST_BLOCK / sweep, 16)))
         schedule = Schedule(clock.sweeps, clock.sweeps + length, clock.thin, clock.thin_people)
         results = self._each(partial(_block, schedule), self.ensembles)
-        self.ensembles, records = map(list, zip(*results, strict=True))
+        self.ensembles, records = [each for each, _ in results], [each for _, each in results]
         new, old = Record(*map(np.concatenate, zip(*records, strict=True))), self.kept
         free, totals, vectors = (np.hstack(pair) for pair in zip(old[:3], new[:3], strict=True))
         thin, thin_people, weight = clock.thin, clock.thin_people, length / schedule.last
@@ -195,7 +198,7 @@ class Run:
         hopeless = (patience >= 1 and shortfall > _HOPELESS) or (
             patience >= 2 * _HOPELESS and shortfall > 1.5
         )
-        hopeless |= patience >= 8 * _HOPELESS
+        hopeless |= patience >= 8 * _HOPELESS or (patience >= 0.25 and shortfall > 8 * _HOPELESS)
         self.clock = self.clock._replace(
             next_check=math.ceil(self.clock.sweeps * 1.1),
             give_up=hopeless and not only_short and 3 * self.evaluations < budget,

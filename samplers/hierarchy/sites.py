@@ -8,15 +8,18 @@ EM, and the reference is then divided out. A poor site slows the sampler and can
 from typing import NamedTuple
 
 import numpy as np
-from numpy.random import Generator
 
 from samplers.base.target import Array
+from samplers.hierarchy.clusters import Mixture
 
 SAFEGUARDS = 2
 """Components that follow the fitted ones: a wide one, and a flat one that offers the prior."""
+GUIDES = ("correlated", "separate", "stiff", "flat")
+"""The site's overall moments; without their correlations; also narrower; and no data at all."""
 _SAFEGUARD_WEIGHTS = 0.05, 0.02
+_MISSED, _FAINT = 3.0, -4.0  # The logs of a ratio of heights, and of a share of the mass.
+_MOST_REMEMBERED = 4
 _WIDENING = 2.5  # Of the wide component's variance.
-_EM_STEPS = 12
 
 
 class Sites(NamedTuple):
@@ -50,62 +53,41 @@ def stack(sites: list[Sites]) -> Sites:
     )
 
 
-def _seeds(points: Array, size: int, rng: Generator) -> Array:
-    """Shares, (n, size), by the nearest of some points that lie far apart (k-means++)."""
-    distances = np.full((size, len(points)), np.inf)
-    chosen = rng.integers(len(points))
-    for k in range(size):
-        distances[k] = np.sum((points - points[chosen]) ** 2, axis=1)
-        reach = np.cumsum(distances.min(axis=0))
-        chosen = np.searchsorted(reach, rng.random() * reach[-1])
-    return np.eye(size)[distances.argmin(axis=0)]
+def _overall(mixture: Mixture) -> tuple[Array, Array]:
+    weights, means, covariances = mixture
+    gaps = means - weights @ means
+    return weights @ means, np.tensordot(weights, covariances, 1) + gaps.T * weights @ gaps
 
 
-def _mixture(points: Array, size: int, rng: Generator) -> tuple[Array, Array, Array]:
-    """Weights, means and covariances, for points with mean 0 and the identity as covariance."""
-    n, d = points.shape
-    rows, columns = np.tril_indices(d)
-    features = np.hstack([np.ones((n, 1)), points, points[:, rows] * points[:, columns]])
-    shares = _seeds(points, size, rng)
-    for _ in range(_EM_STEPS):
-        moments = shares.T @ features
-        moments = moments[moments[:, 0] > 0.5]
-        counts = moments[:, 0]
-        means = moments[:, 1 : d + 1] / counts[:, None]
-        scatter = np.empty((len(counts), d, d))
-        scatter[:, rows, columns] = scatter[:, columns, rows] = moments[:, d + 1 :]
-        scatter -= counts[:, None, None] * means[:, :, None] * means[:, None, :]
-        # A few points' worth of the average shape keeps a small component from collapsing.
-        typical = scatter.sum(axis=0) / n + 1e-6 * np.eye(d)
-        covariances = (scatter + d / 2 * typical) / (counts + d / 2)[:, None, None]
-        precisions = np.linalg.inv(covariances)
-        slopes = np.einsum("kij,kj->ki", precisions, means)
-        heights = np.log(counts) - (np.linalg.slogdet(covariances)[1] + (slopes * means).sum(1)) / 2
-        quadratic = precisions[:, rows, columns] * np.where(rows == columns, -0.5, -1.0)
-        shares = np.column_stack([heights, slopes, quadratic]) @ features.T
-        shares = np.exp(np.maximum(shares - shares.max(axis=0), -60))
-        shares = (shares / shares.sum(axis=0)).T
-    return counts / counts.sum(), means, covariances
+def site_from(mixture: Mixture, reference: Reference) -> Sites:
+    """One person's site, from a mixture for their posterior on the reference's standard scale."""
+    middle, overall = _overall(mixture)
+    safeguards = (
+        _SAFEGUARD_WEIGHTS,
+        [middle, 0 * middle],
+        [_WIDENING * overall, np.eye(len(middle))],
+    )
+    return _divided(Mixture(*map(np.concatenate, zip(mixture, safeguards, strict=True))), reference)
 
 
-def fit(points: Array, reference: Reference, size: int, rng: Generator) -> Sites:
-    """One person's site, with up to `size` fitted components, from draws (n, Q)."""
-    d, whiten = points.shape[1], np.linalg.inv(reference.colour)
-    white = (points - reference.mean) @ whiten.T
-    middle = white.mean(axis=0)
-    overall = (white - middle).T @ (white - middle) / len(white)
-    overall += (1e-6 * np.trace(overall) / d + 1e-14) * np.eye(d)
-    weights, means, covariances = np.ones(1), middle[None], overall[None]
-    if size > 1:
-        colour = np.linalg.cholesky(overall)
-        weights, means, covariances = _mixture(
-            (white - middle) @ np.linalg.inv(colour).T, size, rng
-        )
-        means, covariances = means @ colour.T + middle, colour @ covariances @ colour.T
-    weights = np.concatenate([weights, _SAFEGUARD_WEIGHTS])
-    means = np.concatenate([means, [middle, np.zeros(d)]])
-    covariances = np.concatenate([covariances, [_WIDENING * overall, np.eye(d)]])
+def guides_from(site: Sites, reference: Reference) -> Sites:
+    """Single Gaussians that may stand in for a site, in the order of `GUIDES`."""
+    middle, overall = _overall(mixture_from(site, reference))
+    whole = _divided(Mixture(np.ones(1), middle[None], overall[None]), reference)
+    colour, d = reference.colour, len(middle)
+    scale = np.linalg.norm(colour, axis=1)
+    variances = np.minimum(np.diag(colour @ overall @ colour.T) / scale**2, 1.0)
+    covariances = np.array([variances, variances / 3, np.ones(d)])[:, None] * np.eye(d)
+    means = np.outer([1, 1, 0], colour @ middle / scale)
+    others = _divided(
+        Mixture(np.ones(3), means, covariances), reference._replace(colour=np.diag(scale))
+    )
+    parts = (np.hstack(pair) for pair in zip(whole[1:], others[1:], strict=True))
+    return Sites(whole.count + others.count, *parts)
 
+
+def _divided(mixture: Mixture, reference: Reference) -> Sites:
+    (weights, means, covariances), whiten = mixture, np.linalg.inv(reference.colour)
     # A component wider than the reference is cut to it, since a site must not grow without bound.
     variances, axes = np.linalg.eigh(covariances)
     variances = np.clip(variances, 1e-14, 1.0)
@@ -118,3 +100,48 @@ def fit(points: Array, reference: Reference, size: int, rng: Generator) -> Sites
         whiten.T @ curvature @ whiten,
     )
     return Sites(np.array([len(weights)]), *(np.array(part[None], order="C") for part in parts))
+
+
+def row_of(sites: Sites, person: int) -> Sites:
+    count = sites.count[person]
+    return Sites(sites.count[[person]], *(part[[person], :count].copy() for part in sites[1:]))
+
+
+def _times(site: Sites, reference: Reference) -> tuple[Array, Array, Array]:
+    """The log mass, mean and covariance of each fitted component times the reference."""
+    centre, height, slope, curvature = (part[0, :-SAFEGUARDS] for part in site[1:])
+    gap = reference.mean - centre
+    pull = (curvature @ gap[:, :, None])[:, :, 0]
+    score = (slope - pull) @ reference.colour
+    covariances = np.linalg.inv(
+        reference.colour.T @ curvature @ reference.colour + np.eye(len(gap.T))
+    )
+    means = (covariances @ score[:, :, None])[:, :, 0]
+    mass = height + np.sum(gap * (slope - pull / 2) + score * means / 2, axis=1)
+    mass += np.linalg.slogdet(covariances)[1] / 2
+    return mass, means, covariances
+
+
+def mixture_from(site: Sites, reference: Reference) -> Mixture:
+    """One person's site times a reference, on its standard scale."""
+    mass, means, covariances = _times(site, reference)
+    weights = np.exp(mass - mass.max()) + 1e-4
+    return Mixture(weights / weights.sum(), means, covariances)
+
+
+def remembering(new: Sites, old: Sites, reference: Reference) -> Sites:
+    """With the old modes that are too faint under this reference to have been fitted again.
+
+    They may matter where the group's own posterior has its tails.
+    """
+    mass = _times(old, reference)[0]
+    total = np.logaddexp.reduce(mass)
+    old = old._replace(height=old.height - total)
+    centre, height, slope, curvature = (part[0, :-SAFEGUARDS] for part in new[1:])
+    gaps = old.centre[0, :-SAFEGUARDS] - centre[:, None]
+    there = height[:, None] + np.sum(gaps * (slope[:, None] - gaps @ curvature / 2), axis=2)
+    missed = old.height[0, :-SAFEGUARDS] > np.logaddexp.reduce(there) + _MISSED
+    order = np.argsort(-mass)
+    kept = order[(missed & (mass - total < _FAINT))[order]][:_MOST_REMEMBERED]
+    parts = (np.hstack([a[:, kept], b]) for a, b in zip(old[1:], new[1:], strict=True))
+    return Sites(new.count + len(kept), *(np.ascontiguousarray(part) for part in parts))

@@ -10,13 +10,17 @@ from samplers.hierarchy.ensemble import CHAINS, Ensemble, Record, offer
 from samplers.hierarchy.joint_moves import Proposals
 from samplers.hierarchy.learning import Learner, Particles, joined, references, references_from
 from samplers.hierarchy.person_moves import People
-from samplers.hierarchy.sites import Reference, Sites
+from samplers.hierarchy.sites import GUIDES, Reference, Sites
 from samplers.hierarchy.target import IMPOSSIBLE, Hierarchy, Impossible, floored, log_likelihood
 
 _PARTICLES = 256  # At the start. Each round doubles them.
 _MOST_PARTICLES = 8192
-_MOST_STEPS = 64
-_EFFORT = 0.6
+_THOROUGH = 100_000  # Evaluations a person, once spent, after which a dear search is affordable.
+_MOST_STEPS = 128
+_EFFORT = 0.6  # A person's steps grow with this power of their wait for a jump.
+# Few trials miss rare disasters, so the guides that fail in those must win clearly: a flat one
+# where the likelihood falls away, and staying, which comes last, where an sd is small.
+_HANDICAPS = 1.0, 1.0, 1.2, 1.5, 2.0
 
 
 def _prior_width(hierarchy: Hierarchy) -> tuple[Array, Array]:
@@ -32,6 +36,12 @@ def _learners(hierarchy: Hierarchy, normals: list[Reference], rng: Generator) ->
     return [Learner(hierarchy.likelihoods, person, *pair) for person, pair in pairs]
 
 
+def _stacked(learned: list[Sites], learners: list[Learner]) -> tuple[Sites, Sites]:
+    """Everyone's sites, and their guides."""
+    guides = map(sites.guides_from, learned, (learner.reference for learner in learners))
+    return sites.stack(learned), sites.stack(list(guides))
+
+
 def begin(hierarchy: Hierarchy, rng: Generator, threads: int) -> Ensemble:
     """Each chain starts at its own draw of each person, fitted alone under the prior."""
     (n, _, m), q = hierarchy.design.shape, len(hierarchy.sd_of)
@@ -41,7 +51,8 @@ def begin(hierarchy: Hierarchy, rng: Generator, threads: int) -> Ensemble:
     learners = _learners(hierarchy, priors, rng)
 
     def learn(learner: Learner) -> tuple[Sites, Particles]:
-        return learner.refine(learner.anneal(_PARTICLES), _PARTICLES, 1)
+        particles = learner.anneal(_PARTICLES // 2)
+        return learner.refine(particles, _PARTICLES, 1), particles
 
     learned = parallel.run(learn, learners, threads)
     vectors = np.array([particles.vectors[:CHAINS].T for _, particles in learned], order="C")
@@ -62,14 +73,15 @@ def begin(hierarchy: Hierarchy, rng: Generator, threads: int) -> Ensemble:
 
     member = joint_moves.blocks(hierarchy.layout)
     width[sds] = np.sqrt(width[sds])
+    guide = GUIDES.index("correlated" if hierarchy.layout.reaches_shared.any() else "separate")
     ones, unset = np.ones(len(member)), np.empty(0)
     proposals = Proposals(
-        member, unset, unset, unset, ones / 2, ones / len(member), np.ones((len(member), n), bool)
+        member, unset, unset, unset, ones / 2, ones / len(member), np.full((len(member), n), guide)
     )
     return Ensemble(
         free,
         People(vectors, floored(np.array(totals)), np.zeros((n, CHAINS))),
-        sites.stack([site for site, _ in learned]),
+        *_stacked([site for site, _ in learned], learners),
         np.full(n, 1 if q else 0),
         joint_moves.shaped(proposals, free.mean(axis=0), np.diag(width**2 / n)),
         1 if q else 2,
@@ -85,20 +97,24 @@ def relearn(
     if not hierarchy.sd_of:
         return ensemble
     n, d, _ = hierarchy.design.shape
+    thorough = ensemble.evaluations > n * _THOROUGH
     free = past.free[:, past.free.shape[1] // 4 :].reshape(-1, len(hierarchy.names))
     learners = _learners(hierarchy, references_from(hierarchy, hierarchy.to_group(free)), rng)
 
     def learn(learner: Learner) -> Sites:
-        need = np.clip(past.waiting[:, learner.person].mean() / 4, 1, 2**level)
+        waiting = past.waiting[:, learner.person].mean()
+        need = np.clip(np.sqrt(waiting / 2), 1, 2 ** (level - 1))
         size = min(int(_PARTICLES * 2 ** min(level, 2) * need) // 32 * 32, _MOST_PARTICLES)
         visited = past.vectors[:, past.vectors.shape[1] // 4 :, learner.person].reshape(-1, d)
-        known = learner.evaluate(visited)
-        known = known.take(np.resize(learner.rng.permutation(len(visited)), size * 3 // 4))
-        return learner.refine(joined(known, learner.anneal(size // 4)), size, min(1 + level, 5))[0]
+        fresh = learner.explore() if thorough else learner.anneal(size // 4)
+        known = learner.evaluate(visited).some(2 * len(fresh.vectors), learner.rng)
+        old = sites.row_of(ensemble.sites, learner.person)
+        return learner.refine(joined(known, fresh), size, min(2 * level, 8), old)
 
-    learned = sites.stack(parallel.run(learn, learners, threads))
+    learned, guides = _stacked(parallel.run(learn, learners, threads), learners)
     return ensemble._replace(
         sites=learned,
+        guides=guides,
         people=ensemble.people._replace(waiting=np.zeros((n, CHAINS))),
         evaluations=ensemble.evaluations + sum(learner.evaluations for learner in learners),
     )
@@ -115,65 +131,89 @@ def _rescued(ensemble: Ensemble, past: Record) -> tuple[Ensemble, Array]:
     return ensemble._replace(free=ensemble.free[source], people=people), good
 
 
-def _followers(
+def choose_guides(
     hierarchy: Hierarchy, ensemble: Ensemble, trials: int, rng: Generator, threads: int
-) -> Array:
-    """Who disturbs each block's acceptance ratio less by following than by staying."""
-    member, people, m = ensemble.proposals.member, ensemble.people, hierarchy.n_coefficients
-    normal = group_moves.normal_of(hierarchy.layout, ensemble.free)[0]
-    everyone = np.ones(hierarchy.n_people, bool)
-    balance = np.zeros((len(member), hierarchy.n_people))
-    for block in np.flatnonzero(~(member[:, :m] & hierarchy.layout.reaches_shared).any(axis=1)):
-        for _ in range(trials):
-            normals = normal, offer(hierarchy, ensemble, block, rng)[1]
-            for sign, follows in (1, everyone), (-1, ~everyone):
+) -> Ensemble:
+    """For each block and person, the guide that disturbed the acceptance ratio least in trials."""
+    if not hierarchy.sd_of:
+        return ensemble
+    proposals, people, n = ensemble.proposals, ensemble.people, hierarchy.n_people
+    old = group_moves.normal_of(hierarchy.layout, ensemble.free)[0]
+    follows, repeats = proposals.follows.copy(), np.ceil(trials * proposals.chance).astype(int)
+    for block, member in enumerate(proposals.member):
+        options = list(range(len(GUIDES)))
+        if not hierarchy.layout.reaches_shared[member[: hierarchy.n_coefficients]].any():
+            options.append(transport.STAY)
+        noise = np.zeros((len(options), n))
+        for _ in range(repeats[block]):
+            new = offer(hierarchy, ensemble, block, rng)[1]
+            for k, option in enumerate(options):
                 carried = transport.carry(
-                    hierarchy.likelihoods, people, normals, ensemble.sites, follows, rng, threads
+                    hierarchy.likelihoods,
+                    people,
+                    old,
+                    new,
+                    ensemble.guides,
+                    np.full(n, option),
+                    threads,
                 )
                 ratio = floored(carried.log_likelihood) - people.log_likelihood + carried.log_ratio
-                balance[block] += sign * np.fmin(ratio**2, 4).sum(axis=1)
-    return balance <= 0
+                noise[k] += np.fmin(ratio**2, 4).sum(axis=1) * _HANDICAPS[option]
+        follows[block] = np.array(options)[noise.argmin(axis=0)]
+    return ensemble._replace(
+        proposals=proposals._replace(follows=follows),
+        evaluations=ensemble.evaluations + int(repeats.sum()) * len(GUIDES) * n * CHAINS,
+    )
 
 
-def tune(
-    hierarchy: Hierarchy, ensemble: Ensemble, past: Record, level: int, rng: Generator, threads: int
-) -> Ensemble:
-    """Shape the joint moves, and spend the most on the people and blocks that mix worst."""
-    ensemble, good = _rescued(ensemble, past)
-    recent = past.free[good, past.free.shape[1] // 4 :]
-    centre, proposals = recent.mean(axis=(0, 1)), ensemble.proposals
-    centred = (recent - centre).reshape(-1, len(centre))
+def _reshaped(proposals: Proposals, recent: Array) -> Proposals:
+    """From recent free forms, (chains, draws, G). Blocks that mix slowly are tried more often."""
+    centre, (chains, draws, size) = recent.mean(axis=(0, 1)), recent.shape
+    centred = (recent - centre).reshape(-1, size)
     covariance = centred.T @ centred / len(centred)
     # A trace of the last step keeps a quantity that has not moved from freezing.
     last = np.sum(proposals.colour[0] ** 2, axis=1) * min(proposals.size[0], 1) ** 2
-    variance = np.diag(covariance) + 1e-3 * last
-    trust = len(centred) / (len(centred) + 10 * len(centre))
-    covariance *= trust
-    np.fill_diagonal(covariance, variance)
-    proposals = joint_moves.shaped(proposals, centre, covariance)
+    covariance += np.diag(1e-3 * last)
 
-    lag = max(recent.shape[1] // 16, 1)
-    travel = np.mean((recent[:, lag:] - recent[:, :-lag]) ** 2, axis=(0, 1)) / (2 * variance)
-    slowness = 1 / -np.log1p(-np.clip(travel, 0.01, 0.9))
+    lag = max(draws // 16, 1)
+    travel = np.mean((recent[:, lag:] - recent[:, :-lag]) ** 2, axis=(0, 1)) / np.diag(covariance)
+    slowness = 1 / -np.log1p(-np.clip(travel / 2, 0.01, 0.9))
+    effective = chains * (1 + draws / (2 * lag * slowness))
+    # Few effective draws make up correlations, which would shrink a block's conditional steps.
+    parts = proposals.member[1:] if len(proposals.member) > 1 else proposals.member
+    together = parts.T @ parts
+    simpler = _blend(
+        covariance * together, np.diag(np.diag(covariance)), effective, together.sum(1)
+    )
+    covariance = _blend(covariance, simpler, effective, 4 * size)
+
     worst = (proposals.member * slowness).max(axis=1)
     worst[0] = slowness.mean()
-    chance = proposals.chance * worst
-    chance = 0.9 * chance / chance.sum() + 0.1 / len(chance)
-    ensemble = ensemble._replace(proposals=proposals._replace(chance=chance))
+    chance = np.sqrt(proposals.chance) * worst**0.75
+    chance = 0.8 * chance / chance.sum() + 0.2 / len(chance)
+    return joint_moves.shaped(proposals, centre, 1.2 * covariance)._replace(chance=chance)
+
+
+def _blend(full: Array, simpler: Array, effective: Array, needed: Array | int) -> Array:
+    trust = effective / (effective + needed)
+    return (
+        np.sqrt(np.outer(trust, trust)) * full + np.sqrt(np.outer(1 - trust, 1 - trust)) * simpler
+    )
+
+
+def tune(hierarchy: Hierarchy, ensemble: Ensemble, past: Record) -> Ensemble:
+    """Shape the joint moves, and spend the most on the people and blocks that mix worst."""
+    ensemble, good = _rescued(ensemble, past)
+    recent = past.free[good, past.free.shape[1] // 4 :]
+    ensemble = ensemble._replace(proposals=_reshaped(ensemble.proposals, recent))
     if not hierarchy.sd_of:
         return ensemble
 
     costs = hierarchy.likelihoods.costs + 0.1
-    steps = (past.waiting.mean(axis=0) / 2) ** _EFFORT * np.sqrt(costs.mean() / costs)
+    steps = (past.waiting.mean(axis=0) / 1.5) ** _EFFORT * np.sqrt(costs.mean() / costs)
     steps = np.clip(np.round(steps), 1, _MOST_STEPS).astype(np.int64)
-    trials = 2 ** min(level + 1, 4)
-    follows = _followers(hierarchy, ensemble, trials, rng, threads)
-    return ensemble._replace(
-        steps=steps,
-        joint=max(1, round(float(steps @ costs / costs.sum()))),
-        proposals=ensemble.proposals._replace(follows=follows),
-        evaluations=ensemble.evaluations + follows.size * trials * CHAINS,
-    )
+    joint = max(1, round(0.75 * float(steps @ costs / costs.sum())))
+    return ensemble._replace(steps=steps, joint=joint)
 
 
 def require_possible(ensemble: Ensemble) -> None:

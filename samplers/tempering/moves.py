@@ -13,7 +13,6 @@ from numpy.random import Generator
 from samplers.base import mixture
 from samplers.base.mixture import DOF, Mixtures, membership
 from samplers.base.target import Array
-from samplers.compute import lane_math, lanes
 from samplers.compute.jit import helper, kernel
 
 NAMES = ("de", "subspace", "mixture", "crank-nicolson")
@@ -101,7 +100,7 @@ def _within_component(
             points[row, i] += mixtures.colour[rung, k, i, j] * white
 
 
-@kernel(lanes, lane_math, mixture)
+@kernel
 def propose(
     rng: Generator, points: Array, proposals: Proposals, weights: Array, made: Array
 ) -> tuple[Array, Array]:

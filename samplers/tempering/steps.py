@@ -35,7 +35,7 @@ def _loop(
     return n_nan
 
 
-@kernel()
+@kernel
 def _record(chains: State, history: State, step: int) -> None:
     for row in range(len(chains.points)):
         history.log_prior[step, row] = chains.log_prior[row]

@@ -19,7 +19,7 @@ from samplers.compute.jit import kernel
 import mine_constants
 from mine_constants import OFFSET, shifted
 
-@kernel()
+@kernel
 def run(x):
     return shifted(x) * mine_constants.SCALE + OFFSET
 """

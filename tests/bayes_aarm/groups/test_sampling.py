@@ -1,6 +1,7 @@
 """Fits of groups from end to end: a user's model with a known posterior, and the draws file."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from typing import ClassVar
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ from scipy import stats
 from scipy.special import logsumexp
 
 import bayes_aarm as ba
+from bayes_aarm.core.data import Dataset
 from bayes_aarm.groups.sampling import sample_group, sample_structure
 from bayes_aarm.groups.storage import load_group
 from samplers import SamplingError
@@ -20,7 +22,7 @@ SHORT = Hierarchical(budget=1)
 
 
 class Measured(ba.Model):
-    """Each trial's first feature is `level`, plus normal noise whose sd is the second."""
+    """Each trial's value is `level`, plus normal noise with a known sd."""
 
     learns = False
 
@@ -28,7 +30,7 @@ class Measured(ba.Model):
         return [ba.Parameter.real("level", "normal(0, 5)")]
 
     def pointwise(self, values, data):
-        value, error = data.features.T
+        value, error = data.value, data.error
         squares = ((value - values["level"][:, None]) / error) ** 2
         return {"measures": -squares / 2 - np.log(error * np.sqrt(2 * np.pi))}
 
@@ -36,18 +38,18 @@ class Measured(ba.Model):
         raise NotImplementedError
 
 
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Measures(Dataset):
+    value: np.ndarray
+    error: np.ndarray
+
+    dimensions: ClassVar = {"value": ("trial",), "error": ("trial",)}
+    to_frame = proportions = overview = only = None
+
+
 def measures(subject, value, error, **predictors):
-    n = len(value)
-    return ba.Trials(
-        subject=subject,
-        trial=np.arange(n),
-        features=np.column_stack([value, error]),
-        feedback=np.zeros(n, int),
-        choice=np.zeros(n, int),
-        feature_names=("value", "error"),
-        categories=("A",),
-        predictors=predictors,
-    )
+    arrays = {"trial": np.arange(len(value)), "value": np.array(value), "error": np.array(error)}
+    return Measures(subject=subject, predictors=predictors, **arrays)
 
 
 def schools():
@@ -110,7 +112,7 @@ def test_the_density_at_zero_is_the_exact_one(within):
 def test_marginal_likelihoods_see_a_person_who_was_left_out(within):
     fit = within[0]
     refit = sample_structure(fit.structure.without("s1"), sampler=SHORT, threads=1)
-    group, value = fit.group(9), fit.structure.people["s1"].features[:, 0]
+    group, value = fit.group(9), fit.structure.people["s1"].value
     exact = stats.norm.logpdf(value.mean(), group[:, 0], np.hypot(group[:, 2], 1.5 / 2**0.5))
     exact += stats.norm.logpdf(np.diff(value), group[:, 1], np.hypot(group[:, 3], 1.5 * 2**0.5))
     for each in fit, refit:

@@ -1,0 +1,218 @@
+"""The figures of docs/group-sampler.md. Times are CPU seconds on one core, without compiling.
+
+    python scripts/group_benchmark.py converge trials.csv --model unconstrained --memory none
+    python scripts/group_benchmark.py converge trials.csv --seeds 5 --effect gamma0 feedback_s
+    python scripts/group_benchmark.py scale
+    python scripts/group_benchmark.py nuts
+
+Without a file, the people are simulated. `nuts` needs the `benchmark` extra.
+"""
+
+import argparse
+import resource
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy.special import gammaln
+
+import bayes_aarm as ba
+from bayes_aarm import catalog
+from bayes_aarm.groups.result import GroupFit
+from bayes_aarm.groups.sampling import sample_structure
+from bayes_aarm.groups.structure import GroupModel
+from samplers import diagnose
+from samplers.base.target import Array
+from samplers.hierarchy import Hierarchical
+
+PLAIN = ba.AARM("unconstrained", "none")
+NUTS_WARM_UP, NUTS_DRAWS = 300, 500
+
+
+def simulated(model: Any, n: int, trials: int) -> dict[str, Any]:
+    """People who learn Shepard's type II, with an sd of 0.4 around the model's example."""
+    design, rng = ba.Design("shepard-2", trials, 4), np.random.default_rng(0)
+    people = {}
+    for person in range(n):
+        data = ba.simulate(model, design=design, seed=person, subject=f"s{person}").data
+        space = model.space(data)
+        middle = space.unconstrain(space.values(model.example(data)))
+        values = space.constrain(rng.normal(middle, 0.4))
+        people[data.subject] = model.respond(values, data, rng)[0]
+    return people
+
+
+def compile_for(model: Any, people: Mapping[str, Any]) -> None:
+    few = GroupModel(model, dict(list(people.items())[:2]))
+    sample_structure(few, sampler=Hierarchical(budget=1), threads=1)
+
+
+def timed(structure: GroupModel, **options: Any) -> tuple[GroupFit, float]:
+    began = time.process_time()
+    fit = sample_structure(structure, threads=1, **options)
+    seconds = time.process_time() - began
+    print(f"{seconds:.1f} s, {fit.snapshot.evaluations:,} evaluations. {fit.verdict()}", flush=True)
+    return fit, seconds
+
+
+def converge(options: argparse.Namespace) -> None:
+    effects = dict(options.effect)
+    model = catalog.make_model(options.model, memory=options.memory) if options.model else ba.AARM()
+    if options.file:
+        read = ba.read_choices if isinstance(model, ba.Decoy) else ba.read_trials
+        people = read(options.file, predictors=list(effects.values()))
+    else:
+        people = simulated(model, 12, 64)
+    compile_for(model, people)
+    structure, sampler = (
+        GroupModel(model, people, effects=effects),
+        Hierarchical(budget=options.budget),
+    )
+    fits = [timed(structure, sampler=sampler, seed=1 + k)[0] for k in range(options.seeds)]
+    print(fits[0])
+    if len(fits) > 1:
+        means, errors = ([f.diagnosis.column(name) for f in fits] for name in ("mean", "mcse_mean"))
+        ratios = np.var(means, axis=0, ddof=1) / np.mean(np.square(errors), axis=0)
+        print(f"sd of the means / MCSE, root mean square: {np.sqrt(ratios.mean()):.2f}")
+
+
+def scale(options: argparse.Namespace) -> None:
+    """The time of a sweep, and then memory and the file with as many draws as are ever kept."""
+    from samplers.hierarchy import ensemble, warm_up
+
+    model = ba.AARM()
+    people = simulated(model, 700, 32)
+    compile_for(model, people)
+    for n in (44, 175, 700):
+        hierarchy = GroupModel(model, dict(list(people.items())[:n])).hierarchy
+        rng = np.random.default_rng(0)
+        start, schedule = warm_up.begin(hierarchy, rng, 1), ensemble.Schedule(0, 40, 1, 1)
+        began = time.process_time()
+        ensemble.advance(hierarchy, start, schedule, rng)
+        sweep = (time.process_time() - began) / schedule.last
+        print(
+            f"{n} people: {sweep * 1e3:.2f} ms a sweep, {sweep / n * 1e6:.1f} µs a person",
+            flush=True,
+        )
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder) / "group.h5"
+        fit = timed(GroupModel(model, people), sampler=Hierarchical(budget=1), path=path)[0]
+        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+        print(
+            f"{len(fit.person_draws.group)} draws of each person: a file of "
+            f"{path.stat().st_size / 1e6:.0f} MB, and a peak of "
+            f"{peak / (1e6 if sys.platform == 'darwin' else 1e3):.0f} MB in memory"
+        )
+
+
+def jax_likelihood(people: list[Any]) -> Callable[[Any], Any]:
+    """`PLAIN` for people with equally many trials, (people, 5) -> (people,), as one JAX scan.
+
+    It merges repeated stimuli, as ours does.
+    """
+    import jax
+    import jax.numpy as jnp
+
+    x, feedback, choice, counts = (
+        np.array([getattr(data, name) for data in people])
+        for name in ("features", "feedback", "choice", "fixations")
+    )
+    stimuli = np.unique(x.reshape(-1, x.shape[2]), axis=0)
+    distances = np.abs(x[:, :, None] - stimuli)
+    taught = feedback[..., None] == np.arange(2)
+    stored = 1.0 * taught[..., None] * (distances == 0).all(axis=3)[:, :, None]
+    memory = np.cumsum(stored, axis=1) - stored
+    constant = (gammaln(counts.sum(axis=2) + 1) - gammaln(counts + 1).sum(axis=2)).sum(axis=1)
+
+    def person(point: Any, *trials: Any) -> Any:
+        theta, gamma0 = jnp.exp(point[:2])
+
+        def trial(log_alpha: Any, each: Any) -> Any:
+            distance, strength, told, chosen, looks = each
+            alpha, known = jnp.exp(log_alpha), strength.any(axis=1)
+            activation = strength * jnp.exp(-distance @ alpha)
+            sums, moments = activation.sum(axis=1) + 1e-100, activation @ distance
+            share = jnp.where(known[chosen], sums[chosen] / sums.sum() * known.sum(), 1) / 2
+            gradient = known[told] * (moments.sum(axis=0) / sums.sum() - moments[told] / sums[told])
+            moved = jnp.clip(log_alpha + gamma0 * gradient * alpha, -30, 10)
+            return moved, jnp.log(share) + looks @ jax.nn.log_softmax(theta * log_alpha)
+
+        return jax.lax.scan(trial, point[2:], trials)[1].sum()
+
+    inputs = distances, memory, feedback, choice, 1.0 * counts
+    return lambda points: jax.vmap(person)(points, *inputs) + constant
+
+
+def nuts_draws(structure: GroupModel) -> tuple[Array, float]:
+    """One chain of NumPyro's NUTS with its defaults, on the non-centred form."""
+    import jax
+    import jax.numpy as jnp
+    from numpyro.infer import NUTS
+
+    jax.config.update("jax_enable_x64", True)
+    likelihood, n = jax_likelihood(structure.sequences), len(structure.subjects)
+    middle, width = np.transpose([structure.moments[name] for name in structure.space.names])
+    ours = [structure.likelihoods.log_likelihood(i, middle[None])[0] for i in range(n)]
+    np.testing.assert_allclose(likelihood(np.tile(middle, (n, 1))), ours, rtol=1e-8)
+
+    def potential(rows: Any) -> Any:
+        mean, log_sd, white = rows[0], rows[1], rows[2:]
+        squares = jnp.sum(((mean - middle) / width) ** 2 + (jnp.exp(log_sd) / width) ** 2)
+        total = likelihood(mean + jnp.exp(log_sd) * white).sum() + log_sd.sum()
+        return (squares + jnp.sum(white**2)) / 2 - total
+
+    kernel = NUTS(potential_fn=potential)
+    start = jnp.asarray(np.vstack([middle, np.log(width / 2), np.zeros((n, len(middle)))]))
+    state = kernel.init(jax.random.PRNGKey(0), NUTS_WARM_UP, start, (), {})
+    step = jax.jit(lambda state: kernel.sample(state, (), {}))
+    jax.block_until_ready(step(step(state)))
+    began, draws, steps = time.process_time(), [], []
+    for _ in range(NUTS_WARM_UP + NUTS_DRAWS):
+        state = step(state)
+        draws.append(np.concatenate([state.z[0], np.exp(state.z[1])]))
+        steps.append(int(state.num_steps))
+    print(f"NUTS took {np.mean(steps):.0f} gradients a draw.")
+    return np.array(draws[NUTS_WARM_UP:]), time.process_time() - began
+
+
+def nuts(options: argparse.Namespace) -> None:
+    people = simulated(PLAIN, 12, 64)
+    compile_for(PLAIN, people)
+    structure = GroupModel(PLAIN, people)
+    fit, seconds = timed(structure, seed=1)
+    draws, nuts_seconds = nuts_draws(structure)
+    theirs = diagnose(dict(zip(structure.names, draws.T[:, None], strict=True)))
+    rates = []
+    for name, found, spent in ("ours", fit.diagnosis, seconds), ("NUTS", theirs, nuts_seconds):
+        ess = found.column("ess_bulk").min()
+        rates.append(ess / spent)
+        print(f"{name}: a least bulk ESS of {ess:.0f} in {spent:.1f} s, {rates[-1]:.1f} a second")
+    gaps = fit.diagnosis.column("mean") - theirs.column("mean")
+    gaps /= np.hypot(fit.diagnosis.column("mcse_mean"), theirs.column("mcse_mean"))
+    print(
+        f"Ratio {rates[0] / rates[1]:.1f}. The means differ by at most {abs(gaps).max():.1f} MCSE."
+    )
+
+
+def main() -> None:
+    studies = {study.__name__: study for study in (converge, scale, nuts)}
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("study", choices=studies)
+    parser.add_argument("file", nargs="?")
+    parser.add_argument("--model")
+    parser.add_argument("--memory")
+    parser.add_argument("--effect", nargs=2, action="append", default=[])
+    parser.add_argument("--seeds", type=int, default=1)
+    parser.add_argument("--budget", type=int, default=Hierarchical.budget)
+    options = parser.parse_args()
+    studies[options.study](options)
+
+
+if __name__ == "__main__":
+    main()
