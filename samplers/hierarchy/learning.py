@@ -23,7 +23,8 @@ _STEPS = 4  # Between one fit and the next.
 _EASY = 0.6  # The share of accepted jumps at which more components are not worth having.
 _MOST_STAGES = 40
 _MOST_COMPONENTS = 32
-_MOST_TRIES = 50
+_MOST_TRIES = 8
+_FIRST_LOOK = 8  # Draws from the reference for each particle, so that narrow modes are hit.
 _WIDENING = 1.2  # Of the reference's variance, so that sites reach into the tails.
 
 
@@ -113,14 +114,14 @@ class Learner:
 
     def anneal(self, n: int) -> Particles:
         """Sequential Monte Carlo from the reference to the posterior."""
-        particles, power = self._from_reference(n), 0.0
+        particles, power = self._from_reference(_FIRST_LOOK * n), 0.0
         for stage in range(_MOST_STAGES, 0, -1):
             centred = particles.log_likelihood - particles.log_likelihood.max()
             rise = _next_rise(centred, 1 - power) if stage > 1 else 1 - power
             last, power = rise == 1 - power, power + rise
             reach = np.cumsum(np.exp(rise * centred))
             marks = (np.arange(n) + self.rng.random()) * (reach[-1] / n)
-            particles = particles.take(np.minimum(np.searchsorted(reach, marks), n - 1))
+            particles = particles.take(np.minimum(np.searchsorted(reach, marks), len(reach) - 1))
             site = self._fit(particles, min(self._affordable(n), 4), power)
             particles = self._move(particles, site, power)[0]
             if last:

@@ -186,7 +186,7 @@ class Run:
             old.waiting + weight * (new.waiting - old.waiting),
             old.acceptance + weight * (new.acceptance - old.acceptance),
         )
-        self.clock = clock._replace(sweeps=schedule.last, thin=thin, thin_people=thin_people)
+        self.clock = self.clock._replace(sweeps=schedule.last, thin=thin, thin_people=thin_people)
 
     def shortfall(self) -> float:
         """How many times its length the round needs: R-hat² - 1 falls as one over the length."""

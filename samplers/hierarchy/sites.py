@@ -17,7 +17,7 @@ SAFEGUARDS = 2
 GUIDES = ("correlated", "separate", "stiff", "flat")
 """The site's overall moments; without their correlations; also narrower; and no data at all."""
 _SAFEGUARD_WEIGHTS = 0.05, 0.02
-_MISSED, _FAINT = 3.0, -4.0  # The logs of a ratio of heights, and of a share of the mass.
+_MISSED, _FAINT = 2.0, -3.5  # The logs of a ratio of heights, and of a share of the mass.
 _MOST_REMEMBERED = 4
 _WIDENING = 2.5  # Of the wide component's variance.
 
@@ -130,7 +130,7 @@ def mixture_from(site: Sites, reference: Reference) -> Mixture:
 
 
 def remembering(new: Sites, old: Sites, reference: Reference) -> Sites:
-    """With the old modes that are too faint under this reference to have been fitted again.
+    """With the old modes that were not fitted again, as happens to those faint under a reference.
 
     They may matter where the group's own posterior has its tails.
     """
@@ -142,6 +142,8 @@ def remembering(new: Sites, old: Sites, reference: Reference) -> Sites:
     there = height[:, None] + np.sum(gaps * (slope[:, None] - gaps @ curvature / 2), axis=2)
     missed = old.height[0, :-SAFEGUARDS] > np.logaddexp.reduce(there) + _MISSED
     order = np.argsort(-mass)
-    kept = order[(missed & (mass - total < _FAINT))[order]][:_MOST_REMEMBERED]
+    kept = order[missed[order]][:_MOST_REMEMBERED]
+    # A heavier one may be an old mistake, so it is only allowed to be faint.
+    old.height[0, :-SAFEGUARDS] -= np.maximum(mass - total - _FAINT, 0)
     parts = (np.hstack([a[:, kept], b]) for a, b in zip(old[1:], new[1:], strict=True))
     return Sites(new.count + len(kept), *(np.ascontiguousarray(part) for part in parts))

@@ -88,6 +88,7 @@ def test_at_the_budget_draws_are_kept_and_not_called_converged():
     assert same(extended, Tempered(budget=800_000).sample(ROUGH, 1))
 
 
+@pytest.mark.system
 def test_what_is_kept_stays_bounded():
     def unlearnable(x):
         return 30 * np.sin(1e5 * x.prod(axis=1)) - 20 * np.sum(np.cos(50 * x), axis=1)

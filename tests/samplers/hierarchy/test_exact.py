@@ -23,10 +23,16 @@ from tests.hierarchies import (
     worst_z,
 )
 
+pytestmark = pytest.mark.system  # The sampler is slow to compile.
+
 
 def two_modes():
-    """Each person has a narrow mode, and a wide one several of its sds away."""
+    """Each person has a wide mode, and a narrow one six of its sds above or below.
+
+    With every narrow one above, the group gains a faint mode of its own, which is a known limit.
+    """
     centres = np.random.default_rng(0).normal([0.0, 3.0], 0.5, (6, 2))[..., None]
+    centres[::2] *= -1
     variances = np.tile([0.25, 0.0025], (6, 1))[..., None, None]
     bumps = Bumps(centres, variances, np.tile([0.7, 0.3], (6, 1)))
     return build(

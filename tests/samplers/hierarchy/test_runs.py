@@ -8,9 +8,10 @@ import pytest
 from scipy import integrate
 
 from samplers import InputError, SamplingError
-from samplers.hierarchy import Hierarchical, Hyperprior, group_moves
+from samplers.hierarchy import Hierarchical, Hyperprior, group_moves, rounds
 from tests.hierarchies import build, eight_schools
 
+pytestmark = pytest.mark.system  # The sampler is slow to compile.
 SHORT = Hierarchical(budget=1)
 
 
@@ -126,3 +127,12 @@ def test_the_compiled_hyperprior_is_the_stated_one(text):
 def test_a_bad_hyperprior_is_refused(text, message):
     with pytest.raises(InputError, match=message):
         Hyperprior.parse(text)
+
+
+def test_no_random_stream_serves_twice(monkeypatch):
+    """Blocks that shared one would repeat each other, and claim draws that they do not have."""
+    keys, stream = [], rounds.stream
+    monkeypatch.setattr(rounds, "stream", lambda *key: keys.append(key) or stream(*key))
+    run = Hierarchical(min_ess=6000).sample(eight_schools(), 0)
+    assert run.facts["sweeps"] > 500
+    assert len(set(keys)) == len(keys)
