@@ -10,7 +10,7 @@ test: $(VENV)/.ready
 	$(VENV)/bin/python -m pytest -q -n auto
 
 test-system: $(VENV)/.ready
-	$(VENV)/bin/python -m pytest -q -n auto -m system
+	$(VENV)/bin/python -m pytest -q -n auto -m 'system and not slow'
 
 test-slow: $(VENV)/.ready
 	$(VENV)/bin/python -m pytest -q -m slow

@@ -5,7 +5,7 @@ from contextlib import chdir
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -13,6 +13,7 @@ from aarm_cli import command_line, comparing, groups, model_names, simulated_gro
 from aarm_cli.options import (
     Computing,
     Experiment,
+    Figures,
     File,
     OneModel,
     Output,
@@ -46,7 +47,12 @@ def aarm(
 @app.command()
 @with_groups
 def fit(
-    file: File, reading: Reading, choice: OneModel, sampling: Sampling, running: Running
+    file: File,
+    reading: Reading,
+    choice: OneModel,
+    sampling: Sampling,
+    running: Running,
+    figures: Figures = "all",
 ) -> None:
     """Sample a posterior for each subject in a file. Run it again to resume."""
     from bayes_aarm.studies.fits import fit_all
@@ -55,7 +61,9 @@ def fit(
     subjects, family = reading.read(file, choice.model)
     model, sampler = choice.build(family), sampling.build(running)
     with running.workers() as workers:
-        results = fit_all(model, subjects, sampler=sampler, workers=workers, **running.options())
+        results = fit_all(
+            model, subjects, sampler=sampler, workers=workers, figures=figures, **running.options()
+        )
     terminal.finish(results, running.out, running.strict)
 
 
@@ -109,7 +117,17 @@ def simulate(
     experiment: Experiment,
     choice: OneModel,
     truth: TrueValue = None,
-    subjects: Annotated[int, option("How many subjects (default 1).", "Design")] = 1,
+    truths: Annotated[
+        Path | None,
+        option(
+            "Run the people of an earlier fit's folder, with its model, or those of a table.",
+            "Design",
+            metavar="SOURCE",
+        ),
+    ] = None,
+    subjects: Annotated[
+        int | None, option("How many subjects (default 1, or all of --truths).", "Design")
+    ] = None,
     out: Annotated[
         Path, option("A .csv file, or a folder for simulated.csv (default results).")
     ] = Path("results"),
@@ -120,13 +138,22 @@ def simulate(
 ) -> None:
     """Write simulated trials that `aarm fit` reads, with their true values and hidden states."""
     from bayes_aarm.simulation import simulate_to_file
+    from recovery import new_design
+    from recovery.truths import fitted_people, is_results_folder
 
-    design, family = experiment.one_design(choice.model)
+    given, fitted, model = values("--truth", truth), None, None
+    if truths and is_results_folder(truths):
+        fitted = fitted_people(truths, _own_classes([choice.model or ""]), seed)
+        bare = OneModel(model=choice.model if model_names.is_own(choice.model or "") else None)
+        model = new_design.fitted_model(fitted) if choice == bare else None
+    design, family = experiment.one_design(choice.model or (model.name if model else None))
+    model = model or choice.build(family)
+    if truths:
+        cast = new_design.from_truths(fitted or truths, model, design, given, subjects)
+    else:
+        cast = new_design.alike(given, 1 if subjects is None else subjects)
     path = out if out.suffix.lower() == ".csv" else out / "simulated.csv"
-    said = simulate_to_file(
-        choice.build(family), values("--truth", truth), design, path, subjects, seed, overwrite
-    )
-    for line in said:
+    for line in [*cast.notes, *simulate_to_file(model, cast.people, design, path, seed, overwrite)]:
         terminal.say(line)
 
 
@@ -237,6 +264,7 @@ def report(
         list[str] | None,
         option("Each model of your own that the study used. Repeatable.", metavar="FILE.py:CLASS"),
     ] = None,
+    figures: Figures = "all",
 ) -> None:
     """Rebuild tables, figures and the report from what is stored."""
     from aarm_cli import rebuilding
@@ -250,10 +278,38 @@ def report(
         sys.argv[1:] = [command, f"--out={folder.absolute()}", *where, *arguments]
         with chdir(directory):
             app(prog_name="aarm")
-    own = [model_names.load(name) for name in model or () if model_names.is_own(name)]
+    own = _own_classes(model or [])
     with computing.workers() as workers:
-        results = rebuilding.rebuild(folder, asked, own, workers)
+        results = rebuilding.rebuild(folder, asked, own, workers, figures)
     terminal.finish(results, folder, strict=False, rebuilt=True)
+
+
+@app.command()
+def export(
+    source: Annotated[
+        Path,
+        typer.Argument(help="The folder of fit or fit-group, or a draws file.", show_default=False),
+    ],
+    out: Annotated[
+        Path | None, option("The folder to write to (default SOURCE/export).", metavar="DIR")
+    ] = None,
+    subject: Annotated[list[str] | None, option("Only this subject. Repeatable.")] = None,
+    format: Annotated[str, option("netcdf for ArviZ, csv for R, or both (default).")] = "both",
+    model: Annotated[
+        str | None, option("Your own model, if the draws are of it.", metavar="FILE.py:CLASS")
+    ] = None,
+) -> None:
+    """Write complete ArviZ files, and tables of draws that R's posterior package reads."""
+    from bayes_aarm.core.subjects import some
+    from bayes_aarm.studies import exporting
+
+    own = next(iter(_own_classes([model or ""])), None)
+    written = exporting.export(source, out, subjects=subject or (), format=format, model=own)
+    terminal.say(f"Wrote {some([path.name for path in written])} in {written[0].parent}.")
+
+
+def _own_classes(models: list[str]) -> list[Any]:
+    return [model_names.load(name) for name in models if model_names.is_own(name)]
 
 
 @app.command()

@@ -33,6 +33,9 @@ File = Annotated[
         help="A table of trials, a folder of them, or a study file.", show_default=False
     ),
 ]
+Figures = Annotated[
+    str, option("Of fits: all (default), group or none. `aarm report` can draw them later.", "Run")
+]
 TrueValue = Annotated[
     list[str] | None,
     option(

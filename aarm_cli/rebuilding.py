@@ -6,7 +6,7 @@ from pathlib import Path
 
 import bayes_aarm as ba
 import recovery
-from bayes_aarm.reports.group import Results
+from bayes_aarm.reports.results import Results
 from bayes_aarm.studies.fits import report_fits
 from bayes_aarm.studies.request import OwnModel, Request
 from bayes_aarm.studies.workers import Workers, reporters
@@ -39,12 +39,14 @@ _SIMULATED = re.compile(r"(.*_)?replicate-\d+|simulated")
 
 
 def rebuild(
-    folder: Path, asked: Request | None, own: Sequence[OwnModel], workers: Workers
+    folder: Path, asked: Request | None, own: Sequence[OwnModel], workers: Workers, figures: str
 ) -> Results:
     if asked is None:
         _refuse_unrecorded_study(folder)
     if asked is None or asked.kind == "fit":
-        return report_fits(folder, own, workers)
+        return report_fits(folder, own, workers, figures)
+    if figures != "all":
+        raise InputError(f"--figures is for a folder of `aarm fit`, and this is of {asked.kind}.")
     require_one_of("kind of study", asked.kind, STUDIES)
     arguments = asked.arguments(CLASSES, own)
     return STUDIES[asked.kind](**arguments | {"out": folder, "workers": reporters(workers)})

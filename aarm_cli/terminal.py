@@ -15,7 +15,7 @@ from aarm_cli import command_line
 if TYPE_CHECKING:
     import pandas as pd
 
-    from bayes_aarm.reports.group import Results
+    from bayes_aarm.reports.results import Results
 
 console = Console(markup=False, highlight=False, emoji=False)
 errors = Console(markup=False, highlight=False, emoji=False, stderr=True)

@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from bayes_aarm.studies.comparison import compare as compare
     from bayes_aarm.studies.decoy_maps import decoy_map as decoy_map
     from bayes_aarm.studies.described import read_study as read_study
+    from bayes_aarm.studies.exporting import export as export
     from bayes_aarm.studies.fits import fit_all as fit_all
     from bayes_aarm.studies.fits import report as report
     from bayes_aarm.studies.group_comparison import compare_groups as compare_groups
@@ -69,6 +70,7 @@ _HOMES = {
     "compare": "bayes_aarm.studies.comparison",
     "select_models": "bayes_aarm.inference.selection",
     "decoy_map": "bayes_aarm.studies.decoy_maps",
+    "export": "bayes_aarm.studies.exporting",
     "fit": "bayes_aarm.inference.fitting",
     "fit_all": "bayes_aarm.studies.fits",
     "fit_group": "bayes_aarm.studies.group_fit",

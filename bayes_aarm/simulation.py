@@ -153,18 +153,19 @@ def respond(
 
 def simulate_to_file(
     model: Model[Any],
-    parameters: Mapping[str, Any],
+    people: Mapping[str, Mapping[str, Any]],
     design: Design,
     path: Path,
-    n: int,
     seed: int,
     overwrite: bool,
 ) -> list[str]:
-    """Write n subjects' trials, true values and hidden states. Returns what to tell the user."""
-    require_count("The number of subjects", n, 1)
+    """Write the trials, true values and hidden states of people with these parameters, by id.
+
+    Returns what to tell the user.
+    """
     runs = {
         name: simulate(model, parameters, design, seed=seed, subject=name)
-        for name in (f"s{k + 1}" for k in range(n))
+        for name, parameters in people.items()
     }
     truths = []
     for name, run in runs.items():

@@ -13,8 +13,8 @@ from bayes_aarm.core.arguments import sampler_or_default
 from bayes_aarm.core.model import Model
 from bayes_aarm.core.seeds import generator
 from bayes_aarm.plots import style
-from bayes_aarm.reports.group import Results
 from bayes_aarm.reports.page import Section, Table, Verdict, picture
+from bayes_aarm.reports.results import Results
 from bayes_aarm.simulation import Design
 from bayes_aarm.studies.runner import Study
 from bayes_aarm.studies.workers import Workers

@@ -13,8 +13,8 @@ from bayes_aarm.core.model import Model
 from bayes_aarm.core.parameters import Space
 from bayes_aarm.core.seeds import generator
 from bayes_aarm.plots import style
-from bayes_aarm.reports.group import Results
 from bayes_aarm.reports.page import Picture, Section, Table, Verdict, picture
+from bayes_aarm.reports.results import Results
 from bayes_aarm.simulation import Design
 from bayes_aarm.studies.runner import Study
 from bayes_aarm.studies.workers import Workers
@@ -103,7 +103,7 @@ def recover_many(
         caption = f"{_RULE} Typical replicates are those that converged and raised no flag."
         table = summary if shown else summary.drop(columns=["trials", "fixation_rate"])
         sections = [
-            Section("Each parameter", [Table(table, caption)]),
+            Section("Each parameter", [Table(table, caption, latex="recovery_summary")]),
             Section("Figures", _figures(done, overall, model.space(template), folder)),
             Section("Methods", [done.methods()]),
         ]
@@ -125,7 +125,7 @@ def summarise(scores: pd.DataFrame, flags: Sequence[str]) -> pd.DataFrame:
 def _measures(rows: pd.DataFrame) -> dict[str, Any]:
     truth, mean = rows["truth_unconstrained"], rows["mean_unconstrained"]
     correlation = truth.corr(mean) if len(rows) > 2 and truth.nunique() > 1 else np.nan
-    contraction = rows["contraction"].median()
+    contraction, squares = rows["contraction"].median(), (mean - truth) ** 2
     interval = binomtest(int(rows["covered"].sum()), len(rows)).proportion_ci()
     # With one true value there is no correlation, and contraction alone decides.
     verdict = (
@@ -140,11 +140,13 @@ def _measures(rows: pd.DataFrame) -> dict[str, Any]:
         "verdict": VERDICTS[verdict],
         "correlation": correlation,
         "bias": (mean - truth).mean(),
-        "rmse": np.sqrt(((mean - truth) ** 2).mean()),
+        "rmse": np.sqrt(squares.mean()),
         "coverage": rows["covered"].mean(),
         "coverage_low": interval.low,
         "coverage_high": interval.high,
         "contraction": contraction,
+        # By the delta method, from the standard error of the mean square.
+        "rmse_se": squares.sem() / (2 * np.sqrt(squares.mean())),
     }
 
 
@@ -201,7 +203,8 @@ def _figures(done: Replicates, overall: pd.DataFrame, space: Space, folder: Path
     figures = {
         "recovered": (
             plots.recovered_plot(richest, space, flags),
-            f"True against recovered values, with 95% HDIs.{which}",
+            f"True against recovered values, with 95% HDIs.{which} The numbers are in "
+            "recovery.csv.",
         ),
         "contraction": (
             plots.contraction_plot(richest, space, flags),
@@ -218,7 +221,8 @@ def _figures(done: Replicates, overall: pd.DataFrame, space: Space, folder: Path
         figures = {
             "sweep": (
                 plots.sweep_plot(overall, space),
-                "Error against the design. Lower is better.",
+                "Error against the design, with its standard error. Lower is better. The numbers "
+                "are in recovery_summary.csv.",
             ),
             **figures,
         }

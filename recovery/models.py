@@ -15,8 +15,8 @@ from bayes_aarm.inference.scoring import METHODS, Record, Scorer
 from bayes_aarm.plots import style
 from bayes_aarm.plots.comparison import confusion_plot
 from bayes_aarm.reports import methods
-from bayes_aarm.reports.group import Results, failure_lines
 from bayes_aarm.reports.page import Section, Table, Verdict, picture
+from bayes_aarm.reports.results import Results, failure_lines
 from bayes_aarm.simulation import Design, Simulation
 from bayes_aarm.studies.comparison import Models, labelled
 from bayes_aarm.studies.jobs import Job, Workplace
@@ -201,5 +201,11 @@ def recover_models(
             folder,
             "recover-models",
             "Model recovery",
-            [Section("Confusion matrix", [figure, Table(table)]), Section("Methods", [said])],
+            [
+                Section(
+                    "Confusion matrix",
+                    [figure, Table(table, latex="confusion", own_names=list(named))],
+                ),
+                Section("Methods", [said]),
+            ],
         )

@@ -139,9 +139,11 @@ def sweep_plot(summary: pd.DataFrame, space: Space) -> Figure:
     for axes, _, rows in panels:
         for rate, line in rows.groupby("fixation_rate", dropna=False):
             index = rates.index(tracking(rate))
-            axes.plot(
+            axes.errorbar(
                 line["trials"],
                 line["rmse"],
+                line["rmse_se"].fillna(0),
+                capsize=2,
                 marker="os^Dv"[index % 5],
                 color=style.colour(index),
                 label=rates[index],
@@ -150,7 +152,7 @@ def sweep_plot(summary: pd.DataFrame, space: Space) -> Figure:
             xlabel="Trials",
             ylabel="RMSE (unconstrained)",
             xticks=rows["trials"].unique(),
-            ylim=(0, 1.1 * rows["rmse"].max()),
+            ylim=(0, 1.1 * (rows["rmse"] + rows["rmse_se"].fillna(0)).max()),
         )
     return _key(figure)
 

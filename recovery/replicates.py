@@ -19,8 +19,8 @@ from bayes_aarm.core.subjects import some
 from bayes_aarm.inference.fitting import current_versions, load_fit
 from bayes_aarm.inference.posterior import Fit
 from bayes_aarm.reports import methods
-from bayes_aarm.reports.group import Results, failure_lines
 from bayes_aarm.reports.page import Verdict
+from bayes_aarm.reports.results import Results, failure_lines
 from bayes_aarm.simulation import Design, Simulation, respond
 from bayes_aarm.studies.fits import fit_in
 from bayes_aarm.studies.jobs import Job, Workplace

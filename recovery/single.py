@@ -17,8 +17,9 @@ from bayes_aarm.core.soundness import require_sound
 from bayes_aarm.inference.posterior import Fit
 from bayes_aarm.plots import style
 from bayes_aarm.plots.simulation import behaviour_plot, stimulus_plot
-from bayes_aarm.reports.group import Group, Results
+from bayes_aarm.reports.group import Group
 from bayes_aarm.reports.page import Section, Table, Verdict, picture
+from bayes_aarm.reports.results import Results
 from bayes_aarm.reports.subject import SubjectReport, report_subject
 from bayes_aarm.simulation import Design, Simulation, simulate
 from bayes_aarm.studies.fits import subject_job
@@ -96,7 +97,7 @@ def recover(
         shown = scores.loc[:, "parameter":"beats_prior"]
         caption = "Mean squared errors and contraction are on the unconstrained scale."
         sections = [
-            Section("Recovery", [Table(shown, caption)]),
+            Section("Recovery", [Table(shown, caption, latex="recovery")]),
             _simulation_section(model, simulation, design, folder),
             *group.sections(results, folder),
         ]

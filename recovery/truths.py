@@ -3,8 +3,9 @@
 import os
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -17,9 +18,12 @@ from bayes_aarm.core.parameters import Parameter
 from bayes_aarm.core.seeds import generator
 from bayes_aarm.core.soundness import require_sound
 from bayes_aarm.core.transforms import StickBreaking
-from bayes_aarm.inference.fitting import load_fit
+from bayes_aarm.groups.result import GroupFit
+from bayes_aarm.inference.posterior import Fit
 from bayes_aarm.reading.table import Table
 from bayes_aarm.simulation import overruled
+from bayes_aarm.studies.fitted import draws_files, stored_fits
+from bayes_aarm.studies.request import OwnModel
 from samplers.base.errors import InputError, require_kind, require_one_of
 
 _INSIDE = 5e-4  # A table with three decimals prints anything nearer a bound as the bound.
@@ -96,10 +100,11 @@ class Truths:
                 parameter.checked(end)
         rows: list[dict[str, Any]] = []
         notes: list[str] = []
-        if isinstance(self.table, str | Path) and (Path(self.table) / "draws").is_dir():
-            rows = _from_fits(Path(self.table), model, seed)
+        if is_results_folder(self.table):
+            own = [] if catalog.is_built_in(model) else [model]
+            rows = list(fitted_people(Path(str(self.table)), own, seed).values.values())
         elif self.table is not None:
-            rows, notes = _from_table(self.table, space.free, model.label)
+            rows, notes = read_truths(self.table, space.free, model.label)
         if rows and (
             rest := [
                 p.name for p in space.free if p.name not in {*rows[0], *self.values, *self.ranges}
@@ -164,22 +169,50 @@ def _is_possible(
     return bool(model.likelihood(simulated, space)(values)[0] > -np.inf)
 
 
-def _from_fits(folder: Path, model: Model[Any], seed: int) -> list[dict[str, Any]]:
-    rows = []
-    for path in sorted(folder.glob("draws/*.h5")):
-        fit = load_fit(path, model=None if catalog.is_built_in(model) else model)
-        if fit.converged:
-            rows.append(
-                fit.values().row(
-                    int(generator(seed, "draw", path.stem).integers(len(fit.points())))
-                )
-            )
-    if not rows:
+def is_results_folder(source: Any) -> bool:
+    return (
+        isinstance(source, str | Path) and Path(source).is_dir() and bool(draws_files(Path(source)))
+    )
+
+
+class FittedPeople(NamedTuple):
+    values: dict[str, dict[str, Any]]
+    """One posterior draw for each person whose fit converged."""
+    models: list[Model[Any]]
+    left_out: list[str]
+
+
+def fitted_people(folder: Path, own: Sequence[OwnModel], seed: int) -> FittedPeople:
+    found = FittedPeople({}, [], [])
+    for path, fit in stored_fits(folder, own):
+        rng = generator(seed, "draw", path.stem)
+        if isinstance(fit, Fit):
+            model, sequences = fit.model, [(fit.data.subject, fit.values)]
+        else:
+            model, sequences = fit.structure.model, _sequences_of(fit)
+        if not fit.converged:
+            found.left_out.extend(name for name, _ in sequences)
+            continue
+        row = int(rng.integers(len(sequences[0][1]().matrix)))  # One draw serves a whole group.
+        found.values.update({name: values().row(row) for name, values in sequences})
+        found.models.append(model)
+    if not found.values:
         raise InputError(f"{folder} holds no converged fit to take true values from.")
-    return rows
+    return found
 
 
-def _from_table(
+def _sequences_of(fit: GroupFit) -> list[tuple[str, Any]]:
+    """Each person, or each of their sequences where effects tell those apart."""
+    structure = fit.structure
+    apart = any(p.within for own in structure.effects.values() for p in own.predictors)
+    named = {}
+    for s, data in enumerate(structure.sequences):
+        suffix = f"-{data.sequence[0]}" if apart and data.sequence is not None else ""
+        named[structure.subjects[structure.person_of[s]] + suffix] = partial(fit.values, s)
+    return list(named.items())
+
+
+def read_truths(
     source: Any, parameters: Sequence[Parameter], label: str
 ) -> tuple[list[dict[str, Any]], list[str]]:
     # `parameter` and `mean` keep a row of a fit's summary from being taken for its header.

@@ -94,10 +94,20 @@ class AARM(CategoryModel):
         return {name: getattr(self, name) for name in names}
 
     def describe(self, data: Trials) -> str:
+        ours = ["the probability 1/K of a category that has not been seen"]
+        if self.memory != "none":
+            ours.append("the formula for memory strength")
+        if data.gaze is not None and self.fixation_link == "power":
+            ours.append("the power link")
+        if self._constrained:
+            ours.append("the clip of attention's probits to -8 and 8")
+        else:
+            ours.append("the clip of log attention to -30 and 10")
         return (
             "the Adaptive Attention Representation Model (Galdo, Weichart, Sloutsky & Turner 2022, "
             f"Cognitive Psychology 138) as bayes-aarm implements it, with {self.variant} "
-            f"attention, the memory setting '{self.memory}' and {self._describe_terms(data)}"
+            f"attention, the memory setting '{self.memory}' and {self._describe_terms(data)}. "
+            f"These are bayes-aarm's own, where the paper's supplement is silent: {', '.join(ours)}"
         )
 
     def facets(self) -> dict[str, str]:

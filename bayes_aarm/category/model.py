@@ -154,7 +154,9 @@ class CategoryModel(Model[Trials]):
     def latent_curves(self, values: Values, data: Trials) -> dict[str, dict[str, Array]]:
         attention = self.paths(values, data).attention
         curves = {name: attention[..., j] for j, name in enumerate(data.feature_names)}
-        return {"Attention": curves | {"total": attention.sum(axis=2)}}
+        return {
+            "Attention": curves | ({} if "total" in curves else {"total": attention.sum(axis=2)})
+        }
 
     def flags(self, values: Values, data: Trials) -> dict[str, Array]:
         if not self.flag_meanings:

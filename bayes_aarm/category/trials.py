@@ -40,6 +40,7 @@ class Trials(Dataset):
         "dwell": ("trial", "feature"),
     }
 
+    responses: ClassVar = ("choice", "fixations", "dwell")
     usual_fixation_rate: ClassVar = 20.0
 
     def __post_init__(self) -> None:

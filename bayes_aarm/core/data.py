@@ -49,6 +49,8 @@ class Dataset(ABC):
 
     dimensions: ClassVar[dict[str, tuple[str, ...]]]
     """The dimensions of each array that a subclass adds. Its other fields are tuples of text."""
+    responses: ClassVar[tuple[str, ...]] = ("choice",)
+    """The arrays that a model simulates."""
     usual_fixation_rate: ClassVar[float | None] = None
 
     def __len__(self) -> int:

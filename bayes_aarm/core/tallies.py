@@ -4,8 +4,11 @@ import warnings
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from samplers.base.target import Array
+
+_HIDDEN_BINS = 64
 
 
 class Tally(NamedTuple):
@@ -26,6 +29,15 @@ class Check(NamedTuple):
     """By condition, panel and series. A hidden state has no weight in the data's row."""
     step: int = 1
     """A power of two: how many positions each place stands for, in a very long session."""
+    blocks: "Blocks | None" = None
+    """Of one learner. A pool has none."""
+
+
+class Blocks(NamedTuple):
+    starts: dict[str, Array]
+    """For each condition, the position of each block's first trial."""
+    size: int | None
+    """In trials, unless they are the file's own blocks."""
 
 
 def gather(tally: Tally, positions: Array, places: Array) -> Tally:
@@ -75,7 +87,8 @@ def curve(tally: Tally, places: Array, bins: int) -> Curve:
     with np.errstate(invalid="ignore"), warnings.catch_warnings():
         warnings.simplefilter("ignore", RuntimeWarning)
         ratio = total / weight
-        band = np.nanquantile(ratio[1:], [0.025, 0.5, 0.975], axis=0)
+        quantile = np.nanquantile if np.isnan(ratio[1:]).any() else np.quantile  # It is slow.
+        band = quantile(ratio[1:], [0.025, 0.5, 0.975], axis=0)
     return Curve(middles, ratio[0], *band)
 
 
@@ -88,13 +101,34 @@ def bins_for(result: Check) -> int:
     return int(np.clip(pooled // 8, min(4, typical), 24))
 
 
-def misses(result: Check) -> dict[str, tuple[int, int]]:
-    """For each panel of data, the plotted points outside their 95% band, and all points."""
-    found: dict[str, tuple[int, int]] = {}
-    for (_, panel, _), tally in result.tallies.items():
-        drawn = curve(tally, result.places, bins_for(result))
-        if seen := int(np.isfinite(drawn.observed).sum()):
-            outside = int(np.sum((drawn.observed < drawn.low) | (drawn.observed > drawn.high)))
-            before = found.get(panel, (0, 0))
-            found[panel] = before[0] + outside, before[1] + seen
-    return found
+def drawn(result: Check) -> dict[tuple[str, str, str], Curve]:
+    """Every series as a figure shows it."""
+    bins = bins_for(result)
+    return {
+        key: curve(tally, result.places, bins if tally.weight[0].any() else _HIDDEN_BINS)
+        for key, tally in result.tallies.items()
+    }
+
+
+def numbers(result: Check) -> pd.DataFrame:
+    """The rows of `predictive.csv`: a figure's points, lines and bands."""
+    columns = ("x", "observed", "q025", "predicted", "q975")
+    tables = [
+        pd.DataFrame(
+            {"condition": condition, "measure": panel, "series": series}
+            | dict(zip(columns, each, strict=True))
+        )
+        for (condition, panel, series), each in sorted(drawn(result).items())
+    ]
+    # Rounding hides the order in which subjects were pooled.
+    return pd.concat(tables, ignore_index=True).round(6)
+
+
+def misses(result: Check) -> str:
+    """For each panel of data, how many of the plotted points lie outside their 95% band."""
+    found: dict[str, Array] = {}
+    for (_, panel, _), each in drawn(result).items():
+        if seen := np.isfinite(each.observed).sum():
+            outside = np.sum((each.observed < each.low) | (each.observed > each.high))
+            found[panel] = found.get(panel, 0) + np.array([outside, seen])
+    return "; ".join(f"{panel.lower()} {n} of {total}" for panel, (n, total) in found.items())

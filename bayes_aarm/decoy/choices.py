@@ -45,6 +45,7 @@ class Choices(Dataset):
         "second": ("trial",),
         "rt": ("trial",),
     }
+    responses: ClassVar = ("choice", "second")
 
     def __post_init__(self) -> None:
         self.check_shapes({"option": 3, "attribute": 2})

@@ -14,6 +14,7 @@ from bayes_aarm.groups.predictors import as_labels, values_of
 from bayes_aarm.groups.result import GroupFit
 from bayes_aarm.groups.structure import GroupModel
 from bayes_aarm.inference import adequacy, predictive
+from bayes_aarm.inference.curves import Curves
 from samplers.base.errors import InputError
 
 THESE, NEW = "These people", "New people"
@@ -54,9 +55,9 @@ def _pooled(pooled: Check | None, check: Check) -> Check:
     return check if pooled is None else tallies.pool(pooled, check, check.title)
 
 
-def these_people(fit: GroupFit) -> tuple[Check, pd.DataFrame]:
-    """From each person's own posterior, with the rows of `adequacy.csv`."""
-    structure, pooled, tables = fit.structure, None, []
+def these_people(fit: GroupFit) -> tuple[Check, dict[str, pd.DataFrame]]:
+    """From each person's own posterior, with the tables `adequacy` and, of learners, `curves`."""
+    structure, pooled, tables, curves = fit.structure, None, [], Curves()
     for s, data in enumerate(by_condition(structure)):
         values, rng = fit.values(s, predictive.REPLICATES), generator(fit.seed, "these people", s)
         check, table = adequacy.examine(structure.model, data, values, rng, THESE, shuffle=False)
@@ -64,8 +65,10 @@ def these_people(fit: GroupFit) -> tuple[Check, pd.DataFrame]:
             table["sequence"] = data.sequence[0]
         pooled = _pooled(pooled, check)
         tables.append(table)
+        curves.add(check)
     assert pooled is not None
-    return pooled, pd.concat(tables, ignore_index=True)
+    found = {"adequacy": pd.concat(tables, ignore_index=True), "curves": curves.table()}
+    return pooled, {name: table for name, table in found.items() if table is not None}
 
 
 def new_people(fit: GroupFit) -> NewPeople:

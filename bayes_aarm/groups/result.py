@@ -1,12 +1,14 @@
 """The result of fitting a group."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 from scipy import stats
 from scipy.special import logsumexp
 
@@ -14,6 +16,7 @@ from bayes_aarm.core.parameters import Values
 from bayes_aarm.core.seeds import generator
 from bayes_aarm.groups import layout
 from bayes_aarm.groups.structure import GroupModel
+from bayes_aarm.inference import observations
 from samplers.analysis import arviz_calls
 from samplers.analysis.diagnostics import Diagnosis, gelman_rubin
 from samplers.base.errors import require_count, require_one_of
@@ -25,6 +28,11 @@ from samplers.run import Snapshot
 
 _UNSETTLED = 1.1  # The R-hat of a person's own value above which it is pointed out.
 _FEWEST_DRAWS = 32
+MAX_NOISE = 0.1
+"""The variance of a log integral's error. A person's score is too low by about as much."""
+_PILOT_DRAWS = 96
+_PARTICLES = (16, 64, 256)
+_EXPORTED_DRAWS = 2400
 
 
 class PersonDraws(NamedTuple):
@@ -135,6 +143,25 @@ class GroupFit:
         chosen = structure.subjects if subjects is None else subjects
         return np.column_stack(parallel.run(one, chosen, threads))
 
+    def integrals(self, subject: str, group: Array) -> tuple[Array, Array]:
+        """One person's log marginal likelihood at each draw, and its squared error.
+
+        It takes as many particles as a pilot shows that person to need.
+        """
+
+        def twice(draws: Array, particles: int) -> tuple[Array, Array]:
+            both = self.log_marginal_likelihoods(
+                np.tile(draws, (2, 1)), particles, subjects=[subject]
+            )
+            first, second = both.reshape(2, -1)
+            with np.errstate(invalid="ignore"):
+                squares = np.where(first == second, 0.0, ((first - second) / 2) ** 2)
+            return np.logaddexp(first, second) - np.log(2), np.minimum(squares, 100.0)
+
+        pilot = self.group(_PILOT_DRAWS)
+        enough = (n for n in _PARTICLES[:-1] if twice(pilot, n)[1].mean() < MAX_NOISE / 4)
+        return twice(group, next(enough, _PARTICLES[-1]))
+
     def summary(self) -> pd.DataFrame:
         """A row for each quantity. `contraction` is 1 - posterior variance / prior variance."""
         quantities = self.structure.quantities
@@ -186,9 +213,50 @@ class GroupFit:
             self.structure, self.sampler, self.seed, self.snapshot, self.versions, self.converged
         )
 
-    def to_arviz(self) -> Any:
-        """`InferenceData` under ArviZ 0.23, and a `DataTree` under ArviZ 1."""
-        return arviz_calls.from_tree(self.to_tree())
+    def complete_tree(self) -> Any:
+        """With each person's `log_likelihood`, their own values integrated out, and simulations."""
+        tree, subjects = self.to_tree(), self.structure.subjects
+        if not self.snapshot.finished:
+            return tree
+        kept, rows = observations.thinned(self._chains.shape[:2], _EXPORTED_DRAWS)
+        group = self.group()[rows]
+        logs = parallel.run(lambda s: self.integrals(s, group)[0], subjects, parallel.available())
+        tree["log_likelihood"] = observations.log_likelihood_group(
+            np.column_stack(logs), kept, "subject", list(subjects)
+        )
+        with suppress(NotImplementedError):  # The model cannot simulate.
+            tree["observed_data"], tree["posterior_predictive"] = self._responses()
+        return tree
+
+    def _responses(self) -> list[xr.Dataset]:
+        """The observed and the simulated, with everyone's trials end to end."""
+        structure, (vectors, which) = self.structure, people_draws(self.snapshot)
+        n_trials = sum(map(len, structure.sequences))
+        kept, rows = observations.simulated_draws(vectors.shape[:2], n_trials)
+        rng, parts = generator(self.seed, "export"), []
+        for s, data in enumerate(structure.sequences):
+            values = self.values(s).take(rows)
+            simulated = observations.simulated_group(
+                structure.model, data, values, which[kept], rng
+            )
+            parts.append((observations.observed_group(data).reset_coords(drop=True), simulated))
+        common = [name for name in parts[0][0] if all(name in each for each, _ in parts)]
+        owners = np.array(structure.subjects)[structure.person_of]
+        labels = {
+            "trial": np.arange(1, n_trials + 1),
+            "person": ("trial", np.repeat(owners, list(map(len, structure.sequences)))),
+        }
+        return [
+            xr.concat([each[common] for each in group], "trial").assign_coords(labels)
+            for group in zip(*parts, strict=True)
+        ]
+
+    def to_arviz(self, *, complete: bool = True) -> Any:
+        """`InferenceData` under ArviZ 0.23, and a `DataTree` under ArviZ 1.
+
+        If `complete`, `az.loo` leaves out one person at a time. That takes a while to prepare.
+        """
+        return arviz_calls.from_tree(self.complete_tree() if complete else self.to_tree())
 
     def __repr__(self) -> str:
         columns = [

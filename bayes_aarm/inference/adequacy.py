@@ -200,6 +200,17 @@ def examine(
     return check, table
 
 
+def counts(table: pd.DataFrame) -> pd.DataFrame:
+    """A row for each check, over subjects."""
+    over = table.groupby(["check", "kind"], sort=False).agg(
+        checked=("flagged", "size"),
+        flagged=("flagged", "sum"),
+        median_observed=("observed", "median"),
+        median_expected=("expected", "median"),
+    )
+    return over.reset_index()
+
+
 def headline(table: pd.DataFrame) -> str:
     """The verdict on fit, for the rows of any number of subjects."""
     flagged, n = table[table["flagged"]], table["subject"].nunique()

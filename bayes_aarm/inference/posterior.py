@@ -18,7 +18,7 @@ from bayes_aarm.core.model import Model
 from bayes_aarm.core.parameters import Space, Values
 from bayes_aarm.core.seeds import generator
 from bayes_aarm.core.tallies import Check
-from bayes_aarm.inference import adequacy, predictive
+from bayes_aarm.inference import adequacy, observations, predictive
 from bayes_aarm.inference.regressors import regressors
 from samplers import store
 from samplers.analysis import arviz_calls
@@ -249,9 +249,12 @@ class Fit:
         """Each trial's predictions and hidden states, from n draws, as in `predictions.csv`."""
         return regressors(self.model, self.data, self.values(n))
 
-    def to_arviz(self) -> Any:
-        """`InferenceData` under ArviZ 0.23, and a `DataTree` under ArviZ 1."""
-        return arviz_calls.from_tree(to_tree(self))
+    def to_arviz(self, *, complete: bool = True) -> Any:
+        """`InferenceData` under ArviZ 0.23, and a `DataTree` under ArviZ 1.
+
+        If `complete`, it gains the `log_likelihood` of each trial and a `posterior_predictive`.
+        """
+        return arviz_calls.from_tree(complete_tree(self) if complete else to_tree(self))
 
     def plot_corner(self, truth: Mapping[str, Any] | None = None) -> "Figure":
         """Marginal and pairwise posteriors, with the priors dotted and any true values marked."""
@@ -320,3 +323,18 @@ def to_tree(result: Fit) -> xr.DataTree:
     }
     groups = {"posterior": posterior, "observed_data": result.data.to_xarray()}
     return store.to_tree(result.snapshot, result.space.names, groups, attributes)
+
+
+def complete_tree(result: Fit) -> xr.DataTree:
+    tree, shape = to_tree(result), result.snapshot.draws.log_prior.shape
+    if not result.has_draws:
+        return tree
+    model, data, values = result.model, result.data, result.values()
+    tree["observed_data"] = observations.observed_group(data)
+    tree["log_likelihood"] = observations.by_trial(model, data, values, shape)
+    kept, rows = observations.simulated_draws(shape, len(data))
+    rng = generator(result.seed, "export", data.subject)
+    with suppress(NotImplementedError):  # The model cannot simulate.
+        simulated = observations.simulated_group(model, data, values.take(rows), kept, rng)
+        tree["posterior_predictive"] = simulated
+    return tree

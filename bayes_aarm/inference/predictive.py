@@ -2,21 +2,23 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 from numpy.random import Generator
 
+from bayes_aarm.category.trials import Trials
 from bayes_aarm.core.data import Dataset
 from bayes_aarm.core.model import Model
 from bayes_aarm.core.parameters import Values
-from bayes_aarm.core.tallies import Check, Tally, gather
+from bayes_aarm.core.tallies import Blocks, Check, Tally, gather
 from samplers.base.target import Array
 
 REPLICATES = 200
 _NUMBERS_A_BATCH = 2_000_000
 _MOST_PLACES = 2048
+_BLOCK = 8  # Trials, where the file names no blocks.
 
 
 def batch_size(data: Dataset) -> int:
@@ -69,11 +71,39 @@ def check(
         count(simulated)
         if watch:
             watch(batch, simulated)
-        for panel, curves in model.latent_curves(batch, data).items():
+        for panel, curves in _hidden_states(model, batch, data).items():
             for name, curve in curves.items():
                 if index == 0:  # A hidden state has no weight in the data's row.
                     add(panel, name, *np.zeros((2, 1, len(data))))
                 add(panel, name, curve, np.ones_like(curve))
     tallies = {key: Tally(*np.concatenate(parts, axis=1)) for key, parts in batches.items()}
     axes = {name: data.check_axis(rows)[0] for name, rows in subsets.items()}
-    return Check(title, axes, places, tallies, step)
+    blocks = _blocks(data, subsets) if isinstance(data, Trials) else None
+    return Check(title, axes, places, tallies, step, blocks)
+
+
+def shares(parts: Mapping[str, Array]) -> dict[str, Array]:
+    """Each part over their sum. They are even where all are 0."""
+    total = np.sum(list(parts.values()), axis=0)
+    return {
+        name: np.divide(part, total, out=np.full(part.shape, 1 / len(parts)), where=total != 0)
+        for name, part in parts.items()
+    }
+
+
+def _hidden_states(model: Model[Any], values: Values, data: Dataset) -> dict[str, dict[str, Array]]:
+    """With attention as shares, which a draw that runs away cannot swamp."""
+    panels = dict(model.latent_curves(values, data))
+    if isinstance(data, Trials) and panels.get("Attention", {}).keys() >= {*data.feature_names}:
+        attention = panels.pop("Attention")
+        panels["Attention share"] = shares({name: attention[name] for name in data.feature_names})
+    return panels
+
+
+def _blocks(data: Trials, subsets: Mapping[str, Array]) -> Blocks:
+    if data.block is None:  # A few trials at the end join the block before them.
+        ends = {name: max(len(rows) - _BLOCK // 2 + 1, 1) for name, rows in subsets.items()}
+        return Blocks({name: 1 + np.arange(0, end, _BLOCK) for name, end in ends.items()}, _BLOCK)
+    labels = {name: data.block[rows] for name, rows in subsets.items()}
+    changes = {name: np.append(True, own[1:] != own[:-1]) for name, own in labels.items()}
+    return Blocks({name: 1 + np.flatnonzero(own) for name, own in changes.items()}, None)

@@ -10,7 +10,7 @@ from scipy.special import logsumexp
 from bayes_aarm.core.data import Dataset
 from bayes_aarm.core.model import Model
 from bayes_aarm.core.parameters import Values
-from bayes_aarm.inference.predictive import batch_size
+from bayes_aarm.inference.predictive import batch_size, shares
 from samplers.base.target import Array
 
 _MOST_NUMBERS = 30_000_000  # Kept at once. A very long session gets fewer draws.
@@ -53,17 +53,14 @@ def regressors(model: Model[Any], data: Dataset, values: Values) -> pd.DataFrame
     swamped = np.zeros(len(data), bool)
     for name, series in predicted.items():
         table |= _quantiles(name, series)
-        if (
-            np.nanmin(series, initial=0) >= 0 and np.nanmax(series, initial=0) > 1
-        ):  # It has no bound.
+        unbounded = np.nanmin(series, initial=0) >= 0 and np.nanmax(series, initial=0) > 1
+        if unbounded:
             swamped |= (table[name] > _SWAMPED * table[f"{name}_median"]) & (table[name] > 1)
-    attention = [name for name in predicted if name.startswith("attention[")]
-    total = sum(predicted[name] for name in attention)
-    for name in attention:
-        even = np.full(predicted[name].shape, 1 / len(attention))
+    attention = {n: series for n, series in predicted.items() if n.startswith("attention[")}
+    for name, share in shares(attention).items():
         label = name.replace("attention", "attention_share", 1)
-        shares = _quantiles(label, np.divide(predicted[name], total, out=even, where=total != 0))
-        table |= {label: shares.pop(f"{label}_median"), **shares}
+        found = _quantiles(label, share)
+        table |= {label: found.pop(f"{label}_median"), **found}
     for kind, series in terms.items():
         table[f"log_likelihood[{kind}]"] = series.mean(axis=0)
     if (chosen := terms.get("choices")) is not None:

@@ -5,6 +5,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from bayes_aarm.core import tallies
+from bayes_aarm.core.files import natural_order
 from bayes_aarm.core.tallies import Check, Curve
 from bayes_aarm.plots import style
 
@@ -30,7 +31,7 @@ def check_plot(
     result: Check, key: str = "points: data; lines and bands: posterior median and 95% interval"
 ) -> Figure:
     """A row for each condition, and a column for each panel."""
-    conditions = sorted({condition for condition, _, _ in result.tallies})
+    conditions = sorted({condition for condition, _, _ in result.tallies}, key=natural_order)
     titles = list(dict.fromkeys(panel for _, panel, _ in result.tallies))
     names = {
         title: list(dict.fromkeys(n for _, panel, n in result.tallies if panel == title))
@@ -40,6 +41,7 @@ def check_plot(
     figure, all_axes = style.panels(
         len(shown) * len(titles), len(titles), width=max(3.5, 7 / len(titles)), height=2.7
     )
+    curves = tallies.drawn(result)
     for (condition, title), axes in zip(
         ((c, t) for c in shown for t in titles), all_axes, strict=True
     ):
@@ -47,12 +49,10 @@ def check_plot(
         for index, name in enumerate(names[title]):
             if tally := result.tallies.get((condition, title, name)):
                 hidden = not tally.weight[0].any()
-                binned = tallies.curve(
-                    tally, result.places, 200 if hidden else tallies.bins_for(result)
-                )
+                binned = curves[condition, title, name]
                 _draw(axes, name, binned, "#555555" if name == "total" else style.colour(index))
                 peaks += list(binned.high)
-        if not hidden:
+        if not hidden or title.endswith(" share"):
             axes.set_ylim(-0.03, 1.03)
         elif peaks and np.nanmax(peaks) > 100 * np.nanquantile(peaks, 0.1) > 0:
             axes.set_yscale("log")

@@ -3,7 +3,9 @@
 import io
 import math
 import threading
-from collections.abc import Callable
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import wraps
 from pathlib import Path
 from typing import Any, ParamSpec
@@ -17,6 +19,7 @@ from matplotlib.ticker import MaxNLocator
 
 from bayes_aarm.core.parameters import Parameter, Space
 from bayes_aarm.core.transforms import Identity
+from bayes_aarm.plots import fonts
 from samplers.store import write_atomically
 
 # Okabe & Ito's palette, which stays distinct with colour-blindness.
@@ -44,10 +47,22 @@ class _Figure(Figure):
         return render(self, "png")
 
 
+@contextmanager
+def _drawing() -> Iterator[None]:
+    with (
+        _DRAWING,
+        mpl.rc_context(_STYLE | {"font.family": fonts.families()}),
+        warnings.catch_warnings(),
+    ):
+        # A report says it once, with the remedy.
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not")
+        yield
+
+
 def styled(draw: Callable[Arguments, Figure]) -> Callable[Arguments, Figure]:
     @wraps(draw)
     def wrapper(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Figure:
-        with _DRAWING, mpl.rc_context(_STYLE):
+        with _drawing():
             return draw(*args, **kwargs)
 
     return wrapper
@@ -80,7 +95,9 @@ def labels(space: Space) -> dict[str, str]:
     """The label of each column of `Space.columns`."""
     found: dict[str, str] = {}
     for p in space.free:
-        symbol = f"${p.symbol}$" if p.symbol else literal(p.name)
+        symbol = (
+            f"${p.symbol}$" if p.symbol and all(map(fonts.is_plain, p.labels)) else literal(p.name)
+        )
         names = [f"{symbol} ({literal(label)})" for label in p.labels] or [symbol]
         found |= dict(zip(p.columns, names, strict=True))
     return found
@@ -114,7 +131,7 @@ def natural_ticks(axis: Axis, parameter: Parameter, low: float, high: float, n: 
 
 def render(figure: Figure, kind: str) -> bytes:
     content = io.BytesIO()
-    with _DRAWING, mpl.rc_context(_STYLE):
+    with _drawing():
         quick: dict[str, Any] = {"pil_kwargs": {"compress_level": 3}} if kind == "png" else {}
         figure.savefig(content, format=kind, dpi=DPI, **quick)
     return content.getvalue()

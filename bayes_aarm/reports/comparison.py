@@ -15,9 +15,10 @@ from bayes_aarm.inference.scoring import METHODS, Method, Record, Scorer
 from bayes_aarm.inference.selection import select_families, select_models
 from bayes_aarm.plots import style
 from bayes_aarm.plots.comparison import subjects_plot, totals_plot
-from bayes_aarm.reports import methods
-from bayes_aarm.reports.group import Results, failure_lines
+from bayes_aarm.reports import findings, methods
+from bayes_aarm.reports.headings import heading
 from bayes_aarm.reports.page import Section, Table, Verdict, picture
+from bayes_aarm.reports.results import Results, failure_lines
 from samplers import Tempered
 from samplers.analysis.pareto import MAX_PARETO_K
 
@@ -144,6 +145,7 @@ def report_comparison(
         headline,
         [
             *_findings(ranking, delta, len(complete)),
+            *findings.on_bic(ranking),
             *_against_guessing(scores[scores["subject"].isin(complete)], ranking, method),
             *_flags(models[best], best, subjects, records),
             *_terms(models),
@@ -164,35 +166,35 @@ def report_comparison(
     figures = {
         "totals": (
             totals_plot(totals, delta, f"Summed {method.name}, distance from the best"),
-            "Shorter is better.",
+            "Shorter is better. The numbers are in ranking.csv.",
         ),
         "subjects": (
             subjects_plot(
                 (behind / abs(method.to_log_evidence))[ranking["label"]],
                 f"{method.name}, distance from own best",
             ),
-            "Each column is one subject. Yellow marks the models that suit them best.",
+            "Each column is one subject. Yellow marks the models that suit them best. The "
+            "numbers are in comparison.csv.",
         ),
     }
     caption = (
-        "delta is the distance from the best sum, with its standard error across subjects. "
-        "wins counts the subjects for whom a "
-        "model is best. frequency and exceedance come from random-effects model selection, whose "
-        "prior counts as one more person for each model."
+        "Sums over subjects, with the standard error of each gap across them. Frequency and "
+        "exceedance come from random-effects model selection, whose prior counts as one more "
+        "person for each model."
     )
     sections = [
         Section(
             "Ranking",
             [
-                Table(shown.drop(columns=list(parts)), caption),
+                Table(shown.drop(columns=list(parts)), caption, latex="ranking"),
                 *(picture(style.save(f, folder / name), c) for name, (f, c) in figures.items()),
             ],
         )
     ]
     if len(parts.columns):
         caption = (
-            f"Sums over subjects. over_guessing is how far a model's {method.name} is better than "
-            f"that of guessing with the same terms. Each kind's gain is in {method.part}."
+            f"Sums over subjects. Over guessing is how far a model's {method.name} is better than "
+            f"that of guessing with the same terms. Each kind's gain is in {heading(method.part)}."
         )
         table = Table(shown[["label", *parts]], caption if gains else "Sums over subjects.")
         sections.append(Section("Each kind of observation, and guessing", [table]))
@@ -215,12 +217,25 @@ def report_comparison(
             .dropna(axis=1, how="all")
         )
         caption = (
-            "at_bound names estimates that fit as well at a limit of their range. "
+            "At bound names estimates that fit as well at a limit of their range. "
             "estimates.csv has every model."
         )
-        sections.append(Section(f"Estimates under {best}", [Table(own, caption)]))
-    sections.append(Section("Methods", [_methods(scorer, models, best, subjects[complete[0]])]))
-    return results.write(folder, "compare", f"Model comparison by {method.name}", sections)
+        sections.append(
+            Section(f"Estimates under {best}", [Table(own, caption, own_names=list(own)[1:-1])])
+        )
+    first = subjects[complete[0]]
+    data = methods.data_sentences([subjects[name].overview() for name in complete], notes)
+    paragraph = f"{data} {_methods(scorer, models, best, first)}"
+    sections.append(Section("Methods", [paragraph, _priors(models, first, method.samples)]))
+    found = findings.of_ranking(ranking, delta, method.name, len(complete), not verdict.good)
+    return results.write(folder, "compare", f"Model comparison by {method.name}", sections, found)
+
+
+def _priors(models: Models, data: Dataset, used: bool) -> Table:
+    rows = ({"label": label, "priors": methods.priors(m, data)} for label, m in models.items())
+    caption = f"Priors and fixed values for subject {data.subject}, with normal(mean, sd)."
+    unused = " A maximum takes only its starting points from them."
+    return Table(pd.DataFrame(rows), caption if used else caption + unused, latex="priors")
 
 
 def _families(evidence: pd.DataFrame, models: Models) -> pd.DataFrame:
@@ -361,6 +376,12 @@ def _methods(scorer: Scorer, models: Models, best: str, data: Any) -> str:
             f"The best was {models[best].describe(data)}. Each maximum came from a race of "
             f"{scorer.searches} CMA-ES searches and a polish."
         )
+    others = {type(model): model for model in reversed(models.values())}
+    said += [
+        f"Also compared, with any variants: {model.describe(data)}."
+        for kind, model in reversed(others.items())
+        if kind is not type(models[best])
+    ]
     said.append(
         "Frequencies and protected exceedance probabilities are from random-effects model "
         "selection (Stephan, Penny, "

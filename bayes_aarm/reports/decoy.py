@@ -16,8 +16,8 @@ from bayes_aarm.decoy.views import Analysis, View
 from bayes_aarm.inference.fitting import current_versions
 from bayes_aarm.plots import maps, style
 from bayes_aarm.reports import methods
-from bayes_aarm.reports.group import Results, failure_lines
 from bayes_aarm.reports.page import Section, Table, Verdict, picture
+from bayes_aarm.reports.results import Results, failure_lines
 
 _SHARE = "Share of trials with A above B"
 _SHIFT = "A's share, less that without a decoy"
@@ -42,7 +42,10 @@ def report_decoys(
     verdict = Verdict(
         bool(found) and not failed, headline if found else "No decoy effect can be computed.", notes
     )
-    said = ["A cell holds the share of trials with the decoy there on which A was ranked above B."]
+    said = [
+        methods.data_sentences([data.overview() for data in subjects.values()], notes),
+        "A cell holds the share of trials with the decoy there on which A was ranked above B.",
+    ]
     if analysis.on_grid:
         said.append("Empty cells took the group's mean, and each map was smoothed by a 3 × 3 box.")
     described = model.describe(analysis.trials.people[0])
@@ -170,9 +173,15 @@ def _sections(
             share=not analysis.subtracts,
         )
 
-    effects: list[Any] = [Table(tables["effects"], "low and high bound the 95% interval.")]
+    effects: list[Any] = [Table(tables["effects"], latex="effects")]
     if tables["correlations"].drop(columns="effect").notna().any(axis=None):
-        effects.append(Table(tables["correlations"], "Correlations across subjects."))
+        effects.append(
+            Table(
+                tables["correlations"],
+                "Correlations across subjects.",
+                own_names=[*tables["effects"]["effect"]],
+            )
+        )
     if len(tables["effects"]):
         figure = maps.effects_plot({name: (v.table(), v.by_subject()) for name, v in views.items()})
         effects.append(
@@ -185,7 +194,7 @@ def _sections(
                 shown(
                     "map",
                     group("observed", "predicted"),
-                    f"White is {white}. Grey cells have no trials.",
+                    f"White is {white}. Grey cells have no trials. The numbers are in maps.csv.",
                 )
             ],
         ),

@@ -1,61 +1,24 @@
 """The tables, figures and page for a set of fitted subjects."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 import pandas as pd
 
 from bayes_aarm.core import tallies
-from bayes_aarm.core.files import natural_order, write_csv
+from bayes_aarm.core.files import natural_order
 from bayes_aarm.core.subjects import some
 from bayes_aarm.inference import adequacy, regressors
+from bayes_aarm.inference.curves import Curves
 from bayes_aarm.plots import style
 from bayes_aarm.plots.checks import check_plot
 from bayes_aarm.plots.forest import forest_plot
-from bayes_aarm.reports import methods, outputs, page
+from bayes_aarm.reports import findings, methods
+from bayes_aarm.reports.learning import curve_sections
 from bayes_aarm.reports.page import Picture, Section, Table, Verdict, picture
+from bayes_aarm.reports.results import Results, failure_lines
 from bayes_aarm.reports.subject import SubjectReport
 from samplers.analysis.diagnostics import STATISTICS
-
-
-@dataclass(frozen=True)
-class Results:
-    """What a command or a study gives back. Its tables are also in the output folder."""
-
-    verdict: Verdict
-    tables: dict[str, pd.DataFrame]
-    """By file name without `.csv`, such as `summary`."""
-    failed: dict[str, str]
-    """The error of each task that failed."""
-    converged: bool = True
-    """Whether every fit did."""
-    highlights: pd.DataFrame | None = None
-    """The part of the tables that is worth printing."""
-
-    def write(
-        self, folder: Path, command: str, title: str, sections: Sequence[Section]
-    ) -> "Results":
-        assert self.tables.keys() <= outputs.TABLES
-        tables = {folder / f"{name}.csv": table for name, table in self.tables.items()}
-        for path, table in tables.items():
-            write_csv(table, path)
-        page.write(folder / "report.html", title, self.verdict, sections)
-        # A subject's own figures stay with their draws.
-        figures = [
-            part.png.with_suffix(suffix)
-            for section in sections
-            for part in section.parts
-            if isinstance(part, Picture) and part.png.parent in (folder, folder / "figures")
-            for suffix in (".png", ".pdf")
-        ]
-        outputs.register(folder, command, [*tables, *figures])
-        return self
-
-
-def failure_lines(failed: dict[str, str], what: str) -> list[str]:
-    lines = [f"{what} {name} failed: {error}" for name, error in failed.items()]
-    return lines[:10] + ([f"... and {len(lines) - 10} more failed."] if len(lines) > 10 else [])
 
 
 class Group:
@@ -67,9 +30,11 @@ class Group:
         reports: dict[str, SubjectReport] = {}
         self.failed = failed
         self.check: tallies.Check | None = None
+        self.curves = Curves()
         for name, report in arriving:
             reports[name] = report._replace(check=None)
             if report.check and report.status["converged"]:
+                self.curves.add(report.check)
                 n = sum(each.status["converged"] for each in reports.values())
                 title = f"The {n} subjects who converged, pooled"
                 self.check = (
@@ -98,32 +63,15 @@ class Group:
         }
         if reports:
             tables["adequacy"] = pd.concat([r.adequacy for r in reports], ignore_index=True)
+            tables |= self._pooled_tables(tables["summary"])
         converged = all(report.status["converged"] for report in reports)
         if len(reports) == 1:
-            highlights = tables["summary"].drop(
-                columns=[
-                    "subject",
-                    "mcse_mean",
-                    "converged",
-                    "ensemble_z",
-                    "q025",
-                    "q975",
-                    "condition",
-                ]
-            )
+            hidden = ["subject", "mcse_mean", "converged", "ensemble_z", "q025", "q975"]
+            highlights = tables["summary"].drop(columns=[*hidden, "condition"])
         else:
-            wanted = [
-                "subject",
-                "converged",
-                "r_hat",
-                "ess_bulk",
-                "ess_tail",
-                "modes",
-                "evaluations",
-            ]
-            highlights = (
-                tables["convergence"].filter(wanted).sort_values("converged", kind="stable")
-            )
+            wanted = ["subject", "converged", "r_hat", "ess_bulk", "ess_tail", "modes"]
+            highlights = tables["convergence"].filter([*wanted, "evaluations"])
+            highlights = highlights.sort_values("converged", kind="stable")
         verdict = self._verdict(notes)
         if reports:
             checks = tables["adequacy"]
@@ -131,6 +79,20 @@ class Group:
             good = verdict.good and not checks["flagged"].any()
             verdict = verdict._replace(good=good, on_fit=on_fit)
         return Results(verdict, tables, self.failed, converged, highlights)
+
+    def _pooled_tables(self, summary: pd.DataFrame) -> dict[str, pd.DataFrame]:
+        checks, tables = [report.predictive for report in self.reports.values()], {}
+        if len(self.reports) > 1 and self.check:
+            checks.insert(0, tallies.numbers(self.check).assign(subject=""))
+            by_condition = summary.sort_values(
+                "condition", kind="stable", key=lambda c: c.map(lambda n: tuple(natural_order(n)))
+            )
+            tables["parameters"] = findings.across_subjects(by_condition, ["condition"])
+            if (curves := self.curves.table()) is not None:
+                tables["curves"] = curves
+        predictive = pd.concat(checks, ignore_index=True)
+        predictive.insert(0, "subject", predictive.pop("subject"))
+        return tables | {"predictive": predictive}
 
     def _verdict(self, notes: Sequence[str]) -> Verdict:
         statuses = {name: report.status for name, report in self.reports.items()}
@@ -169,56 +131,76 @@ class Group:
         details += dict.fromkeys(line for each in self.reports.values() for line in each.caveats)
         return Verdict(not unsettled and not self.failed, headline, [*details, *notes])
 
-    def sections(self, results: Results, folder: Path) -> list[Section]:
-        reports = list(self.reports.values())
-        if not reports:
+    def sections(
+        self, results: Results, folder: Path, notes: Sequence[str] = (), drawn: bool = True
+    ) -> list[Section]:
+        """`drawn` says whether to draw the group's figures."""
+        if not self.reports:
             return []
-        anchors = (
-            {name: f"subject-{n}" for n, name in enumerate(self.reports)}
-            if len(reports) > 1
-            else {}
-        )
-        caption = (
-            "Each subject's worst parameter. Click a heading to sort, or a subject for details."
-        )
+        tables, several = results.tables, len(self.reports) > 1
+        anchors = {name: f"subject-{n}" for n, name in enumerate(self.reports) if several}
+        caption = "Each subject's worst parameter. Click a heading to sort, or a subject for more."
         overview = Table(
-            results.tables["convergence"].drop(columns="verdict"),
-            caption if anchors else "",
-            anchors,
+            tables["convergence"].drop(columns="verdict"), caption if several else "", anchors
         )
-        sections = [Section("Convergence", [overview])]
-        if len(reports) > 1:
-            checks = results.tables["adequacy"].groupby(["check", "kind"], sort=False)
-            counts = checks.agg(
-                subjects=("flagged", "size"),
-                flagged=("flagged", "sum"),
-                median_observed=("observed", "median"),
-                median_expected=("expected", "median"),
+        if several:
+            sections = [
+                *curve_sections(tables.get("curves"), "The subjects who converged", folder, drawn),
+                Section("Estimates", self._estimates(tables, folder, drawn)),
+                Section("Fit", self._fit(tables["adequacy"], folder, drawn)),
+            ]
+        else:
+            shown = tables["summary"][["parameter", "median", "q025", "q975", "contraction"]]
+            caption = "Posterior medians and central 95% intervals."
+            sections = [Section("Estimates", [Table(shown, caption, latex="parameters")])]
+        return [
+            *sections,
+            Section("Methods", self._methods(tables["adequacy"], notes)),
+            Section("Convergence", [overview]),
+            *(report.section(anchors.get(name, "")) for name, report in self.reports.items()),
+        ]
+
+    def _estimates(
+        self, tables: dict[str, pd.DataFrame], folder: Path, drawn: bool
+    ) -> list[Table | Picture]:
+        parts: list[Table | Picture] = []
+        if (table := tables.get("parameters")) is not None:
+            shown = table if any(table["condition"]) else table.drop(columns="condition")
+            caption = (
+                "The quartiles of the converged subjects' posterior medians. To test a difference "
+                "between conditions, use aarm fit-group: the prior biases a test on these."
             )
-            caption = "Checks of fit over subjects. Each subject's section explains them."
-            sections.append(Section("Fit", [Table(counts.reset_index(), caption)]))
-            axes = {name: axis for report in reports for name, axis in report.axes.items()}
-            forest = style.save(
-                forest_plot(results.tables["summary"], axes), folder / "figures" / "group.forest"
+            parts.append(Table(shown, caption, latex="parameters"))
+        if drawn:
+            axes = {
+                name: axis for each in self.reports.values() for name, axis in each.axes.items()
+            }
+            forest = forest_plot(tables["summary"], axes)
+            caption = "Every subject's estimates. The numbers are in summary.csv."
+            parts.append(picture(style.save(forest, folder / "figures" / "group.forest"), caption))
+        return parts
+
+    def _fit(self, checks: pd.DataFrame, folder: Path, drawn: bool) -> list[Table | Picture]:
+        caption = "Checks of fit over subjects. Each subject's section explains them."
+        parts: list[Table | Picture] = [Table(adequacy.counts(checks), caption, latex="adequacy")]
+        if self.check and drawn:
+            pooled = style.save(check_plot(self.check), folder / "figures" / "group.predictive")
+            caption = (
+                "Predictive check for the group. Each bin pools the subjects who have trials in "
+                "it. The numbers are in predictive.csv, with a blank subject."
             )
-            figures = [picture(forest, "Every subject's estimates.")]
-            if self.check:
-                pooled = style.save(check_plot(self.check), folder / "figures" / "group.predictive")
-                figures.append(
-                    picture(
-                        pooled,
-                        "Predictive check for the group. Each bin pools the subjects who have "
-                        "trials in it.",
-                    )
-                )
-            sections += [Section("The group", figures), Section("Each subject", [])]
-        sections += [report.section(anchors.get(name, "")) for name, report in self.reports.items()]
+            parts.append(picture(pooled, caption))
+        return parts
+
+    def _methods(self, checks: pd.DataFrame, notes: Sequence[str]) -> list[str]:
+        reports = list(self.reports.values())
         models, samplers, software = (
             list(dict.fromkeys(part)) for part in zip(*(r.methods for r in reports), strict=True)
         )
+        data = methods.data_sentences([report.overview for report in reports], notes)
         tally = f"{sum(r.status['converged'] for r in reports)} of {len(reports)} fits converged."
-        fitted = methods.fit_sentence(results.tables["adequacy"])
-        paragraphs = [" ".join([models[0], *samplers, tally, fitted, *software])]
+        fitted = methods.fit_sentence(checks)
+        paragraphs = [" ".join([data, models[0], *samplers, tally, fitted, *software])]
         for text in dict.fromkeys(report.described for report in reports):
             if text != reports[0].described:
                 apart = [name for name, each in self.reports.items() if each.described == text]
@@ -226,8 +208,7 @@ class Group:
         if len(models) > 1:
             same = [name for name, report in self.reports.items() if report.methods[0] == models[0]]
             paragraphs.append(
-                f"Those are the priors of subject {some(same)}. Default priors follow the "
-                "spread of each "
-                "subject's own stimuli, and each draws file records its own."
+                f"Those are the priors of subject {some(same)}. Default priors follow the spread "
+                "of each subject's own stimuli, and each draws file records its own."
             )
-        return [*sections, Section("Methods", paragraphs)]
+        return paragraphs

@@ -8,14 +8,14 @@ import numpy as np
 import pandas as pd
 
 from bayes_aarm.core.subjects import some
-from bayes_aarm.groups.left_out import MAX_NOISE
+from bayes_aarm.groups.result import MAX_NOISE
 from bayes_aarm.groups.structure import GroupModel
 from bayes_aarm.inference.fitting import current_versions
 from bayes_aarm.plots import style
 from bayes_aarm.plots.groups import left_out_plot
-from bayes_aarm.reports import group_methods, methods
-from bayes_aarm.reports.group import Results, failure_lines
+from bayes_aarm.reports import findings, group_methods, methods
 from bayes_aarm.reports.page import Section, Table, Verdict, picture
+from bayes_aarm.reports.results import Results, failure_lines
 from samplers.analysis.pareto import MAX_PARETO_K
 from samplers.hierarchy import Hierarchical
 
@@ -61,7 +61,9 @@ def report_group_comparison(
     tables = {"comparison": scores, "ranking": ranking}
     results = Results(verdict, tables, failed, bool(scores["converged"].all()), ranking)
     figure = picture(style.save(left_out_plot(ranking), folder / "totals"), "Nearer 0 is better.")
+    people = structures[best].people.values()
     paragraph = [
+        methods.data_sentences([data.overview() for data in people], notes),
         f"We compared {len(records)} hierarchical models ({' | '.join(records)}) by leaving out "
         "one person at a time. That person's parameters were integrated out by importance "
         "sampling under each draw of the group, and the draws were reweighted by Pareto smoothing "
@@ -73,12 +75,17 @@ def report_group_comparison(
         group_methods.sampler_sentences(sampler),
         methods.software_sentence(current_versions(), seed),
     ]
+    priors = pd.DataFrame(
+        {"label": label, "priors": "; ".join(structures[label].describe())} for label in records
+    )
     sections = [
-        Section("Ranking", [Table(ranking, _CAPTION), figure]),
+        Section("Ranking", [Table(ranking, _CAPTION, latex="ranking"), figure]),
         Section("Each person", [Table(scores)], "people"),
-        Section("Methods", [" ".join(paragraph)]),
+        Section("Methods", [" ".join(paragraph), Table(priors, latex="priors")]),
     ]
-    return results.write(folder, "compare-groups", _TITLE, sections)
+    score = "the log probability of a left-out person's data"
+    found = findings.of_ranking(ranking, "delta_elpd", score, n_people, not verdict.good)
+    return results.write(folder, "compare-groups", _TITLE, sections, found)
 
 
 def _ranking(scores: pd.DataFrame) -> pd.DataFrame:

@@ -16,9 +16,10 @@ from bayes_aarm.groups.result import GroupFit
 from bayes_aarm.inference import adequacy
 from bayes_aarm.plots import style
 from bayes_aarm.plots.checks import check_plot
-from bayes_aarm.reports import group_figures, group_methods, methods
-from bayes_aarm.reports.group import Results
+from bayes_aarm.reports import findings, group_figures, group_methods, methods
+from bayes_aarm.reports.learning import curve_sections
 from bayes_aarm.reports.page import Picture, Section, Table, Verdict, picture
+from bayes_aarm.reports.results import Results
 from samplers.base.errors import InputError
 
 _REAL_MASS = 0.01
@@ -39,7 +40,7 @@ _CAPTIONS = {
     "summary": "On the natural scale. These estimates lean on the group and on its effects, so "
     "do not run tests on them: put the predictor in a formula instead.",
     "shrinkage": "Shrinkage is 0 where a person's own data decide their value, and 1 where the "
-    "group does.",
+    "group does. The numbers are in summary.csv.",
     checks.THESE: "Simulations from each person's own posterior.",
     checks.NEW: "Simulations of people drawn afresh from the group, on the same trials. If "
     "people stopped at a criterion, late trials hold only slow learners, who do worse than these.",
@@ -83,15 +84,20 @@ def report_group(fit: GroupFit, notes: Sequence[str], folder: Path) -> GroupResu
         verdict = verdict._replace(good=fit.converged and not rows["flagged"].any(), on_fit=on_fit)
     results = GroupResults(verdict, tables, {}, fit.converged, _highlights(tables), fit)
     title = f"Group fit of {group_figures.heading(fit)}"
-    results.write(folder, "fit-group", title, _sections(fit, tables, simulated, folder))
-    return results
+    sections = [
+        *_sections(fit, tables, simulated, folder),
+        Section("Methods", [_methods(fit, tables.get("adequacy"), notes)]),
+    ]
+    structure = fit.structure
+    found = findings.of_group(structure.model.label, len(structure.subjects), fit.converged, tables)
+    return results.write(folder, "fit-group", title, sections, found)
 
 
 def _simulations(fit: GroupFit) -> tuple[list[Check], dict[str, pd.DataFrame], list[str]]:
     """The predictive checks, their tables, and what a reader must know of them."""
     structure, said = fit.structure, []
     try:
-        these, rows = checks.these_people(fit)
+        these, judged = checks.these_people(fit)
     except NotImplementedError:
         return [], {}, [f"{structure.model.label} cannot simulate, so its fit is not checked."]
     simulated, undefined = [these], 0.0
@@ -108,7 +114,9 @@ def _simulations(fit: GroupFit) -> tuple[list[Check], dict[str, pd.DataFrame], l
             "there and narrows it. The simulated new people leave that part out."
         )
     totals = pd.concat(map(checks.totals, simulated), ignore_index=True)
-    return simulated, {"checks": totals, "adequacy": rows}, said
+    numbers = {each.title.split()[0].lower(): tallies.numbers(each) for each in simulated}
+    predictive = pd.concat(numbers, names=["people"]).reset_index(0).reset_index(drop=True)
+    return simulated, {"checks": totals, "predictive": predictive, **judged}, said
 
 
 def _highlights(tables: dict[str, pd.DataFrame]) -> pd.DataFrame:
@@ -157,18 +165,20 @@ def _sections(
         return picture(style.save(figure, folder / "figures" / name), caption)
 
     def table(name: str, *dropped: str) -> Table:
-        return Table(tables[name].drop(columns=list(dropped)), _CAPTIONS[name])
+        latex = name if name in ("group", "contrasts", "conditions") else ""
+        return Table(tables[name].drop(columns=list(dropped)), _CAPTIONS[name], latex=latex)
 
     sections = [Section("The group", [table("group", "mcse_mean", "ess_tail")])]
     if len(tables["contrasts"]):
         figure = group_figures.contrasts(fit, tables["contrasts"])
         parts: list[Table | Picture] = [
             table("contrasts", "mcse_mean", "r_hat", "ess_bulk", "ess_tail", "contraction"),
-            saved("contrasts", figure, "Every contrast."),
+            saved("contrasts", figure, "Every contrast. The numbers are in contrasts.csv."),
         ]
         if len(tables["conditions"]):
             parts.append(table("conditions"))
         sections.append(Section("Effects", parts))
+    sections += curve_sections(tables.get("curves"), group_figures.heading(fit), folder)
     corners = [saved(*each) for each in group_figures.corners(fit)]
     sections.append(Section("Posteriors against priors", corners))
     if fit.structure.shared != fit.structure.space.names:
@@ -178,21 +188,16 @@ def _sections(
         saved(
             f"predictive_{check.title.split()[0].lower()}",
             check_plot(check._replace(title=f"{check.title}: {group_figures.heading(fit)}")),
-            f"{_CAPTIONS[check.title]} Points outside their 95% band: {_misses(check)}.",
+            f"{_CAPTIONS[check.title]} Points outside their 95% band: {tallies.misses(check)}. "
+            "The numbers are in predictive.csv.",
         )
         for check in simulated
     ]
     if simulated:
-        rows = tables["adequacy"]
-        counts = rows.groupby(["check", "kind"], sort=False).agg(
-            checked=("flagged", "size"),
-            flagged=("flagged", "sum"),
-            median_observed=("observed", "median"),
-            median_expected=("expected", "median"),
-        )
+        counts = adequacy.counts(tables["adequacy"])
         sections += [
             Section("Predictive checks", [*pictures, table("checks")]),
-            Section("Fit", [Table(counts.reset_index(), _CAPTIONS["adequacy"])]),
+            Section("Fit", [Table(counts, _CAPTIONS["adequacy"], latex="adequacy")]),
         ]
     return [
         *sections,
@@ -202,17 +207,12 @@ def _sections(
             [table("quantities", "parameter", "statistic", "term")],
             "convergence",
         ),
-        Section("Methods", [_methods(fit, tables.get("adequacy"))]),
     ]
 
 
-def _misses(check: Check) -> str:
-    found = tallies.misses(check).items()
-    return "; ".join(f"{panel.lower()} {n} of {total}" for panel, (n, total) in found)
-
-
-def _methods(fit: GroupFit, judged: pd.DataFrame | None) -> str:
+def _methods(fit: GroupFit, judged: pd.DataFrame | None, notes: Sequence[str]) -> str:
     said = [
+        methods.data_sentences([data.overview() for data in fit.structure.people.values()], notes),
         group_methods.model_sentences(fit.structure),
         group_methods.sampler_sentences(fit.sampler),
         "The run converged." if fit.converged else "The run did NOT converge.",

@@ -1,6 +1,5 @@
 """A group's model and sampler, in sentences for a paper's methods section."""
 
-from bayes_aarm.core.subjects import counted
 from bayes_aarm.groups.structure import GroupModel
 from bayes_aarm.plots import style
 from samplers.analysis.diagnostics import MAX_R_HAT
@@ -10,14 +9,12 @@ from samplers.hierarchy import Hierarchical
 def model_sentences(structure: GroupModel) -> str:
     model, space = structure.model, structure.space
     described = list(dict.fromkeys(model.describe(data) for data in structure.people.values()))
-    trials = sum(map(len, structure.people.values()))
     owners = style.owners(space)
     scales = dict.fromkeys(owners[name].scale.describe(owners[name].name) for name in space.names)
     said = [
         f"The model was {described[0]}.",
         *(f"For some people it was instead {text}." for text in described[1:]),
-        f"It was fitted at once to {counted(trials, 'trial')} of {len(structure.subjects)} "
-        f"people, on these unconstrained scales: {', '.join(scales)}.",
+        f"It was fitted to everyone at once, on these unconstrained scales: {', '.join(scales)}.",
     ]
     if len(structure.sequences) > len(structure.subjects) and model.learns:
         said.append(f"Learning started afresh in each of {len(structure.sequences)} sequences.")

@@ -15,6 +15,7 @@ logger = logging.getLogger(__name__)
 TABLES = frozenset(
     (
         *("summary", "convergence", "predictions", "adequacy"),
+        *("parameters", "curves", "predictive"),
         *("recovery", "recovery_trials", "recovery_summary", "trade_offs", "ranks", "calibration"),
         *("comparison", "ranking", "families", "estimates", "confusion"),
         *("effects", "subject_effects", "correlations", "maps", "svd"),

@@ -3,7 +3,7 @@
 import base64
 import io
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 from PIL import Image
 
+from bayes_aarm.reports.headings import heading
 from samplers.store import write_atomically
 
 
@@ -28,6 +29,17 @@ class Table(NamedTuple):
     caption: str = ""
     links: Mapping[str, str] = {}
     """Anchors for the texts in the first column."""
+    latex: str = ""
+    """A main table is also written to a `.tex` file of this name."""
+    own_names: Collection[str] = ()
+    """Columns that keep their names, such as parameters."""
+
+    def headings(self) -> list[str]:
+        return [str(c) if c in self.own_names else heading(str(c)) for c in self.frame.columns]
+
+    def cells(self) -> list[list[str]]:
+        columns = list(map(str, self.frame.columns))
+        return [list(map(format_cell, row, columns)) for row in self.frame.itertuples(index=False)]
 
 
 class Section(NamedTuple):
@@ -71,22 +83,21 @@ def format_cell(value: Any, column: str = "") -> str:
         if column.startswith("ess") or 1e4 <= abs(value) < 1e9:
             return f"{value:,.0f}"
         return f"{value:.1f}" if 100 <= abs(value) < 1e4 else f"{value:.3g}"
-    return "" if value is None else str(value)
+    return "" if value is None or value is pd.NA else str(value)
 
 
-def write(path: Path, title: str, verdict: Verdict, sections: Sequence[Section]) -> None:
+def write(
+    path: Path, title: str, found: str, verdict: Verdict, sections: Sequence[Section]
+) -> None:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("bayes_aarm.reports"),
         autoescape=True,
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {
-        "cell": format_cell,
-        "base64": lambda raw: base64.b64encode(raw).decode(),
-    }
+    environment.filters["base64"] = lambda raw: base64.b64encode(raw).decode()
     environment.tests |= {"table": lambda part: isinstance(part, Table)}
     page = environment.get_template("report.html").render(
-        title=title, verdict=verdict, sections=sections
+        title=title, found=found, verdict=verdict, sections=sections
     )
     write_atomically(path, page.encode())

@@ -20,8 +20,14 @@ _CAPTIONS = {
     "corner": "Posterior (blue) against the prior (dotted). Axes are logarithmic or probit, and "
     "labelled in natural units.",
     "traces": "Traces of the kept draws. Converged chains form one even band.",
-    "predictive": "Predictive check: the data against simulations from the posterior.",
+    "predictive": "Predictive check: the data against simulations from the posterior. The numbers "
+    "are in predictive.csv.",
 }
+_EDITION = b"2"  # Of the figures. Raise it when they change, so that stored ones are drawn again.
+_SHOWN = [
+    *("parameter", "median", "q025", "q975", "contraction", "mean", "sd", "hdi_low", "hdi_high"),
+    *("mcse_mean", "r_hat", "ess_bulk", "ess_tail", "r_hat_classic", "ensemble_z"),
+]
 _FIT_CAPTION = (
     "Checks of fit. chance: the gain over guessing, in log units. dispersion: χ² per degree of "
     "freedom. curve: the typical gap from the model's curve. outlier: the least likely trial's "
@@ -47,6 +53,8 @@ class SubjectReport(NamedTuple):
     """The model as it applies to this subject's data, without its priors."""
     axes: dict[str, tuple[str, Any]]
     """Each column's label and parameter."""
+    overview: dict[str, Any]
+    predictive: pd.DataFrame
     check: tallies.Check | None
 
     def section(self, anchor: str) -> Section:
@@ -77,15 +85,9 @@ def status_of(result: Fit) -> dict[str, Any]:
     }
 
 
-def report_subject(
-    result: Fit,
-    figures: Path,
-    *,
-    width: int,
-    truth: Mapping[str, Any] | None = None,
-    redraw: bool = False,
-) -> SubjectReport:
-    """Draw the subject's figures into a folder, unless it has them already, and gather the rest."""
+def _figures(
+    result: Fit, folder: Path, width: int | None, truth: Mapping[str, Any] | None, redraw: bool
+) -> list[Picture]:
     check = result.predictive_check
     drawers = {
         "corner": lambda: result.plot_corner(truth),
@@ -93,18 +95,40 @@ def report_subject(
         "predictive": lambda: check_plot(check),
     }
     shown = repr((result.converged, truth, result.data.to_frame().to_csv(), list(result.draws)))
-    stamp = hashlib.sha256(result.points().tobytes() + shown.encode()).hexdigest().encode()
-    stamp_file = figures / ".drawn"
-    current = not redraw and stamp_file.exists() and stamp_file.read_bytes() == stamp
+    stamp = hashlib.sha256(result.points().tobytes() + shown.encode() + _EDITION).hexdigest()
+    stamp_file = folder / ".drawn"
+    current = stamp_file.exists() and stamp_file.read_bytes() == stamp.encode()
+    if width is None:
+        for name in () if current else drawers:  # They show other draws.
+            for kind in ("png", "pdf"):
+                (folder / f"{name}.{kind}").unlink(missing_ok=True)
+        return []
     for name, draw in drawers.items():
-        if not (current and (figures / f"{name}.png").exists()):
-            style.save(draw(), figures / name)
-    write_atomically(stamp_file, stamp)
+        if redraw or not (current and (folder / f"{name}.png").exists()):
+            style.save(draw(), folder / name)
+    write_atomically(stamp_file, stamp.encode())
+    missed = f" Points outside their 95% band: {tallies.misses(check)}."
+    captions = _CAPTIONS | {"predictive": _CAPTIONS["predictive"] + missed}
+    return [picture(folder / f"{name}.png", caption, width) for name, caption in captions.items()]
 
+
+def report_subject(
+    result: Fit,
+    figures: Path,
+    *,
+    width: int | None,
+    truth: Mapping[str, Any] | None = None,
+    redraw: bool = False,
+) -> SubjectReport:
+    """Draw the subject's figures into a folder, unless it has them already, and gather the rest.
+
+    `width` is that of the pictures in the page. With None, there are none.
+    """
+    check = result.predictive_check
     summary, cautions, predictions = result.summary(), result.cautions(), result.predictions()
     if predictions["use_median"].any():
         cautions.append(f"For this subject, {regressors.WARNING}.")
-    table = summary.drop(columns=["subject", "converged", "condition"]).dropna(axis=1, how="all")
+    table = summary[_SHOWN].dropna(axis=1, how="all")
     chains, draws = result.snapshot.draws.log_prior.shape
     parts: list[str | Table | Picture] = [
         result.verdict(),
@@ -117,17 +141,13 @@ def report_subject(
         ),
     ]
     if len(result.modes) > 1:
-        parts.append(Table(result.modes, "The separate modes: weights and medians."))
+        parts.append(
+            Table(
+                result.modes, "The separate modes: weights and medians.", own_names=[*result.draws]
+            )
+        )
     parts.append(Table(result.adequacy().drop(columns="subject"), _FIT_CAPTION))
-    missed = "; ".join(
-        f"{panel.lower()} {n} of {total}" for panel, (n, total) in tallies.misses(check).items()
-    )
-    captions = _CAPTIONS | {
-        "predictive": f"{_CAPTIONS['predictive']} Points outside their 95% band: {missed}."
-    }
-    parts += [
-        picture(figures / f"{name}.png", caption, width) for name, caption in captions.items()
-    ]
+    parts += _figures(result, figures, width, truth, redraw)
     labels = style.labels(result.space)
     return SubjectReport(
         status_of(result),
@@ -147,5 +167,7 @@ def report_subject(
         ),
         result.model.describe(result.data),
         {name: (labels[name], owner) for name, owner in style.owners(result.space).items()},
+        result.data.overview(),
+        tallies.numbers(check).assign(subject=result.data.subject),
         check,
     )

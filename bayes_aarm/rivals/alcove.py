@@ -51,6 +51,10 @@ class ALCOVE(Rival):
     def label(self) -> str:
         return super().label if self.nodes == "seen" else f"{super().label}/all"
 
+    def _departures(self) -> list[str]:
+        seen = ["adding a node when a stimulus first has feedback"] if self.nodes == "seen" else []
+        return [*seen, "the clip of weights and attention at a million"]
+
     def options(self) -> dict[str, Any]:
         return super().options() | ({} if self.nodes == "seen" else {"nodes": self.nodes})
 

@@ -57,9 +57,11 @@ class Rival(CategoryModel):
         if self.name != type(self).__name__.lower():
             return super().describe(data)
         said = f"{self.title} as bayes-aarm implements it, with {self._describe_terms(data)}"
-        if data.gaze is None:
-            return said
-        return f"{said}. The published model has no likelihood for gaze: this one is bayes-aarm's"
+        ours = [*([] if data.gaze is None else ["the likelihood for gaze"]), *self._departures()]
+        return f"{said}. These are bayes-aarm's own, and not the source's: {', '.join(ours)}"
+
+    def _departures(self) -> list[str]:
+        return ["the probability 1/K of a category that has not been seen"]
 
     def facets(self) -> dict[str, str]:
         return dict(self.kinds)

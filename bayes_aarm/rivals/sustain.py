@@ -99,6 +99,13 @@ class SUSTAIN(Rival):
             "person's sequence. If those ranges differ, read the data with --scale-features."
         ]
 
+    def _departures(self) -> list[str]:
+        return [
+            "giving ties to the oldest cluster",
+            "reusing a cluster that lies exactly at the stimulus",
+            "the scaling of features that go beyond 0 to 1",
+        ]
+
     def _rule(self, data: Trials, places: Mapping[str, Any], active: Collection[str]) -> "Rule":
         from bayes_aarm.rivals.kernels import sustain  # Loads Numba.
 

@@ -16,7 +16,7 @@ from bayes_aarm.core.model import Model, is_own_code
 from bayes_aarm.inference import chance
 from bayes_aarm.inference.scoring import Record, Scorer
 from bayes_aarm.reports.comparison import Baseline, report_comparison
-from bayes_aarm.reports.group import Results
+from bayes_aarm.reports.results import Results
 from bayes_aarm.studies.fits import check_subjects
 from bayes_aarm.studies.jobs import Job, Workplace
 from bayes_aarm.studies.runner import Study

@@ -15,7 +15,7 @@ from bayes_aarm.decoy.model import Decoy
 from bayes_aarm.decoy.views import Analysis
 from bayes_aarm.inference.scoring import Scorer
 from bayes_aarm.reports.decoy import report_decoys
-from bayes_aarm.reports.group import Results
+from bayes_aarm.reports.results import Results
 from bayes_aarm.studies.fits import check_subjects
 from bayes_aarm.studies.jobs import Job, Workplace
 from bayes_aarm.studies.runner import Study

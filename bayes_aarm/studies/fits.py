@@ -16,7 +16,9 @@ from bayes_aarm.core.soundness import ModelCrashed, require_sound
 from bayes_aarm.core.subjects import Subjects, some
 from bayes_aarm.inference.fitting import fit, load_fit, stored_identity
 from bayes_aarm.inference.posterior import Fit
-from bayes_aarm.reports.group import Group, Results
+from bayes_aarm.reports import findings
+from bayes_aarm.reports.group import Group
+from bayes_aarm.reports.results import Results
 from bayes_aarm.reports.subject import SubjectReport, report_subject
 from bayes_aarm.studies import request
 from bayes_aarm.studies.jobs import Job, Workplace
@@ -24,8 +26,10 @@ from bayes_aarm.studies.runner import NOT_FINISHED, UNFINISHED, Study
 from bayes_aarm.studies.stored import DrawsFile
 from bayes_aarm.studies.workers import Workers, reporters
 from samplers import store
-from samplers.base.errors import InputError
+from samplers.base.errors import InputError, require_one_of
 from samplers.run import Sampler
+
+_FIGURES = ("all", "group", "none")
 
 
 def fit_all(
@@ -37,12 +41,17 @@ def fit_all(
     sampler: Sampler | None = None,
     overwrite: bool = False,
     workers: Workers | None = None,
+    figures: str = "all",
 ) -> Results:
     """Fit each subject, and write draws, tables, figures and `report.html` under `out`.
 
     Stored runs are resumed and finished ones are not sampled again. The report also covers any
     other subjects of the same source whose draws of the same model and data are in the folder.
+
+    Args:
+        figures: `all`, only those of the `group`, or `none`. `report` can draw them later.
     """
+    require_one_of("choice of figures", figures, _FIGURES)
     sampler = sampler_or_default(sampler)
     subjects = check_subjects(subjects, [model])
     task_seed(seed)
@@ -56,24 +65,31 @@ def fit_all(
         own = {stems[name] for name in subjects}
         others, left_out = _stored_subjects(study.folder, model, own, subjects.source)
         others = {name: stem for name, stem in others.items() if name not in subjects}
-        width = _picture_width(len(subjects) + len(others))
+        width = _picture_width(len(subjects) + len(others), figures)
         runs = {name: Identity(model, data, seed, sampler) for name, data in subjects.items()}
         jobs = [
             subject_job(run, stems[name], partial(report_subject, width=width))
             for name, run in runs.items()
         ]
         jobs += [_loading_job(*each, model, width, redraw=False) for each in others.items()]
-        return _report(study, jobs, model, [*notes, *left_out])
+        return _report(study, jobs, model, [*notes, *left_out], figures)
 
 
 def report(
-    out: str | Path, *, model: Model[Any] | None = None, workers: Workers | None = None
+    out: str | Path,
+    *,
+    model: Model[Any] | None = None,
+    workers: Workers | None = None,
+    figures: str = "all",
 ) -> Results:
     """Rebuild the tables, figures and `report.html` of `fit_all` from the draws in a folder."""
-    return report_fits(Path(out), [model] if model else [], workers)
+    return report_fits(Path(out), [model] if model else [], workers, figures)
 
 
-def report_fits(folder: Path, own: Sequence[request.OwnModel], workers: Workers | None) -> Results:
+def report_fits(
+    folder: Path, own: Sequence[request.OwnModel], workers: Workers | None, figures: str
+) -> Results:
+    require_one_of("choice of figures", figures, _FIGURES)
     paths = sorted(folder.glob("draws/*.h5"))
     if not paths:
         raise InputError(
@@ -89,9 +105,9 @@ def report_fits(folder: Path, own: Sequence[request.OwnModel], workers: Workers 
             if (folder / UNFINISHED).exists():
                 missing = [name for name in asked.stored["subjects"] if name not in stored]
                 study.failed |= dict.fromkeys(missing, NOT_FINISHED)
-        width = _picture_width(len(stored))
+        width = _picture_width(len(stored), figures)
         jobs = [_loading_job(*each, model, width, redraw=True) for each in stored.items()]
-        return _report(study, jobs, model, notes)
+        return _report(study, jobs, model, notes, figures)
 
 
 def check_subjects(subjects: Mapping[str, Dataset], models: list[Model[Any]]) -> Subjects[Any]:
@@ -157,8 +173,10 @@ def _is_same_data(stored: Dataset, read: Dataset) -> bool:
     return stored.fingerprint() == read.fingerprint() and names_in(stored) == names_in(read)
 
 
-def _picture_width(n_subjects: int) -> int:
-    """Keeps the report of a large study small enough to send."""
+def _picture_width(n_subjects: int, figures: str) -> int | None:
+    """Of each subject's figures. It keeps the report of a large study small enough to send."""
+    if figures != "all":
+        return None
     return 1300 if n_subjects <= 20 else 900 if n_subjects <= 80 else 720
 
 
@@ -185,13 +203,15 @@ def fit_in(place: Workplace, run: Identity, path: str) -> Fit:
     )
 
 
-def _loading_job(subject: str, stem: str, model: Model[Any], width: int, redraw: bool) -> Job:
+def _loading_job(
+    subject: str, stem: str, model: Model[Any], width: int | None, redraw: bool
+) -> Job:
     work = partial(_load, stem, model, width, redraw)
     return Job(subject, work, files=(f"draws/{stem}.h5", f"figures/{stem}/*"))
 
 
 def _load(
-    stem: str, model: Model[Any], width: int, redraw: bool, place: Workplace
+    stem: str, model: Model[Any], width: int | None, redraw: bool, place: Workplace
 ) -> SubjectReport:
     result = load_fit(place.folder / "draws" / f"{stem}.h5", model=model)
     if not result.has_draws:
@@ -201,7 +221,11 @@ def _load(
     return report_subject(result, place.folder / "figures" / stem, width=width, redraw=redraw)
 
 
-def _report(study: Study, jobs: list[Job], model: Model[Any], notes: list[str]) -> Results:
+def _report(
+    study: Study, jobs: list[Job], model: Model[Any], notes: list[str], figures: str
+) -> Results:
     group = Group(study.run(jobs), study.failed)
     results, folder = group.results(notes), study.folder
-    return results.write(folder, "fit", f"Fit of {model.label}", group.sections(results, folder))
+    sections = group.sections(results, folder, notes, drawn=figures != "none")
+    found = findings.of_fits(model.label, results.tables)
+    return results.write(folder, "fit", f"Fit of {model.label}", sections, found)

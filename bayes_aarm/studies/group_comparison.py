@@ -14,8 +14,8 @@ from bayes_aarm.groups import layout, left_out
 from bayes_aarm.groups.candidates import candidates
 from bayes_aarm.groups.structure import GroupModel
 from bayes_aarm.inference.scoring import Scorer
-from bayes_aarm.reports.group import Results
 from bayes_aarm.reports.group_comparison import report_group_comparison
+from bayes_aarm.reports.results import Results
 from bayes_aarm.studies.comparison import Models, labelled
 from bayes_aarm.studies.fits import check_subjects
 from bayes_aarm.studies.group_fit import draws_file, group_sampler, sample_into

@@ -8,8 +8,8 @@ import pandas as pd
 
 from bayes_aarm.core.model import Model
 from bayes_aarm.plots import style
-from bayes_aarm.reports.group import Results
 from bayes_aarm.reports.page import Section, Table, Verdict, picture
+from bayes_aarm.reports.results import Results
 from bayes_aarm.studies.group_fit import group_sampler
 from bayes_aarm.studies.runner import Study
 from bayes_aarm.studies.workers import Workers

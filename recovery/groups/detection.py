@@ -12,8 +12,8 @@ from scipy.stats import binomtest
 from bayes_aarm.core.model import Model
 from bayes_aarm.core.seeds import generator
 from bayes_aarm.plots import style
-from bayes_aarm.reports.group import Results
 from bayes_aarm.reports.page import Section, Table, Verdict, picture
+from bayes_aarm.reports.results import Results
 from bayes_aarm.studies.group_fit import group_sampler
 from bayes_aarm.studies.runner import Study
 from bayes_aarm.studies.workers import Workers
@@ -141,7 +141,10 @@ def _report(done: Replicates, cells: Sequence[Simulations], n: int, folder: Path
         "table. An effect counted as detected if its 95% highest-density interval excluded 0 on "
         "the true side."
     )
-    sections = [Section("Power", [figure, Table(table, _CAPTION)]), Section("Methods", [paragraph])]
+    sections = [
+        Section("Power", [figure, Table(table, _CAPTION, latex="power")]),
+        Section("Methods", [paragraph]),
+    ]
     shown = table.drop(columns=["bf_under_third", "interval_width", "replicates"])
     return Results(
         verdict, {"power": table, "recovery": scores}, done.failed, done.converged, shown

@@ -21,8 +21,8 @@ from bayes_aarm.groups.sampling import sample_structure
 from bayes_aarm.groups.structure import GroupModel
 from bayes_aarm.inference.fitting import current_versions, fit
 from bayes_aarm.reports import group_methods, methods
-from bayes_aarm.reports.group import Results, failure_lines
 from bayes_aarm.reports.page import Verdict
+from bayes_aarm.reports.results import Results, failure_lines
 from bayes_aarm.studies.jobs import Job, Workplace
 from bayes_aarm.studies.runner import Study
 from bayes_aarm.studies.stored import ScoresFile

@@ -38,6 +38,7 @@ def test_not_converging_is_loud_but_fails_only_under_strict(run):
 
 
 @pytest.mark.usefixtures("undrawn")
+@pytest.mark.system
 def test_a_report_takes_in_earlier_subjects_only_if_they_were_read_alike(run):
     def reported():
         return set(pd.read_csv("results/summary.csv")["subject"])
@@ -66,6 +67,7 @@ def test_a_true_value_that_overrules_a_fixed_one_is_pointed_out(run):
     assert "although" not in run("simulate --trials 8 --truth theta=1 --fix theta=1")[1]
 
 
+@pytest.mark.system
 def test_the_papers_protocol_starts_at_the_truth(run):
     assert run("recover --paper --trials 16 --truth theta=1.5")[0] == 0
     fit = ba.load_fit("results/draws/simulated.h5")
@@ -130,6 +132,7 @@ def test_bad_input_stops_before_any_work(run, line, message):
 
 
 @pytest.mark.usefixtures("undrawn")
+@pytest.mark.system
 def test_the_decoy_family_needs_no_more_than_its_name(run):
     assert run("simulate --model adaptive-gain --trials 200 --out decoy.csv")[0] == 0
     assert "rankings" in run("check decoy.csv")[1]

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 import bayes_aarm as ba
+from samplers.analysis import arviz_calls
 from tests.support import learner
 
 pytestmark = pytest.mark.usefixtures("undrawn")
@@ -54,6 +55,16 @@ def test_a_fit_takes_every_option_and_is_rebuilt_without_its_data(run, table):
     fit = ba.load_group("results/group.h5")
     assert (fit.seed, len(fit.draws["mean[theta]"])) == (4, 24)
     assert "sd[gamma0] ~ halfcauchy(0.3)" in Path("results/report.html").read_text()
+
+    assert set(read("curves")["condition"]) == set(read("checks")["condition"])
+    assert "nothing to report yet" in Path("results/report.html").read_text()
+    assert "Log BF" in Path("results/contrasts.tex").read_text()
+    assert "NOT CONVERGED" in run("export results")[1]
+    assert "mean[theta]" in read("export/group.draws")
+    tree = arviz_calls.load().from_netcdf("results/export/group.draws.nc")
+    assert tree["log_likelihood"]["responses"].sizes["subject"] == 4
+    assert tree["posterior_predictive"]["choice"].sizes["trial"] == 4 * 32
+    assert arviz_calls.load().loo(tree).n_data_points == 4
 
     status, said = run(line.replace("--seed 4", "--seed 5"))
     assert (status, "--overwrite" in said) == (2, True)

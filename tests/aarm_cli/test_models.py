@@ -36,6 +36,7 @@ class Coin(ba.Model):
 """
 
 
+@pytest.mark.system
 def test_rivals_are_ranked_together_with_the_same_terms_and_against_guessing(run):
     line = "compare data.csv --subject a --searches 4 --jobs 1 --model lasso --memory none"
     assert run(f"{line} --free nu")[0] == 0
@@ -67,6 +68,7 @@ def test_guessing_has_the_same_score_by_every_method(run, method):
     assert guessing["over_guessing"] == 0
 
 
+@pytest.mark.system
 def test_a_poor_fit_is_said_everywhere_but_leaves_the_exit_status_alone(run):
     table = pd.read_csv("data.csv")
     table.loc[table["subject"] == "b", ["fix1", "fix2", "fix3"]] = 2
@@ -87,6 +89,7 @@ def test_a_poor_fit_is_said_everywhere_but_leaves_the_exit_status_alone(run):
     ]
 
 
+@pytest.mark.system
 def test_dwell_times_replace_counts(run):
     table = pd.read_csv("data.csv")
     table.assign(**{f"ms{j}": 200 * table[f"fix{j}"] for j in (1, 2, 3)}).to_csv(

@@ -38,6 +38,7 @@ def interrupted(run, monkeypatch):
 
 
 @pytest.mark.parametrize("flag", ["--overwrite", ""])
+@pytest.mark.system
 def test_an_interrupted_overwrite_resumes_with_or_without_the_flag(run, interrupted, flag):
     for name in "ab":
         ba.fit(
@@ -105,6 +106,7 @@ def test_the_report_of_an_interrupted_study_is_its_own_and_says_what_is_missing(
     assert not Path("results/draws/replicate-3.h5").exists()
 
 
+@pytest.mark.system
 def test_the_report_of_an_interrupted_fit_counts_those_not_begun(run, interrupted):
     interrupted(f"fit data.csv {QUICK}")
     Path("results/draws/b.h5").unlink()

@@ -49,6 +49,7 @@ def with_a_wrong_jacobian(kind):
     return Faulty
 
 
+@pytest.mark.system
 def test_calibration_passes_and_a_planted_fault_fails(tmp_path):
     design = ba.Design("shepard-1", 8, 1)
     sound = recovery.calibrate(SMALL, 40, design, tmp_path, sampler=QUICK, workers=ALONE)
@@ -66,6 +67,7 @@ def test_calibration_passes_and_a_planted_fault_fails(tmp_path):
     )
 
 
+@pytest.mark.system
 def test_a_sweep_shares_its_truths_and_shows_what_eye_tracking_adds(tmp_path):
     designs = [ba.Design("shepard-1", 32, rate) for rate in (0, 30)]
     truths = recovery.Truths({"theta": 1.0}, {"gamma0": (0.1, 1.0)})
@@ -86,6 +88,7 @@ def test_a_sweep_shares_its_truths_and_shows_what_eye_tracking_adds(tmp_path):
 
 
 @pytest.mark.usefixtures("undrawn")
+@pytest.mark.system
 def test_verdicts_tell_an_informed_parameter_from_an_idle_one():
     model = ba.AARM(
         "unconstrained", "primacy", fixed={"eta": 1, "gamma0": 0, "alpha0": [1, 0.3, 0.3]}
@@ -124,6 +127,7 @@ def test_truths_from_a_table_and_from_an_earlier_fit(tmp_path):
     )
 
 
+@pytest.mark.system
 def test_distinct_models_are_told_apart(tmp_path):
     models = [ba.Decoy("range"), ba.Decoy("adaptive-gain")]
     truths = recovery.Truths({"tau": 0.1, "s": 0.05, "c1": 0, "c2": 0, "w": 0.5})

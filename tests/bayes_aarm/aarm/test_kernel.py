@@ -127,6 +127,7 @@ def test_a_model_that_contains_another_reproduces_it(larger, smaller, seed):
         )
 
 
+@pytest.mark.system
 def test_right_on_a_generic_processor(tmp_path):
     """No AVX and no fused multiply-add, in a cache of its own."""
     chosen = [

@@ -73,7 +73,7 @@ def test_a_learner_starts_afresh_in_each_sequence():
     data, parts = read(table), [ba.read_trials(each)["s"] for each in alone]
     expected = sum(SMALL.log_likelihood(VALUES, part) for part in parts)
     space = SMALL.space(data)
-    values = SMALL.values(VALUES, space)
+    values = space.values(VALUES)
     function, prepared = SMALL.compiled(data, space)
     assert SMALL.log_likelihood(VALUES, data) == pytest.approx(expected)
     assert function(prepared, values.matrix)[0] == pytest.approx(expected)
@@ -121,7 +121,7 @@ def test_any_trial_level_factor_can_split_choices():
         ("group", None, "row 3, column group: .* needs a value for each predictor"),
         (ODD, None, "row 3, .* needs a value for each predictor"),
         ("problem", None, "row 3, column problem: .* needs a sequence"),
-        ("trial", 2, "already has that trial"),
+        ("trial", 2, "already has trial 2"),
         ("choice", "C", r"row 3, column choice: .*\(A, B\)"),
     ],
 )

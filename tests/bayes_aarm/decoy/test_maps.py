@@ -64,6 +64,7 @@ def test_t_tests_match_scipy():
     assert (row["low"], row["high"]) == pytest.approx(expected.confidence_interval())
 
 
+@pytest.mark.system
 def test_a_whole_study_and_one_that_leaves_the_grid_empty(tmp_path):
     people = {str(n): ba.simulate(ba.Decoy(), subject=str(n)).data for n in range(5)}
     people = {name: replace(data, rt=np.arange(1000.0)) for name, data in people.items()}
@@ -95,6 +96,7 @@ def with_names_traded(data, trials):
 
 
 @pytest.mark.parametrize("share", [0.45, 1])
+@pytest.mark.system
 def test_effects_do_not_depend_on_which_option_is_called_a(share):
     data = ba.simulate(ba.Decoy()).data
     traded = with_names_traded(data, np.random.default_rng(0).random(len(data)) < share)

@@ -18,6 +18,7 @@ from samplers.hierarchy import Hierarchical
 from tests.hierarchies import SCHOOLS, Z_LIMIT, moment_z, worst_z
 from tests.support import SMALL, learner
 
+pytestmark = pytest.mark.system
 SHORT = Hierarchical(budget=1)
 
 

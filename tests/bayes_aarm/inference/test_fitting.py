@@ -180,10 +180,17 @@ def test_a_short_run_says_so_and_says_what_to_do():
     assert "--budget" in fit._repr_html_()
 
 
+@pytest.mark.system
 def test_the_predictive_check_tells_a_wrong_model_from_a_right_one():
+    def outside(check):
+        rows = tallies.numbers(check).query("measure == 'Fixation share'")
+        n = (~rows["observed"].between(rows["q025"], rows["q975"])).sum()
+        assert f"fixation share {n} of {len(rows)}" in tallies.misses(check)
+        return n, len(rows)
+
     data = learner(trials=160)
     right, wrong = (
-        tallies.misses(ba.fit(model, data).predictive_check)["Fixation share"]
+        outside(ba.fit(model, data).predictive_check)
         for model in (
             ba.AARM(),
             ba.AARM("unconstrained", "none", shared_alpha0=True, fixed={"gamma0": 0}),

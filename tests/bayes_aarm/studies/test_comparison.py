@@ -17,6 +17,7 @@ class Log(Progress):
         self.names.append(outcome.name)
 
 
+@pytest.mark.system
 def test_no_model_ends_below_one_nested_in_it_even_with_a_feeble_search():
     models = [
         ba.AARM(variant, memory)
@@ -89,6 +90,7 @@ def test_a_subject_with_a_failed_model_is_left_out_of_every_sum():
     assert not results.verdict.good
 
 
+@pytest.mark.system
 def test_evidence_and_loo_share_their_draws(tmp_path):
     one = {"a": SUBJECTS["a"]}
     ba.compare([SMALL], one, tmp_path, method="evidence")

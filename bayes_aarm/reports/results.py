@@ -1,0 +1,64 @@
+"""What every study gives back, and how it goes into a folder."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Self
+
+import pandas as pd
+
+from bayes_aarm.core.files import write_csv
+from bayes_aarm.plots import fonts
+from bayes_aarm.reports import latex, outputs, page
+from bayes_aarm.reports.page import Picture, Section, Table, Verdict
+from samplers.store import write_atomically
+
+
+@dataclass(frozen=True)
+class Results:
+    """What a command or a study gives back. Its tables are also in the output folder."""
+
+    verdict: Verdict
+    tables: dict[str, pd.DataFrame]
+    """By file name without `.csv`, such as `summary`."""
+    failed: dict[str, str]
+    """The error of each task that failed."""
+    converged: bool = True
+    """Whether every fit did."""
+    highlights: pd.DataFrame | None = None
+    """The part of the tables that is worth printing."""
+
+    def write(
+        self, folder: Path, command: str, title: str, sections: Sequence[Section], found: str = ""
+    ) -> Self:
+        """`found` is a results paragraph, for a study whose verdict is not itself the finding."""
+        assert self.tables.keys() <= outputs.TABLES
+        written = [folder / f"{name}.csv" for name in self.tables]
+        for path, table in zip(written, self.tables.values(), strict=True):
+            write_csv(table, path)
+        parts = [part for section in sections for part in section.parts]
+        for part in parts:
+            if isinstance(part, Table) and part.latex:
+                written.append(folder / f"{part.latex}.tex")
+                write_atomically(written[-1], latex.tabular(part).encode())
+            # A subject's own figures stay with their draws.
+            if isinstance(part, Picture) and part.png.parent in (folder, folder / "figures"):
+                written += [part.png, part.png.with_suffix(".pdf")]
+        verdict = self.verdict
+        if any(isinstance(part, Picture) for part in parts):
+            note = fonts.missing_note(_names(self.tables.values()))
+            verdict = verdict._replace(details=[*verdict.details, *note])
+        page.write(folder / "report.html", title, found, verdict, sections)
+        outputs.register(folder, command, written)
+        return replace(self, verdict=verdict)
+
+
+def _names(tables: Iterable[pd.DataFrame]) -> Iterator[str]:
+    for table in tables:
+        for _, column in table.select_dtypes(exclude=["number", "bool"]).items():
+            yield from map(str, column.unique())
+
+
+def failure_lines(failed: dict[str, str], what: str) -> list[str]:
+    lines = [f"{what} {name} failed: {error}" for name, error in failed.items()]
+    return lines[:10] + ([f"... and {len(lines) - 10} more failed."] if len(lines) > 10 else [])

@@ -1,0 +1,96 @@
+import warnings
+
+import pandas as pd
+import pytest
+
+import bayes_aarm as ba
+from bayes_aarm.plots import fonts, style
+from bayes_aarm.reports import findings, latex, methods
+from bayes_aarm.reports.page import Table
+from tests.support import learner
+
+
+def test_users_text_stays_text_in_latex():
+    frame = pd.DataFrame({"subject": [r"[a]_\input{x}", "50% & <b>"], "r_hat": [1.0012, -2.0]})
+    assert latex.tabular(Table(frame, "A\ncaption")).splitlines() == [
+        "% A caption",
+        r"\begin{tabular}{lr}",
+        r"\toprule",
+        r"Subject & R-hat \\",
+        r"\midrule",
+        r"{[}a]\_\textbackslash{}input\{x\} & 1.001 \\",
+        r"50\% \& \textless{}b\textgreater{} & $-$2.000 \\",
+        r"\bottomrule",
+        r"\end{tabular}",
+    ]
+
+
+def test_a_parameter_keeps_its_name_as_a_heading():
+    table = Table(pd.DataFrame(columns=["delta_aic", "lambda_w"]), own_names=["lambda_w"])
+    assert table.headings() == ["AIC behind the best", "lambda_w"]
+
+
+def test_the_methods_count_trials_blanks_and_exclusions():
+    table = pd.concat([learner(s, n).to_frame() for s, n in {"a": 16, "b": 24, "c": 8}.items()])
+    table.loc[table["trial"] == 3, "choice"] = None
+    people = ba.read_trials(table, exclude="c")
+    assert methods.data_sentences([data.overview() for data in people.values()], people.notes) == (
+        "The data were 40 trials of 2 subjects (16 to 24 each). The choice was blank on 2 trials "
+        "(5.0%), where it was not scored. Exclusions before fitting: Excluding c removed 8 rows."
+    )
+
+
+@pytest.mark.parametrize(
+    ("model", "stated", "unstated"),
+    [
+        (ba.AARM(), ["-30 and 10", "memory strength", "power link"], "probits"),
+        (ba.AARM("sum-to-one", "none", "softmax"), ["-8 and 8"], "memory strength"),
+        (ba.ALCOVE(nodes="all"), ["a million", "likelihood for gaze"], "adding a node"),
+    ],
+)
+def test_the_methods_give_the_clips_and_what_is_ours(model, stated, unstated):
+    said = methods.model_sentences(model, learner())
+    assert all(part in said for part in stated)
+    assert unstated not in said
+
+
+@pytest.mark.parametrize(("bic", "disagrees"), [([7.5, 0.0], True), ([0.0, 3.0], False)])
+def test_a_comparison_says_when_bic_disagrees(bic, disagrees):
+    ranking = pd.DataFrame({"label": ["big", "small"], "delta_aic": [0, 4.0], "delta_bic": bic})
+    said = findings.of_ranking(ranking.assign(delta_se=[0, 3.0]), "delta_aic", "AIC", 9, False)
+    assert "It led small by 4.0 (SE 3.0). The first of those gaps is under two" in said
+    assert ("BIC disagrees with AIC: it prefers small, by 7.5 over big." in said) == disagrees
+
+
+def test_the_results_leave_out_whoever_did_not_converge():
+    people = pd.DataFrame({"subject": list("abcd"), "converged": [True, True, True, False]})
+    tables = {
+        "convergence": people.assign(modes=1),
+        "summary": people.assign(parameter="theta", median=[1, 2, 4, 99], contraction=0.1),
+        "adequacy": people.assign(
+            check="curve", kind="choices", flagged=[True, False, False, True]
+        ),
+    }
+    said = findings.of_fits("m", tables)
+    assert "1 did not converge" in said
+    assert "for 1 of 3 subjects (curve of choices for 1)" in said
+    assert "theta = 2 (1.5 to 3)" in said
+    assert "barely narrowed the prior of theta" in said
+    tables["summary"]["converged"] = False
+    assert "nothing to report" in findings.of_fits("m", tables)
+
+
+def test_a_script_without_a_font_gives_one_note_and_no_warning(monkeypatch):
+    monkeypatch.setattr(fonts, "families", lambda: ["DejaVu Sans"])
+    assert fonts.missing_note(["Zoë", "Δt", "Иван"]) == []
+    (note,) = fonts.missing_note(["a", "被试一", "さくら"])
+    assert "被试一" in note
+
+    @style.styled
+    def named():
+        figure = style.new_figure(1, 1)
+        figure.suptitle("被试一")
+        return figure
+
+    with warnings.catch_warnings(action="error"):
+        assert style.render(named(), "png").startswith(b"\x89PNG")
