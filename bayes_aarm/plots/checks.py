@@ -39,8 +39,15 @@ def check_plot(
     }
     shown = conditions[:_MOST_CONDITIONS]
     figure, all_axes = style.panels(
-        len(shown) * len(titles), len(titles), width=max(3.5, 7 / len(titles)), height=2.7
+        len(shown) * len(titles),
+        len(titles),
+        width=max(3.5, 7 / len(titles)),
+        height=2.7,
+        layout=None,
     )
+    width, height = figure.get_size_inches()  # Automatic layout would take longer than the drawing.
+    top = 1 - (0.75 if any(shown) else 0.5) / height
+    figure.subplots_adjust(0.7 / width, 0.5 / height, 0.99, top, wspace=0.27, hspace=0.42)
     curves = tallies.drawn(result)
     for (condition, title), axes in zip(
         ((c, t) for c in shown for t in titles), all_axes, strict=True
@@ -64,5 +71,5 @@ def check_plot(
     more = (
         f" (the first {len(shown)} of {len(conditions)} conditions)" if shown != conditions else ""
     )
-    figure.suptitle(f"{style.literal(result.title)}{more}\n{key}", fontsize=9)
+    figure.suptitle(f"{style.literal(result.title)}{more}\n{key}", fontsize=9, y=1 - 0.08 / height)
     return figure

@@ -138,14 +138,13 @@ def trace_plot(
     height = figure.get_figheight()
     # Automatic layout would take longer than the drawing.
     figure.subplots_adjust(0.08, 0.5 / height, 0.99, 1 - 0.6 / height, wspace=0.2, hspace=0.55)
-    shown = np.unique(np.linspace(0, draws.log_prior.shape[1] - 1, 120).astype(int))
+    shown = np.unique(np.linspace(0, draws.log_prior.shape[1] - 1, 80).astype(int))
     several = len(set(draws.ensemble)) > 1
     colours = [
         style.colour(label if several else chain) for chain, label in enumerate(draws.ensemble)
     ]
-    order = np.random.default_rng(0).permutation(
-        len(colours)
-    )  # So that no ensemble is always on top.
+    # So that no ensemble is always on top.
+    order = np.random.default_rng(0).permutation(len(colours))
     series["log posterior"] = draws.log_prior + draws.log_likelihood
     for axes, (name, chains) in zip(all_axes, series.items(), strict=True):
         lines = [np.column_stack([shown, chains[chain, shown]]) for chain in order]
@@ -155,7 +154,6 @@ def trace_plot(
                 colors=[colours[c] for c in order],
                 linewidths=0.4,
                 alpha=0.45,
-                rasterized=True,
             )
         )
         axes.autoscale()

@@ -20,6 +20,8 @@ from bayes_aarm.reports.results import Results, failure_lines
 from bayes_aarm.reports.subject import SubjectReport
 from samplers.analysis.diagnostics import STATISTICS
 
+MOST_PICTURE_BYTES = 13_000_000  # They grow by a third in the page.
+
 
 class Group:
     """Gathers `SubjectReport`s as they arrive. Their checks are large, so only the pool is kept."""
@@ -153,12 +155,25 @@ class Group:
             shown = tables["summary"][["parameter", "median", "q025", "q975", "contraction"]]
             caption = "Posterior medians and central 95% intervals."
             sections = [Section("Estimates", [Table(shown, caption, latex="parameters")])]
+        without = self._too_large()
         return [
             *sections,
             Section("Methods", self._methods(tables["adequacy"], notes)),
             Section("Convergence", [overview]),
-            *(report.section(anchors.get(name, "")) for name, report in self.reports.items()),
+            *(
+                report.section(anchors.get(name, ""), without)
+                for name, report in self.reports.items()
+            ),
         ]
+
+    def _too_large(self) -> list[str]:
+        """The subjects' figures to leave out of the page, so that it can still be sent by mail."""
+        without: list[str] = []
+        for name in ("traces", "corner", "predictive"):
+            shown = (p for each in self.reports.values() for p in each.pictures(without))
+            if sum(len(p.webp) for p in shown) > MOST_PICTURE_BYTES:
+                without.append(name)
+        return without
 
     def _estimates(
         self, tables: dict[str, pd.DataFrame], folder: Path, drawn: bool

@@ -1,7 +1,7 @@
 """What a report says of one subject. It is made beside the draws, and is small to send."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -57,13 +57,25 @@ class SubjectReport(NamedTuple):
     predictive: pd.DataFrame
     check: tallies.Check | None
 
-    def section(self, anchor: str) -> Section:
+    def pictures(self, without: Collection[str] = ()) -> list[Picture]:
+        """Those of someone who did not converge are never left out."""
+        skipped = without if self.status["converged"] else ()
+        return [p for p in self.parts if isinstance(p, Picture) and p.png.stem not in skipped]
+
+    def section(self, anchor: str, without: Collection[str] = ()) -> Section:
         faults = {
             "not converged": not self.status["converged"],
             "poor fit": self.adequacy["flagged"].any(),
         }
         mark = "".join(f" ({fault})" for fault, found in faults.items() if found)
-        return Section(f"Subject {self.status['subject']}{mark}", self.parts, anchor)
+        parts: list[str | Table | Picture] = [p for p in self.parts if not isinstance(p, Picture)]
+        parts += self.pictures(without)
+        if len(parts) < len(self.parts):
+            folder = self.pictures()[0].png.parent.name
+            parts.append(
+                f"To keep this page small, the other figures are only in figures/{folder}."
+            )
+        return Section(f"Subject {self.status['subject']}{mark}", parts, anchor)
 
 
 def status_of(result: Fit) -> dict[str, Any]:

@@ -148,13 +148,27 @@ def test_the_decoy_family_needs_no_more_than_its_name(run):
 
 
 @pytest.mark.system
+@pytest.mark.usefixtures("undrawn")
 def test_the_tutorial_runs_as_written(run):
     page = (ROOT / "docs" / "tutorial.md").read_text()
     shutil.copy(ROOT / "docs" / "examples" / "export.csv", ".")
     blocks = "".join(re.findall(r"```sh\n(.*?)```", page, re.DOTALL)).replace("\\\n", "")
     lines = [line.removeprefix("aarm ") for line in blocks.splitlines() if line.startswith("aarm ")]
-    assert [run(line)[0] for line in lines] == [2, *[0] * (len(lines) - 1)]
-    assert "alpha0[Colour]" in set(pd.read_csv("fit/summary.csv")["parameter"])
+    assert [run(line)[0] for line in lines[:2]] == [2, 0]
+    study = Path("study.toml")
+    study.write_text(re.search(r"```toml\n(.*?)```", page, re.DOTALL)[1] + study.read_text())
+    for line in lines[2:]:
+        status, said = run(line)
+        assert (status, "NOT CONVERGED" in said) == (0, False), said
+    assert "attention_share[Colour]" in pd.read_csv("fit/predictions.csv")
+    flagged = [
+        pd.read_csv(f"{folder}/adequacy.csv").query("check == 'dispersion'")["flagged"].sum()
+        for folder in ("fit", "steady")
+    ]
+    assert flagged[0] > 5 > 1 >= flagged[1]
+    assert pd.read_csv("comparison/ranking.csv")["model"][0] == "unconstrained"
+    (effect,) = pd.read_csv("group/contrasts.csv").itertuples()
+    assert 0 < effect.hdi_low < np.log(6) < effect.hdi_high
 
 
 @pytest.mark.system

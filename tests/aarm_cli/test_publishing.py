@@ -10,6 +10,7 @@ import pytest
 from scipy.special import logsumexp
 
 import bayes_aarm as ba
+from bayes_aarm.reports import group
 from samplers.analysis import arviz_calls
 from tests.support import SMALL, learner
 
@@ -50,6 +51,17 @@ def test_figures_can_wait_and_their_numbers_are_in_tables(run, fitted):
     assert run("report fitted --figures group --jobs 1")[0] == 0
     assert figures(fitted) == {f"group.{name}.png" for name in ("curves", "forest", "predictive")}
     assert run("report fitted --figures some")[0] == 2
+
+
+@pytest.mark.system
+def test_a_page_that_would_be_too_large_names_the_figures_that_it_leaves_out(
+    run, fitted, monkeypatch
+):
+    monkeypatch.setattr(group, "MOST_PICTURE_BYTES", 0)
+    assert run("report fitted --jobs 1")[0] == 0
+    page = (fitted / "report.html").read_text()
+    assert (page.count("<img"), "only in figures/b." in page) == (3, True)
+    assert "b/traces.png" in figures(fitted)
 
 
 @pytest.mark.system

@@ -81,16 +81,16 @@ def test_each_recipe(run, export):
     assert (subjects["p01"].fingerprint(), subjects.warnings) == (clean["p01"].fingerprint(), [])
 
 
-def test_the_tutorials_export_holds_the_pilots_trials(run):
-    shutil.copy(DOCS / "examples" / "export.csv", ".")
+def test_the_tutorials_export_is_read_as_a_plain_reading_of_it_gives(run):
+    raw = pd.read_csv(shutil.copy(DOCS / "examples" / "export.csv", "."), keep_default_na=False)
     assert [run(line)[0] for line in commands("tutorial.md")[:2]] == [2, 0]
-    pilot = ba.read_trials(
-        DOCS / "examples" / "pilot.csv",
-        columns={"subject": "Participant", "block": "Block", "choice": "Response"},
-        features=["Colour", "Size", "Shape"],
-        fixations=["LooksColour", "LooksSize", "LooksShape"],
-        no_response=["timeout"],
-    )
     exported = ba.read_trials("study.toml")
-    assert [d.fingerprint() for d in exported.values()] == [d.fingerprint() for d in pilot.values()]
-    assert exported.warnings == []
+    assert (len(exported), exported.warnings) == (8, [])
+    for name, rows in raw[raw["phase"] == "learning"].groupby("participant"):
+        data = exported[name]
+        assert data.choice.tolist() == [
+            {"f": 0, "j": 1, "None": -1}[k] for k in rows["answer.keys"]
+        ]
+        assert data.feedback.tolist() == (rows["label"] == "Wug").tolist()
+        assert data.features[:, 0].tolist() == (rows["Colour"] == "red").tolist()
+        assert data.fixations.tolist() == rows.filter(like="Looks").astype(int).values.tolist()
