@@ -64,7 +64,7 @@ def converge(options: argparse.Namespace) -> None:
     model = catalog.make_model(options.model, memory=options.memory) if options.model else ba.AARM()
     if options.file:
         read = ba.read_choices if isinstance(model, ba.Decoy) else ba.read_trials
-        people = read(options.file, predictors=list(effects.values()))
+        people: Mapping[str, Any] = read(options.file, predictors=list(effects.values()))
     else:
         people = simulated(model, 12, 64)
     compile_for(model, people)

@@ -103,7 +103,7 @@ def from_areas(
         )
     trials = roles.merge_areas([column])
     place = np.full(len(labels) + 1, -1)
-    place[own] = np.arange(len(own))
+    place[np.array(own)] = np.arange(len(own))
     wanted = place[codes] >= 0
     table, trials, places = table.only(wanted), trials[wanted], place[codes][wanted]
     untracked = pd.Series(table.missing(column)).groupby(trials).transform("all").to_numpy()

@@ -39,7 +39,8 @@ def common_scales(model: Model[Any], people: Mapping[str, Dataset]) -> Scales:
     for space in sorted(own, key=lambda space: -len(space.names)):
         for name, parameter in space.parameters.items():
             versions.setdefault(name, []).append(parameter)
-    common, moments, notes = {}, {}, []
+    moments: dict[str, tuple[float, float]] = {}
+    common, notes = {}, []
     for name, every in versions.items():
         free = [p for p in every if p.n_free]
         common[name] = _widest(free) if free else every[0]

@@ -83,7 +83,7 @@ class GroupModel:
 
     def _blocks(self, given: str | Iterable[Any] | None) -> list[tuple[str, ...]]:
         require_kind("correlated", given or (), Iterable, "[['gamma0', 'theta']]")
-        listed = [given] if isinstance(given, str) else list(given or ())
+        listed: list[Any] = [given] if isinstance(given, str) else list(given or ())
         if listed in (["all"], [["all"]]):
             listed = [[name for name in self.space.names if name not in self.shared]]
         elif listed and all(isinstance(each, str) for each in listed):

@@ -49,7 +49,7 @@ class Curves:
             self._add(key, gather(tally, check.places, check.blocks.starts[key[0]]))
 
     def _add(self, key: tuple[str, str, str], tally: Tally) -> None:
-        present = tally.weight[1:].all(axis=0) & np.isfinite(tally.total[1:]).all(axis=0)
+        present = np.asarray(np.all((tally.weight[1:] > 0) & np.isfinite(tally.total[1:]), axis=0))
         if not present.any():
             return
         # A block without this kind of observation takes the value of the one before it.

@@ -45,7 +45,7 @@ class Stimuli:
         table.complain(clashes, self.naming, "That stimulus already has a row. Keep one.")
         table.check()
         self._indexes = [defaultdict[str, list[int]](list) for _ in _SPELLINGS]
-        for row in np.flatnonzero(fresh):
+        for row in np.flatnonzero(fresh).tolist():
             for spell, index in zip(_SPELLINGS, self._indexes, strict=True):
                 index[spell(names[row])].append(row)
 

@@ -60,7 +60,7 @@ class Table:
     ) -> "Table":
         reader = SheetReader(expected, names, spared)
         sheets = reader.read(source)
-        alike = {}
+        alike: dict[str, list[str]] = {}
         for sheet in sheets:
             spellings = defaultdict(list)
             for header in dict.fromkeys(sheet.cells.columns):

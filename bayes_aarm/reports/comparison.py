@@ -376,10 +376,10 @@ def _methods(scorer: Scorer, models: Models, best: str, data: Any) -> str:
             f"The best was {models[best].describe(data)}. Each maximum came from a race of "
             f"{scorer.searches} CMA-ES searches and a polish."
         )
-    others = {type(model): model for model in reversed(models.values())}
+    others = {type(model): model for model in models.values()}
     said += [
         f"Also compared, with any variants: {model.describe(data)}."
-        for kind, model in reversed(others.items())
+        for kind, model in others.items()
         if kind is not type(models[best])
     ]
     said.append(

@@ -19,7 +19,7 @@ _PARTICLES = 2048  # For a site that has to be learned.
 def _loop(
     likelihoods: Any, normal: Normal, site: Sites, plan: Plan, work: Scratch, out: Array
 ) -> None:
-    slot, count = plan.site[0], site.count[0]
+    slot, count = plan.site[0], site.size[0]
     prepare(site, slot, normal, slot, work)
     for step in range(len(out)):
         propose(normal, slot, count, normal.means[0], plan, step, work)

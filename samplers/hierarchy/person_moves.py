@@ -76,7 +76,7 @@ def scratch(sites: Sites, normal: Normal) -> Scratch:
 @kernel
 def prepare(sites: Sites, row: int, normal: Normal, slot: int, work: Scratch) -> None:
     """Form the mixture, with its weights in `log_mass` and each weighted t's in `log_height`."""
-    gaussians, count, q = work.gaussians, sites.count[row], len(normal.precision)
+    gaussians, count, q = work.gaussians, sites.size[row], len(normal.precision)
     log_height = gaussians.log_height
     # The t's constant, over the normal's.
     constant = math.lgamma((_DEGREES + q) / 2) - math.lgamma(_DEGREES / 2) + q / 2 * math.log(2)
@@ -177,7 +177,7 @@ def _loop(
     work: Scratch,
 ) -> None:
     for slot in range(first, last):
-        count, current = sites.count[plan.site[slot]], people.vectors[slot]
+        count, current = sites.size[plan.site[slot]], people.vectors[slot]
         prepare(sites, plan.site[slot], normal, slot, work)
         weigh(normal, slot, count, current, work, np.int64(0))
         for step in range(plan.first_step[slot], plan.first_step[slot + 1]):

@@ -5,7 +5,7 @@ whatever the group's values. It is fitted to draws of that posterior under one r
 EM, and the reference is then divided out. A poor site slows the sampler and cannot bias it.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -25,7 +25,7 @@ _WIDENING = 2.5  # Of the wide component's variance.
 class Sites(NamedTuple):
     """A component is exp(height + slope · x - x · curvature · x / 2), at x = vector - centre."""
 
-    count: Array  # (people,) of components, with the safeguards
+    size: Array  # (people,) of components, with the safeguards
     centre: Array  # (people, K, Q)
     height: Array  # (people, K)
     slope: Array  # (people, K, Q)
@@ -62,7 +62,7 @@ def _overall(mixture: Mixture) -> tuple[Array, Array]:
 def site_from(mixture: Mixture, reference: Reference) -> Sites:
     """One person's site, from a mixture for their posterior on the reference's standard scale."""
     middle, overall = _overall(mixture)
-    safeguards = (
+    safeguards: tuple[Any, ...] = (
         _SAFEGUARD_WEIGHTS,
         [middle, 0 * middle],
         [_WIDENING * overall, np.eye(len(middle))],
@@ -83,7 +83,7 @@ def guides_from(site: Sites, reference: Reference) -> Sites:
         Mixture(np.ones(3), means, covariances), reference._replace(colour=np.diag(scale))
     )
     parts = (np.hstack(pair) for pair in zip(whole[1:], others[1:], strict=True))
-    return Sites(whole.count + others.count, *parts)
+    return Sites(whole.size + others.size, *parts)
 
 
 def _divided(mixture: Mixture, reference: Reference) -> Sites:
@@ -103,8 +103,8 @@ def _divided(mixture: Mixture, reference: Reference) -> Sites:
 
 
 def row_of(sites: Sites, person: int) -> Sites:
-    count = sites.count[person]
-    return Sites(sites.count[[person]], *(part[[person], :count].copy() for part in sites[1:]))
+    count = sites.size[person]
+    return Sites(sites.size[[person]], *(part[[person], :count].copy() for part in sites[1:]))
 
 
 def _times(site: Sites, reference: Reference) -> tuple[Array, Array, Array]:
@@ -146,4 +146,4 @@ def remembering(new: Sites, old: Sites, reference: Reference) -> Sites:
     # A heavier one may be an old mistake, so it is only allowed to be faint.
     old.height[0, :-SAFEGUARDS] -= np.maximum(mass - total - _FAINT, 0)
     parts = (np.hstack([a[:, kept], b]) for a, b in zip(old[1:], new[1:], strict=True))
-    return Sites(new.count + len(kept), *(np.ascontiguousarray(part) for part in parts))
+    return Sites(new.size + len(kept), *(np.ascontiguousarray(part) for part in parts))

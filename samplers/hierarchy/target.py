@@ -116,7 +116,7 @@ class Hierarchy:
         return Layout(
             design,
             np.array(gram.swapaxes(1, 2), order="C"),
-            design[:, q:].any(axis=(0, 1)),
+            np.asarray(design[:, q:].any(axis=(0, 1))),
             np.array(self.sd_of, np.int64),
             partial_of,
             priors,
