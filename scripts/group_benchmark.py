@@ -26,6 +26,7 @@ from bayes_aarm.groups.result import GroupFit
 from bayes_aarm.groups.sampling import sample_structure
 from bayes_aarm.groups.structure import GroupModel
 from samplers import diagnose
+from samplers.analysis.diagnostics import quick_r_hat
 from samplers.base.target import Array
 from samplers.hierarchy import Hierarchical
 
@@ -53,7 +54,14 @@ def compile_for(model: Any, people: Mapping[str, Any]) -> None:
 
 def timed(structure: GroupModel, **options: Any) -> tuple[GroupFit, float]:
     began = time.process_time()
-    fit = sample_structure(structure, threads=1, **options)
+
+    def follow(snapshot: Any) -> None:
+        if (points := snapshot.draws.points).size:
+            where = f"{snapshot.activity}, {snapshot.facts['sweeps']:,} sweeps"
+            seconds = time.process_time() - began
+            print(f"{seconds:.0f} s: {where}, R-hat {quick_r_hat(points):.4f}", file=sys.stderr)
+
+    fit = sample_structure(structure, threads=1, progress=follow, **options)
     seconds = time.process_time() - began
     print(f"{seconds:.1f} s, {fit.snapshot.evaluations:,} evaluations. {fit.verdict()}", flush=True)
     return fit, seconds

@@ -27,6 +27,7 @@ class Ensemble(NamedTuple):
     sites: Sites
     guides: Sites
     steps: Array  # (people,) in each sweep
+    fewest_steps: Array  # (people,) since a short window of tuning can miss a long wait
     proposals: Proposals
     joint: int  # Joint moves in each sweep.
     evaluations: int

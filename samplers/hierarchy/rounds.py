@@ -30,6 +30,7 @@ _FIRST_BLOCK = 128  # Sweeps. A later block adds a quarter to its round,
 _LONGEST_BLOCK = 5e6  # unless that would take more than about these microseconds.
 _MOST_DRAWS, _MOST_DRAWS_OF_PEOPLE = 1024, 128  # For each chain. Beyond, every other is dropped.
 _HOPELESS = 4.0  # How many times its length a round may still need.
+_STUCK = 30.0  # Sweeps.
 
 
 class Clock(NamedTuple):
@@ -192,6 +193,12 @@ class Run:
         """How many times its length the round needs: R-hat² - 1 falls as one over the length."""
         return (quick_r_hat(self.kept.free) ** 2 - 1) / (MAX_R_HAT**2 - 1)
 
+    @property
+    def _longest_wait(self) -> float:
+        """The most sweeps that anyone waits for a jump, on average."""
+        steps = np.maximum([each.steps for each in self.ensembles], 1)
+        return float(np.max(self.kept.waiting.reshape(len(steps), CHAINS, -1).mean(axis=1) / steps))
+
     def plan(self, shortfall: float, only_short: bool, budget: int) -> None:
         """Set the next check, and decide whether to give this round up."""
         patience = self.evaluations / self.clock.spent_before - 1
@@ -199,6 +206,10 @@ class Run:
             patience >= 2 * _HOPELESS and shortfall > 1.5
         )
         hopeless |= patience >= 8 * _HOPELESS or (patience >= 0.25 and shortfall > 8 * _HOPELESS)
+        # While someone sticks, R-hat falls more slowly than that, and learning more is cheaper.
+        hopeless |= (
+            patience >= 0.4 and (shortfall - 1) * patience > 1 and self._longest_wait > _STUCK
+        )
         self.clock = self.clock._replace(
             next_check=math.ceil(self.clock.sweeps * 1.1),
             give_up=hopeless and not only_short and 3 * self.evaluations < budget,

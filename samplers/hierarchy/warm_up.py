@@ -83,11 +83,17 @@ def begin(hierarchy: Hierarchy, rng: Generator, threads: int) -> Ensemble:
         People(vectors, floored(np.array(totals)), np.zeros((n, CHAINS))),
         *_stacked([site for site, _ in learned], learners),
         np.full(n, 1 if q else 0),
+        np.ones(n),
         joint_moves.shaped(proposals, free.mean(axis=0), np.diag(width**2 / n)),
         1 if q else 2,
         sum(learner.evaluations for learner in learners) + n * CHAINS,
         0,
     )
+
+
+def _steps_for(hierarchy: Hierarchy, past: Record) -> Array:
+    costs = hierarchy.likelihoods.costs + 0.1
+    return np.asarray((past.waiting.mean(axis=0) / 1.5) ** _EFFORT * np.sqrt(costs.mean() / costs))
 
 
 def relearn(
@@ -115,6 +121,7 @@ def relearn(
     return ensemble._replace(
         sites=learned,
         guides=guides,
+        fewest_steps=np.maximum(_steps_for(hierarchy, past) / 3, ensemble.fewest_steps / 2),
         people=ensemble.people._replace(waiting=np.zeros((n, CHAINS))),
         evaluations=ensemble.evaluations + sum(learner.evaluations for learner in learners),
     )
@@ -210,7 +217,7 @@ def tune(hierarchy: Hierarchy, ensemble: Ensemble, past: Record) -> Ensemble:
         return ensemble
 
     costs = hierarchy.likelihoods.costs + 0.1
-    steps = (past.waiting.mean(axis=0) / 1.5) ** _EFFORT * np.sqrt(costs.mean() / costs)
+    steps = np.maximum(_steps_for(hierarchy, past), ensemble.fewest_steps)
     steps = np.clip(np.round(steps), 1, _MOST_STEPS).astype(np.int64)
     joint = max(1, round(0.75 * float(steps @ costs / costs.sum())))
     return ensemble._replace(steps=steps, joint=joint)
