@@ -10,11 +10,12 @@ import numpy as np
 from scipy.special import logsumexp
 
 from bayes_aarm.groups.result import GroupFit
-from samplers.analysis.pareto import smooth_importance_weights
+from samplers.analysis.pareto import MAX_PARETO_K, smooth_importance_weights
 from samplers.compute import parallel
 
 _DRAWS = 2400  # Fewer cannot tell a Pareto k of 0.7.
-_REFIT_DRAWS = 1200
+_REFIT_DRAWS = 4800
+_EVEN = 0.01  # With a hundred draws' worth in a sum, its tail does not matter.
 
 
 def _reweighted(fit: GroupFit, subject: str) -> dict[str, Any]:
@@ -47,4 +48,7 @@ def score_unseen(refit: GroupFit) -> dict[str, Any]:
         return {"elpd": -np.inf, "noise": np.inf}
     weights = np.exp(logs - total)
     # Errors in the integrals average out here. What counts is how few draws carry the sum.
-    return {"elpd": float(total - np.log(len(logs))), "noise": float(weights @ weights)}
+    noise = float(weights @ weights)
+    if noise > _EVEN and smooth_importance_weights(logs[None])[1][0] > MAX_PARETO_K:
+        noise = np.inf  # Under so heavy a tail, the draws that would matter most were not seen.
+    return {"elpd": float(total - np.log(len(logs))), "noise": noise}

@@ -25,7 +25,7 @@ class Hierarchical:
 
     Args:
         budget: The likelihood evaluations for each person, on average, after which to stop,
-            converged or not. A run takes about 15,000 at the least.
+            converged or not. A run takes about 25,000 at the least.
         min_ess: The bulk and tail effective sample size to reach for every group quantity.
         ensembles: How many, at least 2, each of 8 chains. They share nothing, so their agreement
             is evidence.

@@ -166,7 +166,9 @@ def test_the_tutorial_runs_as_written(run):
         for folder in ("fit", "steady")
     ]
     assert flagged[0] > 5 > 1 >= flagged[1]
-    assert pd.read_csv("comparison/ranking.csv")["model"][0] == "unconstrained"
+    *close, last = pd.read_csv("comparison/ranking.csv").itertuples()
+    assert (last.model, last.delta_aic > 3 * last.delta_se) == ("gcm", True)
+    assert close[1].delta_aic < 3 * close[1].delta_se
     (effect,) = pd.read_csv("group/contrasts.csv").itertuples()
     assert 0 < effect.hdi_low < np.log(6) < effect.hdi_high
 

@@ -198,6 +198,6 @@ def test_a_comparison_runs_from_it_and_its_report_has_the_warnings(study, run):
     study('model = "guessing"')
     status, said = run("compare lab/study.toml --where Phase!=practise --searches 4 --jobs 1")
     assert status == 0, said
-    assert len(pd.read_csv("results/comparison.csv")) == 1
+    assert pd.read_csv("results/comparison.csv")["model"].tolist() == ["guessing"] * 2
     assert "no row has" in said
     assert "no row has" in Path("results/report.html").read_text()

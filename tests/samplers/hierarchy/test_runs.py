@@ -57,7 +57,8 @@ def test_a_run_resumes_exactly(snapshots, place):
 
 
 def test_a_larger_budget_goes_on_from_a_spent_one(snapshots):
-    longer, hierarchy = Hierarchical(budget=25_000, min_ess=10**5), eight_schools(cost=64.0)
+    budget = snapshots[-1].evaluations // 8 + 5000
+    longer, hierarchy = Hierarchical(budget=budget, min_ess=10**5), eight_schools(cost=64.0)
     *_, extended = longer.snapshots(hierarchy, 3, resume=snapshots[-1])
     assert extended.facts["sweeps"] > snapshots[-1].facts["sweeps"]
     assert not extended.diagnosis.converged
