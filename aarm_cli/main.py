@@ -4,6 +4,7 @@ Little is imported up here, so that Ctrl-C is handled from the first moment.
 """
 
 import _thread
+import gc
 import io
 import signal
 import sys
@@ -45,6 +46,7 @@ def main() -> None:
 
 
 def _run() -> None:
+    gc.set_threshold(50_000)  # Imports and figures make many objects, and little garbage.
     from aarm_cli import terminal
     from aarm_cli.commands import app
 

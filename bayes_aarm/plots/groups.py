@@ -15,8 +15,8 @@ from matplotlib.ticker import MaxNLocator
 
 from bayes_aarm.core.parameters import Parameter
 from bayes_aarm.plots import style
+from bayes_aarm.plots.contours import draw_contours
 from bayes_aarm.plots.style import BLUE
-from samplers.analysis import arviz_calls
 from samplers.base.target import Array
 
 
@@ -64,7 +64,7 @@ def _ticks(axes: Axes, which: str, marginal: Marginal) -> None:
 
 @style.styled
 def group_corner_plot(marginals: Sequence[Marginal], heading: str) -> Figure:
-    corner, n = arviz_calls.load("corner"), len(marginals)
+    n = len(marginals)
     side = max(1.15 * n + 1.2, 5.5)
     figure = style.new_figure(side, side, layout=None)
     top = 0.985 if n > 1 else 0.8
@@ -83,21 +83,7 @@ def group_corner_plot(marginals: Sequence[Marginal], heading: str) -> Figure:
                 axes.set_ylim(bottom=0)
                 axes.spines["left"].set_visible(False)
             else:
-                corner.hist2d(
-                    x.draws,
-                    y.draws,
-                    bins=28,
-                    range=[_limits(x), _limits(y)],
-                    smooth=1.0,
-                    levels=(0.5, 0.8, 0.95),
-                    color=BLUE,
-                    ax=axes,
-                    quiet=True,
-                    plot_datapoints=False,
-                    plot_density=False,
-                    fill_contours=True,
-                    contour_kwargs={"linewidths": 0.5},
-                )
+                draw_contours(axes, x.draws, y.draws, [_limits(x), _limits(y)])
             axes.set(xticks=[], yticks=[])
             axes.xaxis.set_major_formatter("{x:g}")
             axes.yaxis.set_major_formatter("{x:g}")

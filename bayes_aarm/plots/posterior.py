@@ -13,8 +13,8 @@ from scipy.stats import gaussian_kde
 
 from bayes_aarm.core.parameters import Parameter, Space
 from bayes_aarm.plots import style
+from bayes_aarm.plots.contours import draw_contours
 from bayes_aarm.plots.style import BLUE, RED
-from samplers.analysis import arviz_calls
 from samplers.base.draws import Draws
 from samplers.base.target import Array
 
@@ -43,7 +43,6 @@ def corner_plot(
     space: Space, draws: Columns, prior: Columns, cut: bool, truth: Columns, heading: str
 ) -> Figure:
     """Columns are as `Space.unbounded` gives them. `cut` says that the prior lost a region."""
-    corner = arviz_calls.load("corner")
     true = {name: float(column[0]) for name, column in truth.items()}
     informed = sorted(draws, key=lambda name: draws[name].var() / prior[name].var())
     names = [name for name in draws if name in informed[:_MOST_COLUMNS]]
@@ -69,22 +68,7 @@ def corner_plot(
                 if true:
                     axes.axvline(true[x], color=RED)
             else:
-                corner.hist2d(
-                    draws[x],
-                    draws[y],
-                    bins=28,
-                    range=[limits[x], limits[y]],
-                    smooth=0.8,
-                    levels=(0.5, 0.8, 0.95),
-                    color=BLUE,
-                    ax=axes,
-                    quiet=True,
-                    plot_datapoints=False,
-                    plot_density=False,
-                    fill_contours=True,
-                    contour_kwargs={"linewidths": 0.5},
-                )
-                axes.set(xticks=[], yticks=[])
+                draw_contours(axes, draws[x], draws[y], [limits[x], limits[y]])
                 if true:
                     axes.plot(true[x], true[y], "x", color="k", markersize=7, markeredgewidth=1.8)
                 if column == 0:
@@ -137,7 +121,7 @@ def trace_plot(
     figure, all_axes = style.panels(len(series) + 1, 2, width=5.0, height=1.35, layout=None)
     height = figure.get_figheight()
     # Automatic layout would take longer than the drawing.
-    figure.subplots_adjust(0.08, 0.5 / height, 0.99, 1 - 0.6 / height, wspace=0.2, hspace=0.55)
+    figure.subplots_adjust(0.08, 0.5 / height, 0.99, 1 - 0.6 / height, wspace=0.2, hspace=0.3)
     shown = np.unique(np.linspace(0, draws.log_prior.shape[1] - 1, 80).astype(int))
     several = len(set(draws.ensemble)) > 1
     colours = [
@@ -159,6 +143,11 @@ def trace_plot(
         axes.autoscale()
         axes.margins(x=0)
         axes.set_ylabel(labels.get(name, name))
+        axes.yaxis.set_label_coords(-0.13, 0.5)
+        if axes in all_axes[-2:]:
+            axes.set_xlabel("Kept draw")
+        else:
+            axes.set_xticks([])
         if name in owners:
             style.natural_ticks(axes.yaxis, owners[name], *axes.get_ylim())
             row = statistics[name]
@@ -167,9 +156,8 @@ def trace_plot(
                 loc="right",
                 fontsize=8,
                 pad=2,
+                y=1,  # Without it, Matplotlib measures the whole panel to place the title.
             )
-    for axes in all_axes[-2:]:
-        axes.set_xlabel("Kept draw")
     figure.suptitle(
         style.literal(heading).replace("\n", ", ")
         + f" (one colour for each {'ensemble' if several else 'chain'})"

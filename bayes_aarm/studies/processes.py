@@ -1,5 +1,6 @@
 """Jobs in worker processes on this machine."""
 
+import gc
 import os
 import signal
 import threading
@@ -16,7 +17,7 @@ from bayes_aarm.studies.jobs import Job, Outcome, Workplace, attempt
 _ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1")
 
 
-def _die_with_parent(pipe: Any) -> None:
+def _start_worker(pipe: Any) -> None:
     """A worker that outlived a killed run would hold its files' locks against the next run.
 
     The pipe closes when the parent dies, on Windows too, where a parent's id outlives it.
@@ -28,6 +29,7 @@ def _die_with_parent(pipe: Any) -> None:
         os._exit(1)
 
     threading.Thread(target=watch, daemon=True).start()
+    gc.set_threshold(50_000)  # Imports and figures make many objects, and little garbage.
 
 
 @contextmanager
@@ -58,7 +60,7 @@ def in_processes(
     def start() -> Any:
         """A pool for each worker, so that a crash fails only the job that was running."""
         pool = ProcessPoolExecutor(
-            1, initializer=_die_with_parent, initargs=(theirs,), env=_ONE_THREAD
+            1, initializer=_start_worker, initargs=(theirs,), env=_ONE_THREAD
         )
         # The process inherits this, so Ctrl-C gives no traceback while it starts or is idle.
         with _on_ctrl_c(signal.SIG_IGN):

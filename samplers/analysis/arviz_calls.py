@@ -18,8 +18,8 @@ _IMPORTING = threading.Lock()
 
 
 @cache
-def load(name: str = "arviz") -> ModuleType:
-    """Import ArviZ, or a module that imports it, as late as possible: it takes seconds."""
+def load() -> ModuleType:
+    """Import ArviZ as late as possible: it takes seconds."""
     # 0.23 writes a stamp file to the user's cache, which may be read-only, and on which processes
     # that start together race.
     with (
@@ -29,7 +29,7 @@ def load(name: str = "arviz") -> ModuleType:
         patch("platformdirs.user_cache_dir", return_value=scratch),
     ):
         warnings.simplefilter("ignore", FutureWarning)
-        module = importlib.import_module(name)
+        module = importlib.import_module("arviz")
     if hasattr(module, "Numba"):  # 0.23 would compile its own helpers afresh in every process.
         module.Numba.disable_numba()
     return module

@@ -25,11 +25,12 @@ _KEPT_EACH_STAGE = 0.5  # Of the particles' effective number.
 _EASY = 0.3  # If this share of draws from the mixture is accepted, no hotter rung is needed.
 _MOSTLY_FRESH = np.array([0.1, 0.1, 0.7, 0.1])  # The particles' moves while that holds.
 
-_SCOUTS, _SCOUT_STEPS = 256, 12
-_SCOUT_MOVES = np.array([0.3, 0.35, 0.0, 0.35])
+SCOUTS, _SCOUT_STEPS = 256, 12
+LOCAL_MOVES = np.array([0.3, 0.35, 0.0, 0.35])
 _SETTLED = 0.02  # A component with this share of the particles needs no scouts.
+_MOST_SETTLING, _AT_REST = 6, 0.1  # Stages, and the shift of the mean, in sd, that ends them.
 
-STAGE_COST = _MOST_STEPS * _PARTICLES + _SCOUT_STEPS * _SCOUTS
+STAGE_COST = _MOST_STEPS * _PARTICLES + _SCOUT_STEPS * SCOUTS
 """The most evaluations that a stage takes."""
 
 
@@ -72,7 +73,7 @@ def _recruit(ensemble: Ensemble, sample: Array, beta: float) -> State:
         known.log_prior + beta * known.log_likelihood - log_q - np.log(shares @ settled + 1e-300)
     )
     distinct = np.unique(surprise, return_index=True)[1]
-    return known.take(np.resize(distinct[-_SCOUTS // 2 :], _SCOUTS))
+    return known.take(np.resize(distinct[-SCOUTS // 2 :], SCOUTS))
 
 
 def anneal(ensemble: Ensemble, target: Target, rng: Generator, hurry: bool = False) -> Ensemble:
@@ -81,10 +82,35 @@ def anneal(ensemble: Ensemble, target: Target, rng: Generator, hurry: bool = Fal
     With `hurry`, the stage goes straight to the posterior and takes few steps.
     """
     before, previous = ensemble.chains, float(ensemble.betas[0])
-    betas = np.array([1.0 if hurry else _next_beta(previous, before.log_likelihood)])
-    kept = ladder.resample((betas[0] - previous) * before.log_likelihood, POOL, rng)
-    sample, scouts = before.take(kept), _recruit(ensemble, kept, betas[0])
-    n_nan = steps.run(target, scouts, betas, ensemble.proposals, _SCOUT_STEPS, rng, _SCOUT_MOVES)[3]
+    beta = 1.0 if hurry else _next_beta(previous, before.log_likelihood)
+    kept = ladder.resample((beta - previous) * before.log_likelihood, POOL, rng)
+    scouts = _recruit(ensemble, kept, beta)
+    return _move(ensemble, target, beta, before.take(kept), scouts, rng, hurry)
+
+
+def settle(ensemble: Ensemble, target: Target, scouts: State, rng: Generator) -> Ensemble:
+    """Stages at the posterior, in which the particles spread to where `scouts` are."""
+    for stage in range(_MOST_SETTLING):
+        sample = ensemble.chains.take(rng.permutation(POOL))
+        ensemble = _move(ensemble, target, 1.0, sample, scouts, rng)
+        now = ensemble.chains.points
+        shift = np.abs(now.mean(axis=0) - sample.points.mean(axis=0)) / now.std(axis=0)
+        if stage and shift.max() < _AT_REST:
+            break
+    return ensemble
+
+
+def _move(
+    ensemble: Ensemble,
+    target: Target,
+    beta: float,
+    sample: State,
+    scouts: State,
+    rng: Generator,
+    hurry: bool = False,
+) -> Ensemble:
+    previous, betas = float(ensemble.betas[0]), np.array([beta])
+    n_nan = steps.run(target, scouts, betas, ensemble.proposals, _SCOUT_STEPS, rng, LOCAL_MOVES)[3]
     proposals = moves.learn(sample.points[None], 16, rng, scouts.points)
 
     particles = sample.take(np.arange(_PARTICLES))
@@ -109,6 +135,6 @@ def anneal(ensemble: Ensemble, target: Target, rng: Generator, hurry: bool = Fal
         proposals=proposals,
         pool=pool if previous == 0 else pool.above(ensemble.pool),
         hottest=float(betas[0]) if easy else ensemble.hottest,
-        evaluations=ensemble.evaluations + len(history) * _PARTICLES + _SCOUT_STEPS * _SCOUTS,
+        evaluations=ensemble.evaluations + len(history) * _PARTICLES + _SCOUT_STEPS * SCOUTS,
         n_nan=ensemble.n_nan + n_nan,
     )

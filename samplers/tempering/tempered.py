@@ -1,6 +1,7 @@
 """The default sampler: independent tempered ensembles that run until they agree.
 
-Each ensemble anneals from the prior. Then come rounds. A round tunes the ladder and the moves,
+Each ensemble anneals from the prior, and is told of any mode that it missed. Then come rounds. A
+round tunes the ladder and the moves,
 freezes them, discards one block and keeps what follows, so its draws are an ordinary Markov chain.
 If a round is far from converging, it becomes warm-up for a longer and hotter one.
 """
@@ -29,6 +30,7 @@ _HEATING = 3.0  # How much hotter each round's ladder reaches.
 _MOST_DRAWS = 512  # For each chain. Beyond it, every other draw is dropped.
 _HURRIED = "The budget cut the warm-up short, so the chains may have missed a mode."
 _HASTY_WARM_UP = 0.8  # The share of the budget at which annealing jumps to the posterior.
+_SURVEY = 0.2  # The most of the remaining budget that the search for missed modes takes.
 _BUSY_ENOUGH = 0.8  # Splitting each batch across threads wastes about the rest.
 _STORED_AS = {"proposals": "past"}  # The names in a snapshot's state are part of the file format.
 
@@ -51,7 +53,7 @@ class Tempered(Sampler):
         budget: The likelihood evaluations after which to stop, converged or not. It can be
             exceeded by one block of steps, and a run takes about 40,000 at the least.
         min_ess: The bulk and tail effective sample size to reach for every parameter.
-        ensembles: How many, at least 2. They share nothing, so their agreement is evidence.
+        ensembles: How many, at least 2. They sample apart, so their agreement is evidence.
         chains: In each ensemble, at each temperature.
     """
 
@@ -190,6 +192,8 @@ class _Run:
                 )
             )
             return self._snapshot("warming up")
+        if self.clock.round == 0 and not self.clock.hurried:
+            self._survey()
         if self.clock.round == 0 or self.clock.give_up:
             self._begin_round()
         self._keep_block()
@@ -198,6 +202,19 @@ class _Run:
         if spent or (diagnosis and diagnosis.converged):
             return self._snapshot("done", diagnosis or self.verdict())
         return self._snapshot(f"round {self.clock.round}")
+
+    def _survey(self) -> None:
+        """Tell each ensemble of the modes that a search or another ensemble has found."""
+        from samplers.tempering import survey
+
+        first, rng = self.ensembles[0], stream(self.seed, len(self.ensembles), self.clock.tick)
+        allowance = _SURVEY * (self.settings.budget - self.evaluations)
+        found = survey.survey(self.target, self.ensembles, allowance, rng)
+        self.ensembles[0] = first._replace(
+            evaluations=first.evaluations + found.evaluations, n_nan=first.n_nan + found.n_nan
+        )
+        samples = [*found.clouds, *(each.chains for each in self.ensembles)]
+        self.ensembles = self._each(lambda each, rng: survey.adopt(each, self.target, samples, rng))
 
     def _begin_round(self) -> None:
         heating = _HEATING**self.clock.round

@@ -1,0 +1,72 @@
+"""The search for modes that annealing missed."""
+
+import numpy as np
+import pytest
+
+from samplers import Tempered
+from samplers.base.target import evaluate
+from samplers.tempering import annealing, survey
+from tests.support import TARGETS, Known
+
+
+def mode(x, centre, width):
+    return -0.5 * np.sum(((x - centre) / width) ** 2, axis=1) - x.shape[1] * np.log(width)
+
+
+def with_narrow_mode(weight):
+    def log_density(x):
+        return np.logaddexp(
+            np.log1p(-weight) + mode(x, -3, 0.5), np.log(weight) + mode(x, 3, 0.5 / 3)
+        )
+
+    return Known(8, log_density, None, prior_sd=4.0)
+
+
+def annealed(target, rng):
+    ensemble = annealing.begin(target, rng)
+    while ensemble.betas[0] < 1:
+        ensemble = annealing.anneal(ensemble, target, rng)
+    return ensemble
+
+
+@pytest.fixture(scope="module")
+def blind():
+    """An ensemble that knows only the wide mode."""
+    return annealed(Known(8, lambda x: mode(x, -3, 0.5), None, 4.0), np.random.default_rng(0))
+
+
+def test_a_missed_mode_is_found_and_given_its_weight(blind):
+    target, rng = with_narrow_mode(0.8), np.random.default_rng(1)
+    ensemble = blind._replace(chains=evaluate(target, blind.chains.points))
+    found = survey.survey(target, [ensemble], 1e6, rng)
+    assert len(found.clouds) == 1
+    assert found.clouds[0].points.mean(axis=0) == pytest.approx(3, abs=0.2)
+    particles = survey.adopt(ensemble, target, found.clouds, rng).chains.points
+    assert np.mean(particles[:, 0] > 0) == pytest.approx(0.8, abs=0.06)
+
+
+def test_a_mode_with_next_to_no_mass_is_left_alone(blind):
+    assert not survey.survey(with_narrow_mode(1e-12), [blind], 1e6, np.random.default_rng(1)).clouds
+
+
+def test_the_survey_keeps_to_its_allowance_and_counts_what_it_spends(blind):
+    spent = []
+    target = Known(8, lambda x: (spent.append(len(x)), mode(x, -3, 0.5))[1], None, 4.0)
+    found = survey.survey(target, [blind], 10_000, np.random.default_rng(1))
+    assert 10_000 <= found.evaluations == sum(spent) < 15_000
+
+
+@pytest.mark.parametrize("target", TARGETS.values(), ids=TARGETS)
+def test_with_one_mode_nothing_is_found_or_adopted(target):
+    rng = np.random.default_rng(2)
+    first, second = annealed(target, rng), annealed(target, rng)
+    assert not survey.survey(target, [first, second], 1e6, rng).clouds
+    assert survey.adopt(first, target, [second.chains], rng) is first
+
+
+@pytest.mark.system
+@pytest.mark.parametrize("seed", range(4))
+def test_a_heavy_mode_a_third_as_wide_is_not_missed(seed):
+    run = Tempered(budget=4_000_000).sample(with_narrow_mode(0.8), seed)
+    assert run.diagnosis.converged
+    assert np.mean(run.draws.points[..., 0] > 0) == pytest.approx(0.8, abs=0.06)
