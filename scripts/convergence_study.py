@@ -1,6 +1,7 @@
 """Measures how the default sampler does on real people. docs/sampler.md has the figures.
 
     python scripts/convergence_study.py converge A.csv B.csv C.csv:30   # `:30` takes the first 30
+    python scripts/convergence_study.py effort A.csv --people 72
     python scripts/convergence_study.py repeat A.csv B.csv C.csv:30
     python scripts/convergence_study.py units A.csv B.csv C.csv:30
 
@@ -17,6 +18,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from loky import get_reusable_executor
+from scipy.stats import ks_2samp
 
 import bayes_aarm as ba
 from bayes_aarm import catalog
@@ -75,6 +77,31 @@ def repeat(people: list[tuple[str, Any]]) -> None:
     )
 
 
+def _against_more_effort(person: tuple[str, Any]) -> dict[str, Any]:
+    usual = ba.fit(ba.AARM(), person[1], seed=1, threads=1)
+    sampler = ba.Tempered(ensembles=20, budget=10 * usual.snapshot.evaluations)
+    long = ba.fit(ba.AARM(), person[1], seed=2, sampler=sampler, threads=1)
+    gaps = [
+        ks_2samp(usual.draws[n].ravel(), long.draws[n].ravel(), method="asymp") for n in long.draws
+    ]
+    found = {
+        "subject": person[1].subject,
+        "converged": usual.converged,
+        "long_converged": long.converged,
+        "effort": round(long.snapshot.evaluations / usual.snapshot.evaluations, 1),
+        "gap": round(float(max(each.statistic for each in gaps)), 3),
+    }
+    print(found, flush=True)
+    return found
+
+
+def effort(people: list[tuple[str, Any]]) -> None:
+    """The largest gap in any parameter's distribution function, from ten times the ensembles."""
+    table = pd.DataFrame(get_reusable_executor().map(_against_more_effort, people))
+    print(f"Over 0.06: {(table['gap'] > 0.06).sum()} of {len(table)}")
+    print(table.describe().round(3))
+
+
 def _contrast(first: pd.DataFrame, second: pd.DataFrame) -> None:
     gap = (first["mean"] - second["mean"]).dropna()
     table = pd.DataFrame(
@@ -102,7 +129,7 @@ def units(people: list[tuple[str, Any]]) -> None:
 
 
 def main() -> None:
-    studies = {study.__name__: study for study in (converge, repeat, units)}
+    studies = {study.__name__: study for study in (converge, effort, repeat, units)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("study", choices=studies)
     parser.add_argument("files", nargs="+")
