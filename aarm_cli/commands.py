@@ -114,6 +114,7 @@ def check(
 @app.command()
 @with_groups
 def simulate(
+    context: typer.Context,
     experiment: Experiment,
     choice: OneModel,
     truth: TrueValue = None,
@@ -126,8 +127,8 @@ def simulate(
         ),
     ] = None,
     subjects: Annotated[
-        int | None, option("How many subjects (default 1, or all of --truths).", "Design")
-    ] = None,
+        int, option("How many subjects (default 1, or all of --truths).", "Design")
+    ] = 1,
     out: Annotated[
         Path, option("A .csv file, or a folder for simulated.csv (default results).")
     ] = Path("results"),
@@ -149,9 +150,11 @@ def simulate(
     design, family = experiment.one_design(choice.model or (model.name if model else None))
     model = model or choice.build(family)
     if truths:
-        cast = new_design.from_truths(fitted or truths, model, design, given, subjects)
+        source = context.get_parameter_source("subjects")
+        count = subjects if source and source.name == "COMMANDLINE" else None
+        cast = new_design.from_truths(fitted or truths, model, design, given, count)
     else:
-        cast = new_design.alike(given, 1 if subjects is None else subjects)
+        cast = new_design.alike(given, subjects)
     path = out if out.suffix.lower() == ".csv" else out / "simulated.csv"
     for line in [*cast.notes, *simulate_to_file(model, cast.people, design, path, seed, overwrite)]:
         terminal.say(line)

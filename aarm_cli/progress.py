@@ -34,7 +34,8 @@ class ProgressBar(Progress):
         return self
 
     def __exit__(self, *exception: object) -> None:
-        self._bar.stop()
+        if errors.is_terminal:  # Older versions of Rich print a blank line even when disabled.
+            self._bar.stop()
 
     def begin(self, n_tasks: int) -> None:
         self._done, self._total = 0, n_tasks

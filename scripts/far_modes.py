@@ -40,7 +40,8 @@ class FarModes:
     """Normal modes on the corners of a regular simplex. The narrower a mode is, the heavier."""
 
     def __init__(self, rng: np.random.Generator, options: argparse.Namespace) -> None:
-        p, k = options.dimensions or rng.integers(5, 13), options.modes or rng.integers(2, 5)
+        p = int(options.dimensions or rng.integers(5, 13))
+        k = int(options.modes or rng.integers(2, 5))
         ratios = np.sort([1, *rng.uniform(0.25, 1, k - 1)])
         if options.ratio:
             ratios = np.maximum(ratios, options.ratio)

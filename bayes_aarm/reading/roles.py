@@ -162,7 +162,7 @@ class Roles:
         kept = np.ones(len(whole), bool)
 
         def drop(rows: Array, rule: str) -> None:
-            whole.notes.append(f"{rule} removed {counted(np.count_nonzero(kept & rows), 'row')}.")
+            whole.notes.append(f"{rule} removed {counted(int(np.sum(kept & rows)), 'row')}.")
             kept[rows] = False
 
         for condition in self.where:

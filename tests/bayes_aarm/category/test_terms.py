@@ -200,7 +200,7 @@ def test_models_offer_only_the_terms_that_they_can_use():
     assert ba.GCM(fixed={"lapse": 0.1}).freeing(EXTRAS).free_terms == ("gaze_lapse", "nu")
     assert ba.ALCOVE().free_terms == ("gaze_lapse",)
     assert "nu" not in ba.SUSTAIN(free=["nu"]).space(replace(data, fixations=None)).names
-    assert "own" not in ba.AARM().describe(data)
+    assert "Conway" not in ba.AARM().describe(data)
     assert "own: Conway-Maxwell-multinomial" in ba.AARM(free=["nu"]).describe(data)
     with pytest.raises(ba.InputError, match="scaling"):
         ba.ALCOVE(free=["scaling"]).space(data)

@@ -244,7 +244,7 @@ def test_a_long_session_goes_through_in_batches_with_the_same_results(stored, mo
     np.testing.assert_allclose(table["attention[x1]_sd"], series.std(axis=0))
     coarse = replace(fit).predictive_check
     assert coarse.places.tolist() == list(range(1, 33, 4))
-    for key in [("", "Accuracy", "correct"), ("", "Attention", "x1")]:
+    for key in [("", "Accuracy", "correct"), ("", "Attention share", "x1")]:
         fine = whole.tallies[key].total.reshape(201, 8, 4).sum(axis=2)
         rows = slice(1) if "Accuracy" in key else slice(None)  # Simulations differ.
         np.testing.assert_allclose(coarse.tallies[key].total[rows], fine[rows])
