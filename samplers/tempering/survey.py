@@ -19,9 +19,11 @@ from samplers.tempering.ensemble import Ensemble
 
 _BATCH = 2048
 _MOST_STARTS = 2**18
+_SECOND_LOOK = 4  # Times as many starts.
 _NUDGE = 1e-3  # Of the way to a summit.
 _STEADY = 1.0, 3.0  # The first slope over the average one. On a normal mode, it is 2.
 _ENOUGH_SUSPECTS = 128
+_RARE = 1e-4  # Suspects this rare are the odd points on a watershed.
 _CLIMBERS, _MOST_CLIMBS, _GENERATIONS = 12, 6, 20
 _MOST_SUMMITS = 8
 _CLOUD, _CLOUD_STEPS = 64, 64
@@ -63,6 +65,7 @@ class _Survey:
     def __init__(self, target: Target, ensembles: list[Ensemble], rng: Generator) -> None:
         self.target, self.ensemble, self.rng = target, ensembles[0], rng
         self.evaluations = self.n_nan = 0
+        self.clouds: list[State] = []
         self.scale = np.subtract(*np.quantile(target.sample_prior(rng, 512), [0.84, 0.16], 0)) / 2
         self.log_evidence = max(map(_log_evidence, ensembles))
         tops = concatenate([_tops(each) for each in ensembles])
@@ -136,31 +139,41 @@ class _Survey:
         return late if outranks or log_mass > self.log_evidence - _NEGLIGIBLE else None
 
 
-def survey(target: Target, ensembles: list[Ensemble], allowance: float, rng: Generator) -> Findings:
-    """Look beyond the modes of annealed ensembles, for about `allowance` evaluations at most.
+def _screen(search: _Survey, starts: int, allowance: float, rng: Generator) -> bool:
+    """Screen so many draws from the prior, and say whether the summits explain nearly all.
 
     On a rugged landscape most points are suspects, and screening more of them would not help. So
-    the search goes on only while its climbs find something that matters, or explain the suspects.
+    it goes on only while its climbs find something that matters, or explain the suspects.
     """
-    search = _Survey(target, ensembles, rng)
     suspects, climbs = search.summits.take(slice(0)), 0
-    clouds: list[State] = []
-    # The share of the prior that drains into a narrow mode about halves with each dimension.
-    batches = max(1, min(2 ** (len(target.names) + 7), _MOST_STARTS) // _BATCH)
+    batches = max(1, starts // _BATCH)
     for batch in range(1, batches + 1):
         if search.evaluations >= allowance or climbs >= _MOST_CLIMBS:
             break
-        starts = search.look(target.sample_prior(rng, _BATCH))
-        suspects = concatenate([suspects, search.unexplained(starts, search.summits)])
+        drawn = search.look(search.target.sample_prior(rng, _BATCH))
+        suspects = concatenate([suspects, search.unexplained(drawn, search.summits)])
         last = batch == batches or search.evaluations >= allowance
         while len(suspects.points) >= (1 if last else _ENOUGH_SUSPECTS) and climbs < _MOST_CLIMBS:
             new, before, climbs = search.climb(suspects), len(suspects.points), climbs + 1
             weighed = [search.weigh(new.take(slice(k, k + 1))) for k in range(len(new.points))]
-            clouds += filter(None, weighed)
+            search.clouds += filter(None, weighed)
             suspects = search.unexplained(suspects, new)
             if not any(weighed) and len(suspects.points) > before / 2:
-                return Findings(clouds, search.evaluations, search.n_nan)
-    return Findings(clouds, search.evaluations, search.n_nan)
+                return len(suspects.points) < _RARE * batch * _BATCH
+    return len(suspects.points) < _RARE * batch * _BATCH
+
+
+def survey(target: Target, ensembles: list[Ensemble], allowance: float, rng: Generator) -> Findings:
+    """Look beyond the modes of annealed ensembles, for about `allowance` evaluations at most.
+
+    Several clean modes are a sign that there may be more, and earn three times that allowance.
+    """
+    search = _Survey(target, ensembles, rng)
+    # The share of the prior that drains into a narrow mode about halves with each dimension.
+    starts = min(2 ** (len(target.names) + 7), _MOST_STARTS)
+    if _screen(search, starts, allowance, rng) and len(search.summits.points) > 1:
+        _screen(search, _SECOND_LOOK * starts, 3 * allowance, rng)
+    return Findings(search.clouds, search.evaluations, search.n_nan)
 
 
 def adopt(ensemble: Ensemble, target: Target, samples: list[State], rng: Generator) -> Ensemble:

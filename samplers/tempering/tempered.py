@@ -30,7 +30,7 @@ _HEATING = 3.0  # How much hotter each round's ladder reaches.
 _MOST_DRAWS = 512  # For each chain. Beyond it, every other draw is dropped.
 _HURRIED = "The budget cut the warm-up short, so the chains may have missed a mode."
 _HASTY_WARM_UP = 0.8  # The share of the budget at which annealing jumps to the posterior.
-_SURVEY = 0.2  # The most of the remaining budget that the search for missed modes takes.
+_SURVEY = 0.2  # The share of the remaining budget that the search for missed modes is allowed.
 _BUSY_ENOUGH = 0.8  # Splitting each batch across threads wastes about the rest.
 _STORED_AS = {"proposals": "past"}  # The names in a snapshot's state are part of the file format.
 

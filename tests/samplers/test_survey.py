@@ -70,3 +70,11 @@ def test_a_heavy_mode_a_third_as_wide_is_not_missed(seed):
     run = Tempered(budget=4_000_000).sample(with_narrow_mode(0.8), seed)
     assert run.diagnosis.converged
     assert np.mean(run.draws.points[..., 0] > 0) == pytest.approx(0.8, abs=0.06)
+
+
+def test_several_clean_modes_earn_a_second_look(blind):
+    def spent(target):
+        ensemble = blind._replace(chains=evaluate(target, blind.chains.points))
+        return survey.survey(target, [ensemble], 1e6, np.random.default_rng(1)).evaluations
+
+    assert spent(with_narrow_mode(0.8)) > 4 * spent(Known(8, lambda x: mode(x, -3, 0.5), None, 4.0))
