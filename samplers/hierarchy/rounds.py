@@ -5,9 +5,9 @@ chain. If a round is far from converging, it becomes warm-up for one that learns
 """
 
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from functools import partial
-from typing import Any, NamedTuple, get_type_hints
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.random import Generator
@@ -15,6 +15,7 @@ from threadpoolctl import threadpool_limits
 
 from samplers.analysis.diagnostics import MAX_R_HAT, quick_r_hat
 from samplers.base.draws import Draws
+from samplers.base.records import flatten, unflatten
 from samplers.base.target import Array, stream
 from samplers.compute import parallel
 from samplers.hierarchy import warm_up
@@ -105,8 +106,8 @@ class Run:
             self.ensembles = self._each(_begin, [None] * n_ensembles)
             return
         state, draws = resume.state, resume.draws
-        self.clock = _unflatten(Clock, "clock", state)
-        self.ensembles = [_unflatten(Ensemble, str(n), state) for n in range(n_ensembles)]
+        self.clock = unflatten(Clock, "clock", state, {})
+        self.ensembles = [unflatten(Ensemble, str(n), state, {}) for n in range(n_ensembles)]
         self.kept = Record(
             draws.points, draws.log_likelihood, state["people"], state["waiting"], draws.acceptance
         )
@@ -220,25 +221,7 @@ class Run:
         return Draws(free, self.hierarchy.log_prior(free), totals, self.labels, acceptance)
 
     def state(self) -> dict[str, Array]:
-        state = _flatten(self.clock, "clock")
+        state = flatten(self.clock, "clock", {})
         for n, each in enumerate(self.ensembles):
-            state |= _flatten(each, str(n))
+            state |= flatten(each, str(n), {})
         return state | {"people": self.kept.vectors, "waiting": self.kept.waiting}
-
-
-def _flatten(record: Any, prefix: str) -> dict[str, Array]:
-    """Nested named tuples as arrays under dotted names."""
-    if not hasattr(record, "_fields"):
-        return {prefix: np.asarray(record)}
-    return {
-        key: array
-        for name, part in zip(record._fields, record, strict=True)
-        for key, array in _flatten(part, f"{prefix}.{name}").items()
-    }
-
-
-def _unflatten(kind: Any, prefix: str, arrays: Mapping[str, Array]) -> Any:
-    if prefix in arrays:
-        return arrays[prefix] if arrays[prefix].ndim else arrays[prefix].item()
-    parts = get_type_hints(kind).items()
-    return kind(*(_unflatten(part, f"{prefix}.{name}", arrays) for name, part in parts))

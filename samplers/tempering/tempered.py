@@ -1,22 +1,23 @@
 """The default sampler: independent tempered ensembles that run until they agree.
 
 Each ensemble anneals from the prior, and is told of any mode that it missed. Then come rounds. A
-round tunes the ladder and the moves,
-freezes them, discards one block and keeps what follows, so its draws are an ordinary Markov chain.
-If a round is far from converging, it becomes warm-up for a longer and hotter one.
+round tunes the ladder and the moves, freezes them, discards one block and keeps what follows, so
+its draws are an ordinary Markov chain. If a round is far from converging, it becomes warm-up for a
+longer and hotter one.
 """
 
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, get_type_hints
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
 
 from samplers.analysis.diagnostics import MAX_R_HAT, MIN_ESS, Diagnosis, quick_r_hat
 from samplers.base.draws import Draws
 from samplers.base.errors import require_count
-from samplers.base.target import Array, State, Target, Uncompiled, stream
+from samplers.base.records import flatten, unflatten
+from samplers.base.target import State, Target, Uncompiled, stream
 from samplers.compute import parallel
 from samplers.run import Judge, Sampler, Snapshot
 
@@ -144,9 +145,10 @@ class _Run:
             self.clock, self.draws = _Clock(), self.no_draws
             self.ensembles = self._each(lambda _, rng: annealing.begin(target, rng))
         else:
-            self.clock, self.draws = _unflatten(_Clock, "clock", resume.state), resume.draws
+            self.clock = unflatten(_Clock, "clock", resume.state, _STORED_AS)
+            self.draws = resume.draws
             self.ensembles = [
-                ensemble.unpacked(_unflatten(ensemble.Ensemble, str(n), resume.state))
+                ensemble.unpacked(unflatten(ensemble.Ensemble, str(n), resume.state, _STORED_AS))
                 for n in range(settings.ensembles)
             ]
 
@@ -270,10 +272,10 @@ class _Run:
         return diagnosis
 
     def _snapshot(self, activity: str, final: Diagnosis | None = None) -> Snapshot:
-        state = _flatten(self.clock, "clock")
+        state = flatten(self.clock, "clock", _STORED_AS)
         for n, each in enumerate(self.ensembles):
-            state |= _flatten(
-                self.steps.packed(each) if final and final.converged else each, str(n)
+            state |= flatten(
+                self.steps.packed(each) if final and final.converged else each, str(n), _STORED_AS
             )
         facts = {
             "round": self.clock.round,
@@ -293,25 +295,3 @@ class _Run:
             activity,
             diagnosis=final,
         )
-
-
-def _flatten(record: Any, prefix: str) -> dict[str, Array]:
-    """Nested named tuples as arrays under dotted names."""
-    if not hasattr(record, "_fields"):
-        return {prefix: np.asarray(record)}
-    return {
-        key: array
-        for name, part in zip(record._fields, record, strict=True)
-        for key, array in _flatten(part, f"{prefix}.{_STORED_AS.get(name, name)}").items()
-    }
-
-
-def _unflatten(kind: Any, prefix: str, arrays: Mapping[str, Array]) -> Any:
-    if prefix in arrays:
-        return arrays[prefix] if arrays[prefix].ndim else arrays[prefix].item()
-    return kind(
-        *(
-            _unflatten(part, f"{prefix}.{_STORED_AS.get(name, name)}", arrays)
-            for name, part in get_type_hints(kind).items()
-        )
-    )
