@@ -138,6 +138,12 @@ class _Survey:
         outranks = _height(summit)[0] > _height(self.ensemble.chains).max()
         return late if outranks or log_mass > self.log_evidence - _NEGLIGIBLE else None
 
+    def keep_clouds(self, summits: State) -> bool:
+        """Keep a cloud for each summit that may matter, and say whether any does."""
+        weighed = [self.weigh(summits.take(slice(k, k + 1))) for k in range(len(summits.points))]
+        self.clouds += filter(None, weighed)
+        return any(weighed)
+
 
 def _screen(search: _Survey, starts: int, allowance: float, rng: Generator) -> bool:
     """Screen so many draws from the prior, and say whether the summits explain nearly all.
@@ -155,10 +161,9 @@ def _screen(search: _Survey, starts: int, allowance: float, rng: Generator) -> b
         last = batch == batches or search.evaluations >= allowance
         while len(suspects.points) >= (1 if last else _ENOUGH_SUSPECTS) and climbs < _MOST_CLIMBS:
             new, before, climbs = search.climb(suspects), len(suspects.points), climbs + 1
-            weighed = [search.weigh(new.take(slice(k, k + 1))) for k in range(len(new.points))]
-            search.clouds += filter(None, weighed)
+            mattered = search.keep_clouds(new)
             suspects = search.unexplained(suspects, new)
-            if not any(weighed) and len(suspects.points) > before / 2:
+            if not mattered and len(suspects.points) > before / 2:
                 return len(suspects.points) < _RARE * batch * _BATCH
     return len(suspects.points) < _RARE * batch * _BATCH
 
@@ -169,6 +174,9 @@ def survey(target: Target, ensembles: list[Ensemble], allowance: float, rng: Gen
     Several clean modes are a sign that there may be more, and earn three times that allowance.
     """
     search = _Survey(target, ensembles, rng)
+    # A mode that a few particles have only just entered is as easily lost as one that none has.
+    strange = [_excess(each, search.summits) > _log_evidence(each) + _STRANGE for each in ensembles]
+    search.keep_clouds(search.summits.take(np.any(strange, axis=0)))
     # The share of the prior that drains into a narrow mode about halves with each dimension.
     starts = min(2 ** (len(target.names) + 7), _MOST_STARTS)
     if _screen(search, starts, allowance, rng) and len(search.summits.points) > 1:

@@ -78,3 +78,13 @@ def test_several_clean_modes_earn_a_second_look(blind):
         return survey.survey(target, [ensemble], 1e6, np.random.default_rng(1)).evaluations
 
     assert spent(with_narrow_mode(0.8)) > 4 * spent(Known(8, lambda x: mode(x, -3, 0.5), None, 4.0))
+
+
+def test_a_mode_with_one_particle_is_given_its_weight(blind):
+    target, rng = with_narrow_mode(0.8), np.random.default_rng(1)
+    points = blind.chains.points.copy()
+    points[0] = 3
+    ensemble = blind._replace(chains=evaluate(target, points))
+    found = survey.survey(target, [ensemble], 1, rng)
+    particles = survey.adopt(ensemble, target, found.clouds, rng).chains.points
+    assert np.mean(particles[:, 0] > 0) == pytest.approx(0.8, abs=0.06)
