@@ -20,9 +20,10 @@ def on_fit(adequacy: pd.DataFrame) -> str:
     if flagged.empty:
         return "No check found the model at odds with the data."
     counts = flagged.groupby(["check", "kind"])["subject"].nunique().sort_values(ascending=False)
+    checks = [f"the {check} check on {kind}" for check, kind in counts.index]
     if n == 1:
-        return f"The model failed these checks of fit: {_listed(map(' of '.join, counts.index))}."
-    failures = (f"{' of '.join(key)} for {count}" for key, count in counts.items())
+        return f"The model failed {_listed(checks)}."
+    failures = (f"{check} for {count}" for check, count in zip(checks, counts, strict=True))
     return (
         f"The model failed some check of fit for {flagged['subject'].nunique()} of {n} subjects "
         f"({_listed(failures)})."
@@ -91,9 +92,28 @@ def _evidence(log_factor: float, is_bound: bool) -> str:
     if np.isnan(log_factor):
         return ""
     factor = np.exp(min(abs(log_factor), 700))
+    size = f"{float(f'{factor:.3g}'):,g}"
     if log_factor < 0:
-        return f"; Bayes factor {factor:.3g} against an effect"
-    return f"; Bayes factor {'over ' if is_bound else ''}{factor:.3g} for an effect"
+        return f", Bayes factor {size} against an effect"
+    return f", Bayes factor {'over ' if is_bound else ''}{size} for an effect"
+
+
+def _on_contrasts(contrasts: pd.DataFrame) -> list[str]:
+    """A sentence for each parameter and predictor."""
+    said, shown = [], contrasts
+    if len(contrasts) > _MOST_LISTED:
+        shown = contrasts[(contrasts["hdi_low"] > 0) | (contrasts["hdi_high"] < 0)]
+        said.append(f"The 95% HDIs of {len(shown)} of {len(contrasts)} contrasts excluded 0.")
+        if len(shown) > _MOST_LISTED:
+            return said
+    for (parameter, predictor), rows in shown.groupby(["parameter", "predictor"], sort=False):
+        effects = "; ".join(
+            f"{r.mean:.2f} for {r.contrast} (95% HDI {r.hdi_low:.2f} to {r.hdi_high:.2f}"
+            f"{_evidence(r.log_bayes_factor, r.bf_is_lower_bound)})"
+            for r in rows.itertuples()
+        )
+        said.append(f"The effect of {predictor} on unconstrained {parameter} was {effects}.")
+    return said
 
 
 def of_group(label: str, n: int, converged: bool, tables: dict[str, pd.DataFrame]) -> str:
@@ -105,19 +125,7 @@ def of_group(label: str, n: int, converged: bool, tables: dict[str, pd.DataFrame
         for r in means.itertuples()
     )
     said = [f"The model {label} was fitted to {n} people at once."]
-    contrasts = tables["contrasts"]
-    if len(contrasts):
-        shown = contrasts
-        if len(contrasts) > _MOST_LISTED:
-            shown = contrasts[(contrasts["hdi_low"] > 0) | (contrasts["hdi_high"] < 0)]
-            said.append(f"The 95% HDIs of {len(shown)} of {len(contrasts)} contrasts excluded 0.")
-        effects = [
-            f"{r.parameter} by {r.predictor}, {r.contrast}: {r.mean:.2f} (95% HDI {r.hdi_low:.2f} "
-            f"to {r.hdi_high:.2f}{_evidence(r.log_bayes_factor, r.bf_is_lower_bound)})"
-            for r in shown.itertuples()
-        ]
-        if effects:
-            said.append(f"On the unconstrained scale, the effects were {_listed(effects)}.")
+    said += _on_contrasts(tables["contrasts"]) if len(tables["contrasts"]) else []
     said += [
         f"The median person had {_listed(typical)}, with 95% intervals.",
         *_on_the_prior(means),

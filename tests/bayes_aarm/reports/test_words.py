@@ -1,5 +1,6 @@
 import warnings
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -73,7 +74,7 @@ def test_the_results_leave_out_whoever_did_not_converge():
     }
     said = findings.of_fits("m", tables)
     assert "1 did not converge" in said
-    assert "for 1 of 3 subjects (curve of choices for 1)" in said
+    assert "for 1 of 3 subjects (the curve check on choices for 1)" in said
     assert "theta = 2 (1.5 to 3)" in said
     assert "barely narrowed the prior of theta" in said
     tables["summary"]["converged"] = False
@@ -94,3 +95,25 @@ def test_a_script_without_a_font_gives_one_note_and_no_warning(monkeypatch):
 
     with warnings.catch_warnings(action="error"):
         assert style.render(named(), "png").startswith(b"\x89PNG")
+
+
+def test_each_effect_gets_a_sentence_with_readable_bayes_factors():
+    contrasts = pd.DataFrame(
+        {
+            "parameter": ["theta", "theta", "gamma0"],
+            "predictor": "type",
+            "contrast": ["2 - 1", "4 - 1", "2 - 1"],
+            "mean": [-0.1, -1.4, 2],
+            "hdi_low": [-0.6, -2, 1],
+            "hdi_high": [0.4, -0.8, 3],
+            "log_bayes_factor": np.log([1 / 3.56, 10_400, 927]),
+            "bf_is_lower_bound": [False, False, True],
+        }
+    )
+    assert findings._on_contrasts(contrasts) == [
+        "The effect of type on unconstrained theta was -0.10 for 2 - 1 (95% HDI -0.60 to 0.40, "
+        "Bayes factor 3.56 against an effect); -1.40 for 4 - 1 (95% HDI -2.00 to -0.80, Bayes "
+        "factor 10,400 for an effect).",
+        "The effect of type on unconstrained gamma0 was 2.00 for 2 - 1 (95% HDI 1.00 to 3.00, "
+        "Bayes factor over 927 for an effect).",
+    ]
