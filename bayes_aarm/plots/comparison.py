@@ -11,8 +11,10 @@ from bayes_aarm.plots.matrix import draw_matrix
 
 @style.styled
 def totals_plot(totals: pd.DataFrame, column: str, meaning: str) -> Figure:
-    """Summed scores as distances from the best, with a panel for each memory setting."""
-    crossed = totals["memory"].nunique() > 1 and not totals.duplicated(["model", "memory"]).any()
+    """Summed scores as distances from the best, with a panel for each memory if all have one."""
+    memories = totals["memory"].fillna("")  # A rival has none.
+    crossed = memories.nunique() > 1 and memories.ne("").all()
+    crossed = crossed and not totals.duplicated(["model", "memory"]).any()
     groups = list(totals.groupby("memory", sort=False)) if crossed else [("", totals)]
     names = list(dict.fromkeys(totals["model" if crossed else "label"]))
     figure, all_axes = style.panels(

@@ -155,6 +155,11 @@ def of_ranking(ranking: pd.DataFrame, delta: str, score: str, n: int, doubtful: 
             f"It was the best model for {best['wins']} of them, with a protected exceedance "
             f"probability of {best['protected_exceedance']:.2f}."
         )
+        if (commonest := ranking.loc[ranking["wins"].idxmax()])["wins"] > best["wins"]:
+            said.append(
+                f"{commonest['label']} was best for more: {commonest['wins']}, with a probability "
+                f"of {commonest['protected_exceedance']:.2f}."
+            )
     said += on_bic(ranking)
     return " ".join([*said, "Some scores are in doubt: see below."] if doubtful else said)
 

@@ -6,6 +6,7 @@ import pytest
 
 import bayes_aarm as ba
 from bayes_aarm.plots import fonts, style
+from bayes_aarm.plots.comparison import totals_plot
 from bayes_aarm.reports import findings, latex, methods
 from bayes_aarm.reports.page import Table
 from tests.support import learner
@@ -117,3 +118,27 @@ def test_each_effect_gets_a_sentence_with_readable_bayes_factors():
         "The effect of type on unconstrained gamma0 was 2.00 for 2 - 1 (95% HDI 1.00 to 3.00, "
         "Bayes factor over 927 for an effect).",
     ]
+
+
+RANKING = pd.DataFrame(
+    {
+        "label": ["lasso/none", "lasso/recency", "alcove"],
+        "model": ["lasso", "lasso", "alcove"],
+        "memory": ["none", "recency", ""],
+        "delta_aic": [0, 5.0, 9],
+        "delta_se": [0, 4.0, 8],
+        "wins": [3, 1, 6],
+        "protected_exceedance": [0.2, 0.1, 0.7],
+    }
+)
+
+
+def test_a_model_that_is_best_for_more_people_than_the_winner_is_named():
+    said = findings.of_ranking(RANKING, "delta_aic", "AIC", 10, False)
+    assert "alcove was best for more: 6, with a probability of 0.70." in said
+    assert "for more" not in findings.of_ranking(RANKING[:2], "delta_aic", "AIC", 4, False)
+
+
+def test_rivals_share_one_panel_with_the_models_that_have_a_memory():
+    assert len(totals_plot(RANKING, "delta_aic", "AIC").axes) == 1
+    assert len(totals_plot(RANKING[:2], "delta_aic", "AIC").axes) == 2
