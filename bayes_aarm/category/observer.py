@@ -8,6 +8,7 @@ import math
 from typing import NamedTuple
 
 from bayes_aarm.category import count_kernel
+from bayes_aarm.category.terms import MOST_NU
 from samplers.base.target import Array
 from samplers.compute import lanes
 from samplers.compute.jit import helper
@@ -80,6 +81,11 @@ def n_work(n_features: int, extras: Extras | None) -> int:
 
 
 @helper
+def _nu(observer: Observer) -> Lanes:
+    return if_less(MOST_NU, observer.terms[NU], MOST_NU, observer.terms[NU])
+
+
+@helper
 def prepare(observer: Observer, extras: Extras | None) -> None:
     """Work out what holds for all trials."""
     if extras is None:
@@ -91,7 +97,7 @@ def prepare(observer: Observer, extras: Extras | None) -> None:
     work[_RATE], work[_ANY_LOOK] = rate, rate * exprel(-rate)
     for row in range(_GAZE):
         work[row] = log_or_zero(work[row])
-    count_kernel.prepare(terms[NU], extras.log_factorial, skip(work, _GAZE + n_features))
+    count_kernel.prepare(_nu(observer), extras.log_factorial, skip(work, _GAZE + n_features))
 
 
 @helper
@@ -180,7 +186,7 @@ def _log_gaze(observer: Observer, extras: Extras | None, t: int, log_share: Buff
     for j in range(len(per_feature)):
         log_p = fma(log_share[j], responses.gaze[t, j], log_p)
     if extras is not None and extras.nu:
-        nu, work = observer.terms[NU], skip(observer.work, _GAZE + len(per_feature))
+        nu, work = _nu(observer), skip(observer.work, _GAZE + len(per_feature))
         return nu * log_p - count_kernel.log_normaliser(
             responses.looked[t], per_feature, log_share, nu, extras.log_factorial, work
         )

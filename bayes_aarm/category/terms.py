@@ -41,6 +41,8 @@ def _term(
     )
 
 
+MOST_NU = 1e8
+"""A larger ν counts as this. It would magnify rounding until a probability exceeded 1."""
 _GAZE = ("fixations", "dwell")
 TERMS = {
     term.parameter.name: term
@@ -125,6 +127,7 @@ def count_series(log_share: Array, nu: Array, n: int) -> tuple[Array, Array]:
     feature's sums, only that for m = n is needed.
     """
     k = np.arange(n + 1)
+    nu = np.minimum(nu, MOST_NU)
     own = np.reshape(nu, (-1, 1, 1)) * (_times(k, log_share[..., None]) - gammaln(k + 1))
     rest = own.copy()
     for j in reversed(range(own.shape[1] - 1)):
@@ -144,6 +147,7 @@ def by_total(totals: Array, n_features: int) -> Iterator[tuple[int, Array]]:
 
 def log_counts(counts: Array, log_share: Array, nu: float) -> Array:
     """P(counts) ∝ multinomial(counts; n, s)^ν, normalised over every way to split the n."""
+    nu = min(nu, MOST_NU)
     log_p = nu * (log_multinomial_coefficient(counts) + _times(counts, log_share).sum(axis=1))
     if nu != 1:
         for n, rows in by_total(counts.sum(axis=1), counts.shape[1]):

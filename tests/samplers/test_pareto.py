@@ -1,3 +1,5 @@
+from importlib import import_module
+
 import numpy as np
 import pytest
 from scipy import stats
@@ -30,9 +32,7 @@ def test_weights_are_those_of_arviz():
         weights, shapes = az.psislw(ratios, reff=1.0)
     else:  # It differs on ties, and takes the log-likelihood.
         ratios = SMOOTH
-        weights, shapes = arviz_calls.load("arviz_stats.base").array_stats.psislw(
-            -ratios, r_eff=1.0
-        )
+        weights, shapes = import_module("arviz_stats.base").array_stats.psislw(-ratios, r_eff=1.0)
     ours = smooth_importance_weights(ratios)
     np.testing.assert_allclose(ours[1], shapes, atol=1e-6)
     np.testing.assert_allclose(np.sort(ours[0]), np.sort(weights), atol=1e-6)

@@ -256,3 +256,32 @@ def test_everyone_in_a_study_shares_one_compiled_type():
         values = model.space(data).prior_values(5)
         expected = np.nansum(list(model.plain_pointwise(values, data).values()), axis=(0, 2))
         np.testing.assert_allclose(each.function(each.data, values.matrix), expected, rtol=1e-8)
+
+
+@pytest.mark.parametrize("nu", [1e6, 1e12, 1e20, 1e300])
+def test_a_huge_nu_shares_all_probability_among_the_evenest_splits(nu):
+    data = random_trials(np.random.default_rng(0))
+    data = replace(data, fixations=np.tile([2, 1, 1], (len(data), 1)))
+    expected, model = -np.log(3), ba.Guessing(free=["nu"])
+    tuned = model.pointwise(model.space(data).values({"nu": nu}), data)["fixations"]
+    np.testing.assert_allclose(tuned, expected, atol=1e-6)
+    even = np.full((len(data), 3), -np.log(3))
+    np.testing.assert_allclose(terms.log_counts(data.fixations, even, nu), expected, atol=1e-6)
+    drawn = responses.counts(
+        even[None], np.full(len(data), 4), np.array([nu]), np.random.default_rng(0)
+    )
+    assert (np.sort(drawn, axis=2) == [1, 1, 2]).all()
+
+
+@pytest.mark.parametrize("kind", [ba.AARM, ba.ALCOVE, ba.SUSTAIN, ba.GCM, ba.Prototype])
+def test_no_value_however_far_out_gives_a_probability_over_one(kind):
+    rng = np.random.default_rng(0)
+    data = random_trials(rng)
+    target = (
+        kind().freeing(EXTRAS).target(replace(data, fixations=np.tile([2, 1, 1], (len(data), 1))))
+    )
+    points = target.sample_prior(rng, 5000)
+    far = rng.choice([-1, 1], points.shape) * 10 ** rng.uniform(1, 2.85, points.shape)
+    with np.errstate(all="ignore"):
+        found = target.log_likelihood(np.where(rng.random(points.shape) < 0.4, far, points))
+    assert np.nanmax(found) < 0
