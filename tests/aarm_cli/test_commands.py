@@ -161,11 +161,15 @@ def test_the_tutorial_runs_as_written(run):
         status, said = run(line)
         assert (status, "NOT CONVERGED" in said) == (0, False), said
     assert "attention_share[Colour]" in pd.read_csv("fit/predictions.csv")
-    flagged = [
-        pd.read_csv(f"{folder}/adequacy.csv").query("check == 'dispersion'")["flagged"].sum()
+    plain, steady = (
+        pd.read_csv(f"{folder}/adequacy.csv").query("check == 'dispersion'")
         for folder in ("fit", "steady")
-    ]
-    assert flagged[0] > 5 > 1 >= flagged[1]
+    )
+    # Near 0.6, whether 200 simulations flag a person is a matter of chance.
+    assert plain["flagged"][plain["observed"] < 0.45].tolist() == [True, True]
+    assert (plain["expected"] - plain["observed"]).min() > 0.2
+    assert not steady["flagged"].any()
+    assert (steady["expected"] - steady["observed"]).abs().max() < 0.15
     *close, last = pd.read_csv("comparison/ranking.csv").itertuples()
     assert (last.model, last.delta_aic > 3 * last.delta_se) == ("gcm", True)
     assert close[1].delta_aic < 3 * close[1].delta_se
