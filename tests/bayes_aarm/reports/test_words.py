@@ -27,6 +27,11 @@ def test_users_text_stays_text_in_latex():
     ]
 
 
+def test_a_long_heading_over_numbers_takes_several_lines_in_latex():
+    tabular = latex.tabular(Table(pd.DataFrame({"delta_aic": [1.5]})))
+    assert r"\shortstack[r]{AIC\\behind\\the best} \\" in tabular
+
+
 def test_a_parameter_keeps_its_name_as_a_heading():
     table = Table(pd.DataFrame(columns=["delta_aic", "lambda_w"]), own_names=["lambda_w"])
     assert table.headings() == ["AIC behind the best", "lambda_w"]
