@@ -62,7 +62,12 @@ def calibration(arguments: argparse.Namespace) -> None:
             continue
         began, out = time.process_time(), Path(arguments.path) / name
         result = recovery.calibrate(
-            model, 200, design, out, seed=arguments.seed, workers=ba.Workers(arguments.jobs)
+            model,
+            arguments.replicates,
+            design,
+            out,
+            seed=arguments.seed,
+            workers=ba.Workers(arguments.jobs),
         )
         table = result.tables["calibration"]
         worst = table.loc[table["p_value"].idxmin()]
@@ -80,6 +85,7 @@ def main() -> None:
     parser.add_argument("part", choices=parts)
     parser.add_argument("path")
     parser.add_argument("--only", nargs="*")
+    parser.add_argument("--replicates", type=int, default=200)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--jobs", type=int, default=1)
     arguments = parser.parse_args()
