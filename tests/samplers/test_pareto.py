@@ -30,8 +30,8 @@ def test_weights_are_those_of_arviz():
     if az.__version__.startswith("0."):
         ratios = np.vstack([SMOOTH, TIED])
         weights, shapes = az.psislw(ratios, reff=1.0)
-    else:  # It differs on ties, and takes the log-likelihood.
-        ratios = SMOOTH
+    else:  # It takes the log-likelihood, differs on ties, and rounds the tail's length down.
+        ratios = SMOOTH[:, -(60**2) :]  # So the tail is a whole number, 3 * 60.
         weights, shapes = import_module("arviz_stats.base").array_stats.psislw(-ratios, r_eff=1.0)
     ours = smooth_importance_weights(ratios)
     np.testing.assert_allclose(ours[1], shapes, atol=1e-6)
