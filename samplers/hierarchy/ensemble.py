@@ -83,6 +83,7 @@ def advance(
     chosen = rng.choice(len(proposals.chance), (len(sweeps), ensemble.joint), p=proposals.chance)
     waited, accepted, n_nan = np.zeros(people.waiting.shape), np.zeros(CHAINS), 0
     tried = np.zeros(len(proposals.chance))
+    spent = CHAINS * len(sweeps) * int(ensemble.steps.sum())
     kept, totals, vectors = [], [], []
 
     normal, log_prior = group_moves.normal_of(layout, free)
@@ -96,13 +97,14 @@ def advance(
             normal, log_prior = group_moves.normal_of(layout, free)
         for block in blocks:
             proposed, other, other_prior, margin = offer(hierarchy, ensemble, block, rng)
-            carried = transport.carry(
+            carried, evaluations = transport.carry(
                 likelihoods,
                 people,
                 normal,
                 other,
                 ensemble.guides,
                 proposals.follows[block],
+                rng,
                 threads,
             )
             margin += other_prior - log_prior + rng.standard_exponential(CHAINS)
@@ -110,6 +112,7 @@ def advance(
             if moved.any():
                 normal, log_prior = group_moves.normal_of(layout, free)
             accepted, n_nan = accepted + moved, n_nan + nans
+            spent += evaluations
             if schedule.adapt:
                 tried[block] += 1
                 change = np.exp(3 * (moved.mean() - _ACCEPTANCE) / (2 + tried[block]) ** 0.6)
@@ -120,8 +123,6 @@ def advance(
         if sweep % schedule.thin_people == 0:
             vectors.append(people.vectors.astype(np.float32))
 
-    followers = np.sum(proposals.follows != transport.STAY, axis=1)
-    spent = len(sweeps) * ensemble.steps.sum() + followers[chosen].sum()
     record = Record(
         np.reshape(kept, (-1, *free.shape)).swapaxes(0, 1),
         np.reshape(totals, (-1, CHAINS)).T,
@@ -130,6 +131,6 @@ def advance(
         accepted / chosen.size,
     )
     return ensemble._replace(
-        evaluations=ensemble.evaluations + CHAINS * int(spent),
+        evaluations=ensemble.evaluations + spent,
         n_nan=ensemble.n_nan + n_nan,
     ), record

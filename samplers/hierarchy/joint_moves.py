@@ -27,7 +27,7 @@ class Proposals(NamedTuple):
     colour: Array  # (blocks, G, G) a change in that place -> a change in the free form
     size: Array  # (blocks,) of a step, where 1 or more is a fresh draw
     chance: Array  # (blocks,)
-    follows: Array  # (blocks, people) the number of each one's guide, or `transport.STAY`
+    follows: Array  # (blocks, people) the number of each one's guide: see `transport`
 
 
 def blocks(layout: Layout) -> Array:

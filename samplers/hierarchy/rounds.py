@@ -61,7 +61,7 @@ def _window(
         return warm_up.relearn(hierarchy, ensemble, past, 1, rng, threads)
     if last:
         ensemble = warm_up.choose_guides(
-            hierarchy, ensemble, length * ensemble.joint // 3, rng, threads
+            hierarchy, ensemble, length * ensemble.joint // 3, level, rng, threads
         )
         schedule = Schedule(0, length // 2, length, length, adapt=True)
         ensemble = advance(hierarchy, ensemble, schedule, rng, threads)[0]

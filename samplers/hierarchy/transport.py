@@ -3,11 +3,15 @@
 A person who follows a *guide*, a Gaussian that stands in for their likelihood, keeps their
 standardised place in that guide times the normal. So they move with the group in the directions
 that their data leave open, and hold still in those that their data fix. Others stay where they are.
+
+No one guide suits a person whose modes differ in width: in a narrow mode, any carrying vetoes the
+move. Such a person *chooses* between following and staying, by how well each turns out.
 """
 
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.random import Generator
 
 from samplers.base.target import Array
 from samplers.compute.jit import kernel
@@ -15,11 +19,14 @@ from samplers.compute.lanes import WIDTH, fma
 from samplers.hierarchy.conditional import Gaussians, Normal, get, log_density, multiply, put, room
 from samplers.hierarchy.person_moves import People, bound
 from samplers.hierarchy.sharing import share_out
-from samplers.hierarchy.sites import Sites
-from samplers.hierarchy.target import Likelihoods, log_likelihood
+from samplers.hierarchy.sites import GUIDES, Sites
+from samplers.hierarchy.target import Likelihoods, floored, log_likelihood
 
 STAY = -1
 """In place of a guide's number."""
+CHOOSE = len(GUIDES)
+"""Added to a guide's number, for someone who chooses between it and staying."""
+_STAYING = np.log(0.2)  # The odds of staying, where both would do equally well.
 
 
 class Carried(NamedTuple):
@@ -83,16 +90,15 @@ def _loop(
                 out.log_likelihood[person, lane] = found[lane]
 
 
-def carry(
+def _follow(
     likelihoods: Likelihoods,
     people: People,
     old: Normal,
     new: Normal,
     guides: Sites,
     follows: Array,
-    threads: int = 1,
+    threads: int,
 ) -> Carried:
-    """Where all go if one normal becomes another. Nobody may stay if a shared value moves."""
     totals = people.log_likelihood
     out = Carried(people.vectors.copy(), totals.copy(), np.empty(totals.shape))
     loop, data = bound(_loop, likelihoods)
@@ -102,3 +108,59 @@ def carry(
         threads,
     )
     return out
+
+
+def gain(people: People, carried: Carried) -> Array:
+    """Each person's term in the log of the acceptance ratio."""
+    return floored(carried.log_likelihood) - people.log_likelihood + carried.log_ratio
+
+
+def _log_total(staying: Array, following: Array) -> Array:
+    """Of the two options' weights. Each is its chance of passing a Metropolis test alone."""
+    return np.logaddexp(_STAYING + np.minimum(staying, 0), np.minimum(following, 0))
+
+
+def carry(
+    likelihoods: Likelihoods,
+    people: People,
+    old: Normal,
+    new: Normal,
+    guides: Sites,
+    follows: Array,
+    rng: Generator,
+    threads: int = 1,
+) -> tuple[Carried, int]:
+    """Where all go if one normal becomes another, and the evaluations that it took.
+
+    Nobody may stay or choose if a shared value moves. With these weights, a chooser's Hastings
+    term is the total weight of their options over that of the reverse move's (Zanella 2020).
+    """
+    choosing, nobody = follows >= CHOOSE, np.full_like(follows, STAY)
+    follows = follows - CHOOSE * choosing
+
+    def go(start: People, first: Normal, second: Normal, which: Array) -> Carried:
+        return _follow(likelihoods, start, first, second, guides, which, threads)
+
+    out, spent = go(people, old, new, follows), np.count_nonzero(follows != STAY)
+    if not choosing.any():
+        return out, WIDTH * int(spent)
+    following, staying = gain(people, out), go(people, old, new, nobody).log_ratio
+    forward = _log_total(staying, following)
+    stays = _STAYING + np.minimum(staying, 0) - forward > -rng.standard_exponential(forward.shape)
+    stays &= choosing[:, None]
+    chosen = people._replace(
+        vectors=np.where(stays[:, None], people.vectors, out.vectors),
+        log_likelihood=np.where(stays, people.log_likelihood, floored(out.log_likelihood)),
+    )
+    # The way back from following is known. From staying, it leads to a new place.
+    asked = stays.any(axis=1)
+    returning = gain(chosen, go(chosen, new, old, np.where(asked, follows, STAY)))
+    backward = _log_total(
+        go(chosen, new, old, nobody).log_ratio, np.where(stays, returning, -following)
+    )
+    rest = forward - backward - (chosen.log_likelihood - people.log_likelihood)
+    return Carried(
+        chosen.vectors,
+        np.where(stays, people.log_likelihood, out.log_likelihood),
+        np.where(choosing[:, None], rest, out.log_ratio),
+    ), WIDTH * int(spent + asked.sum())

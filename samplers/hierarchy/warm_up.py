@@ -19,8 +19,12 @@ _THOROUGH = 100_000  # Evaluations a person, once spent, after which a dear sear
 _MOST_STEPS = 128
 _EFFORT = 0.6  # A person's steps grow with this power of their wait for a jump.
 # Few trials miss rare disasters, so the guides that fail in those must win clearly: a flat one
-# where the likelihood falls away, and staying, which comes last, where an sd is small.
-_HANDICAPS = 1.0, 1.0, 1.2, 1.5, 2.0
+# where the likelihood falls away, and staying where an sd is small.
+_HANDICAPS = dict(enumerate([1.0, 1.0, 1.2, 1.5])) | {
+    transport.STAY: 2.0,
+    transport.CHOOSE + GUIDES.index("separate"): 0.8,
+    transport.CHOOSE + GUIDES.index("flat"): 0.8,
+}
 
 
 def _prior_width(hierarchy: Hierarchy) -> tuple[Array, Array]:
@@ -139,7 +143,7 @@ def _rescued(ensemble: Ensemble, past: Record) -> tuple[Ensemble, Array]:
 
 
 def choose_guides(
-    hierarchy: Hierarchy, ensemble: Ensemble, trials: int, rng: Generator, threads: int
+    hierarchy: Hierarchy, ensemble: Ensemble, trials: int, level: int, rng: Generator, threads: int
 ) -> Ensemble:
     """For each block and person, the guide that disturbed the acceptance ratio least in trials."""
     if not hierarchy.sd_of:
@@ -147,29 +151,30 @@ def choose_guides(
     proposals, people, n = ensemble.proposals, ensemble.people, hierarchy.n_people
     old = group_moves.normal_of(hierarchy.layout, ensemble.free)[0]
     follows, repeats = proposals.follows.copy(), np.ceil(trials * proposals.chance).astype(int)
+    # Choosing doubles a move's cost, so it waits until a round has failed without it.
+    offered, spent = [k for k in _HANDICAPS if k < transport.CHOOSE or level > 1], 0
     for block, member in enumerate(proposals.member):
-        options = list(range(len(GUIDES)))
-        if not hierarchy.layout.reaches_shared[member[: hierarchy.n_coefficients]].any():
-            options.append(transport.STAY)
+        shared = hierarchy.layout.reaches_shared[member[: hierarchy.n_coefficients]].any()
+        options = [k for k in offered if 0 <= k < transport.CHOOSE or not shared]
         noise = np.zeros((len(options), n))
         for _ in range(repeats[block]):
             new = offer(hierarchy, ensemble, block, rng)[1]
             for k, option in enumerate(options):
-                carried = transport.carry(
+                carried, evaluations = transport.carry(
                     hierarchy.likelihoods,
                     people,
                     old,
                     new,
                     ensemble.guides,
                     np.full(n, option),
+                    rng,
                     threads,
                 )
-                ratio = floored(carried.log_likelihood) - people.log_likelihood + carried.log_ratio
+                ratio, spent = transport.gain(people, carried), spent + evaluations
                 noise[k] += np.fmin(ratio**2, 4).sum(axis=1) * _HANDICAPS[option]
         follows[block] = np.array(options)[noise.argmin(axis=0)]
     return ensemble._replace(
-        proposals=proposals._replace(follows=follows),
-        evaluations=ensemble.evaluations + int(repeats.sum()) * len(GUIDES) * n * CHAINS,
+        proposals=proposals._replace(follows=follows), evaluations=ensemble.evaluations + spent
     )
 
 

@@ -10,6 +10,7 @@ from samplers.base.target import stream
 from samplers.hierarchy import Hierarchical, group_moves, joint_moves, person_moves, transport
 from samplers.hierarchy.marginal import log_marginal_likelihood
 from samplers.hierarchy.sampler import people_draws, site_of
+from samplers.hierarchy.sites import GUIDES
 from tests.hierarchies import (
     SCHOOLS,
     Z_LIMIT,
@@ -126,12 +127,36 @@ def test_posterior_moments_are_exact(name):
     assert z < Z_LIMIT
 
 
+def _let_everyone_choose(monkeypatch, guide):
+    """And let nothing else move the group."""
+    carry = transport.carry
+
+    def choosing(likelihoods, people, old, new, guides, follows, *rest):
+        follows = np.full_like(follows, transport.CHOOSE + GUIDES.index(guide))
+        return carry(likelihoods, people, old, new, guides, follows, *rest)
+
+    monkeypatch.setattr(transport, "carry", choosing)
+    monkeypatch.setattr(group_moves, "move", lambda *_: None)
+
+
+@pytest.mark.parametrize(("name", "guide"), [("two_modes", "flat"), ("correlated", "separate")])
+def test_choosing_between_following_and_staying_is_exact(name, guide, monkeypatch):
+    _let_everyone_choose(monkeypatch, guide)
+    assert distance(CASES[name]())[0] < Z_LIMIT
+
+
+def test_choosing_by_other_weights_than_the_ratio_allows_for_is_found(monkeypatch):
+    _let_everyone_choose(monkeypatch, "flat")
+    monkeypatch.setattr(transport, "_log_total", lambda staying, following: 0 * staying)
+    assert distance(two_modes(), min_ess=1000)[0] > Z_LIMIT
+
+
 def _without_the_site_in_transport(monkeypatch):
     carry = transport.carry
 
     def wrong(*arguments):
-        carried = carry(*arguments)
-        return carried._replace(log_ratio=0 * carried.log_ratio)
+        carried, evaluations = carry(*arguments)
+        return carried._replace(log_ratio=0 * carried.log_ratio), evaluations
 
     monkeypatch.setattr(transport, "carry", wrong)
 
