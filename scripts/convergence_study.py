@@ -23,6 +23,9 @@ from scipy.stats import ks_2samp
 import bayes_aarm as ba
 from bayes_aarm import catalog
 
+MOST_EFFORT = 30_000_000
+"""Evaluations. Someone whose usual fit takes over a tenth of this gets fewer extra ensembles."""
+
 
 def _fit(job: tuple[str, Any, int]) -> pd.DataFrame:
     source, trials, seed = job
@@ -79,7 +82,8 @@ def repeat(people: list[tuple[str, Any]]) -> None:
 
 def _against_more_effort(person: tuple[str, Any]) -> dict[str, Any]:
     usual = ba.fit(ba.AARM(), person[1], seed=1, threads=1)
-    sampler = ba.Tempered(ensembles=20, budget=10 * usual.snapshot.evaluations)
+    times = int(np.clip(MOST_EFFORT // usual.snapshot.evaluations, 2, 10))
+    sampler = ba.Tempered(ensembles=2 * times, budget=3 * times * usual.snapshot.evaluations // 2)
     long = ba.fit(ba.AARM(), person[1], seed=2, sampler=sampler, threads=1)
     gaps = [
         ks_2samp(usual.draws[n].ravel(), long.draws[n].ravel(), method="asymp") for n in long.draws
@@ -88,6 +92,7 @@ def _against_more_effort(person: tuple[str, Any]) -> dict[str, Any]:
         "subject": person[1].subject,
         "converged": usual.converged,
         "long_converged": long.converged,
+        "ensembles": sampler.ensembles,
         "effort": round(long.snapshot.evaluations / usual.snapshot.evaluations, 1),
         "gap": round(float(max(each.statistic for each in gaps)), 3),
     }

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.special import ndtr
 
 from samplers.analysis import arviz_calls
 from samplers.base.target import Array
@@ -61,17 +62,28 @@ def gelman_rubin(draws: Array) -> Array:
         return np.sqrt((n - 1) / n + between / within)
 
 
+def _rough_scores(split: Array) -> Array:
+    """Each coordinate's normal scores, interpolated between a few of its quantiles."""
+    knots = np.linspace(-3, 3, 16)
+    scores = np.empty_like(split)
+    for j, column in enumerate(np.moveaxis(split, 2, 0)):
+        ordered = np.sort(column[:, ::4], axis=None)
+        scores[..., j] = np.interp(column, ordered[(ndtr(knots) * len(ordered)).astype(int)], knots)
+    return scores
+
+
 def quick_r_hat(points: Array) -> float:
     """The largest split R-hat of the coordinates and their distances from the middle.
 
-    It skips the ranking, so a sampler can afford it often, to see if `diagnose` is worth calling.
+    It ranks only roughly, so a sampler can afford it often, to see if `diagnose` is worth calling.
     """
     half = points.shape[1] // 2
     # Draws are contiguous in memory, which NumPy sums several times faster.
     split = points[:, : 2 * half].reshape(-1, half, points.shape[2]).swapaxes(1, 2).copy()
     split = split.swapaxes(1, 2)
     folded = np.abs(split - np.median(split[:, ::8], axis=(0, 1)))
-    return float(np.nan_to_num([gelman_rubin(split), gelman_rubin(folded)], nan=np.inf).max())
+    r_hats = [gelman_rubin(_rough_scores(each)) for each in (split, folded)]
+    return float(np.nan_to_num(r_hats, nan=np.inf).max())
 
 
 def ensemble_z(draws: Array, ensemble: Array) -> float:

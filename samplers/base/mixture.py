@@ -137,10 +137,12 @@ def fit(
     rng: np.random.Generator,
     iterations: int = 8,
     also_cover: Array | None = None,
+    widening: float = 1.0,
 ) -> Mixtures:
     """One mixture of `size` components for `points`, (n, p).
 
-    `also_cover` holds further points, among which three of the components start.
+    `also_cover` holds further points, among which three of the components start. `widening`
+    multiplies every component's scale at the end.
     """
     starts = rng.integers(len(points), size=size)
     if also_cover is not None:
@@ -164,7 +166,7 @@ def fit(
         # A trace of the overall covariance keeps a component with few points from collapsing.
         colour = np.linalg.cholesky((scatter + 0.1 * overall) / (counts + 0.5)[:, None, None])
         weight = (counts + 1) / (counts.sum() + size)
-    return _assemble(weight, centre + middle, colour)
+    return _assemble(weight, centre + middle, widening * colour)
 
 
 def sample(mixture: Mixtures, rng: np.random.Generator, n: int) -> Array:

@@ -22,11 +22,12 @@ def flatten(record: Any, prefix: str, stored_as: Mapping[str, str]) -> dict[str,
 def unflatten(
     kind: Any, prefix: str, arrays: Mapping[str, Array], stored_as: Mapping[str, str]
 ) -> Any:
+    """A field with a default may be missing, as it is from files that are older than the field."""
     if prefix in arrays:
         return arrays[prefix] if arrays[prefix].ndim else arrays[prefix].item()
-    return kind(
-        *(
-            unflatten(part, f"{prefix}.{stored_as.get(name, name)}", arrays, stored_as)
-            for name, part in get_type_hints(kind).items()
-        )
-    )
+    fields = {}
+    for name, part in get_type_hints(kind).items():
+        key = f"{prefix}.{stored_as.get(name, name)}"
+        if key in arrays or name not in kind._field_defaults:
+            fields[name] = unflatten(part, key, arrays, stored_as)
+    return kind(**fields)

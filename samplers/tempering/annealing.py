@@ -23,7 +23,6 @@ _FRESH_DRAWS = 2  # For each particle at each stage, on average, unless that tak
 _FEWEST_STEPS, _MOST_STEPS = 4, 24
 _KEPT_EACH_STAGE = 0.5  # Of the particles' effective number.
 _EASY = 0.3  # If this share of draws from the mixture is accepted, no hotter rung is needed.
-_MOSTLY_FRESH = np.array([0.1, 0.1, 0.7, 0.1])  # The particles' moves while that holds.
 
 SCOUTS, _SCOUT_STEPS = 256, 12
 LOCAL_MOVES = np.array([0.3, 0.35, 0.0, 0.35])
@@ -119,7 +118,7 @@ def _move(
     while len(history) < (
         _MOST_STEPS if fresh < _FRESH_DRAWS * _PARTICLES and not hurry else _FEWEST_STEPS
     ):
-        weights = _MOSTLY_FRESH if fresh > _EASY * offered else moves.WEIGHTS
+        weights = moves.weights_for(fresh / offered if offered else _EASY)
         visited, made, moved, nans = steps.run(target, particles, betas, proposals, 1, rng, weights)
         history.append(State(*(part[0] for part in visited)))
         fresh += int(np.sum(moved[made == moves.MIXTURE]))

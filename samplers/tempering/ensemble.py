@@ -17,6 +17,8 @@ BLOCK = 128
 POOL = 4096
 """Points in the sample at each temperature."""
 _PACKED_POOL = 512
+_WIDENING = 1.08  # Chains stick wherever the mixture's tails are too light.
+_MOST_TRUST = 0.3  # Local moves keep a third of the steps, since only they follow thin ridges.
 
 
 class Ensemble(NamedTuple):
@@ -32,6 +34,8 @@ class Ensemble(NamedTuple):
     blocks: int
     evaluations: int
     n_nan: int
+    weights: Array = moves.WEIGHTS
+    """The chance of each move."""
 
 
 class Block(NamedTuple):
@@ -39,24 +43,29 @@ class Block(NamedTuple):
 
     history: State  # With leading axes (steps, chains).
     acceptance: Array  # (chains,)
+    fresh: float
+    """The share of draws from the mixture that were accepted."""
 
 
 def tune(
     ensemble: Ensemble, target: Target, n_chains: int, hottest: float, rng: Generator
 ) -> Ensemble:
-    """Choose the ladder and learn each rung's moves, which then stay as they are."""
+    """Choose the ladder, learn each rung's moves and try them out. They then stay as they are."""
     betas = ladder.tune(ensemble.pool, hottest, rng)
     layers = ladder.regrid(ensemble.pool, betas, rng)
     chains = evaluate(target, np.concatenate(layers.points[:, np.arange(n_chains) % POOL]))
-    return ensemble._replace(
+    ensemble = ensemble._replace(
         chains=chains,
         betas=betas,
         proposals=moves.learn(
-            layers.points, 32 if ensemble.blocks else 16, rng, ensemble.scouts.points
+            layers.points, 32 if ensemble.blocks else 16, rng, ensemble.scouts.points, _WIDENING
         ),
         pool=layers.above(ensemble.pool),
         evaluations=ensemble.evaluations + len(chains.points),
+        weights=moves.WEIGHTS,
     )
+    ensemble, trial = advance(ensemble, target, rng)
+    return ensemble._replace(weights=moves.weights_for(min(trial.fresh, _MOST_TRUST)))
 
 
 def advance(ensemble: Ensemble, target: Target, rng: Generator) -> tuple[Ensemble, Block]:
@@ -64,8 +73,8 @@ def advance(ensemble: Ensemble, target: Target, rng: Generator) -> tuple[Ensembl
     chains = State(*(part.copy() for part in ensemble.chains))
     n_rows, n_rungs = len(chains.points), len(ensemble.betas)
     n_chains = n_rows // n_rungs
-    history, _, moved, n_nan = steps.run(
-        target, chains, ensemble.betas, ensemble.proposals, BLOCK, rng
+    history, made, moved, n_nan = steps.run(
+        target, chains, ensemble.betas, ensemble.proposals, BLOCK, rng, ensemble.weights
     )
 
     # Later blocks count for more, so that the pool forgets where the chains began.
@@ -83,8 +92,11 @@ def advance(ensemble: Ensemble, target: Target, rng: Generator) -> tuple[Ensembl
         evaluations=ensemble.evaluations + BLOCK * n_rows,
         n_nan=ensemble.n_nan + n_nan,
     )
+    made, moved = made[:, :n_chains], moved[:, :n_chains]
     return ensemble, Block(
-        State(*(part[:, :n_chains] for part in history)), moved[:, :n_chains].mean(axis=0)
+        State(*(part[:, :n_chains] for part in history)),
+        moved.mean(axis=0),
+        float(moved[made == moves.MIXTURE].mean()),
     )
 
 

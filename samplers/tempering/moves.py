@@ -18,6 +18,7 @@ from samplers.compute.jit import helper, kernel
 NAMES = ("de", "subspace", "mixture", "crank-nicolson")
 DE, SUBSPACE, MIXTURE, CRANK_NICOLSON = range(len(NAMES))
 WEIGHTS = np.array([0.2, 0.25, 0.35, 0.2])
+"""The chance of each move, unless the mixture has shown that it proposes well."""
 
 _ARCHIVE = 1024
 _FULL_JUMPS = 0.1
@@ -32,15 +33,29 @@ class Proposals(NamedTuple):
     mixtures: Mixtures
 
 
+def weights_for(accepted: float) -> Array:
+    """The moves' chances, given the share of draws from the mixture that are accepted."""
+    fresh = np.interp(accepted, [0.1, 0.25, 0.35, 0.5], [WEIGHTS[MIXTURE], 0.65, 0.7, 0.85])
+    weights = WEIGHTS * (1 - fresh) / (1 - WEIGHTS[MIXTURE])
+    weights[MIXTURE] = fresh
+    return weights
+
+
 def learn(
-    samples: Array, n_components: int, rng: Generator, also_cover: Array | None = None
+    samples: Array,
+    n_components: int,
+    rng: Generator,
+    also_cover: Array | None = None,
+    widening: float = 1.0,
 ) -> Proposals:
     """The proposals of each rung from its samples, (rungs, n, p), which are in random order.
 
     The first rung's mixture is also fitted to the points in `also_cover`.
     """
     fitted = [
-        mixture.fit(points, n_components, rng, also_cover=None if rung else also_cover)
+        mixture.fit(
+            points, n_components, rng, also_cover=None if rung else also_cover, widening=widening
+        )
         for rung, points in enumerate(samples)
     ]
     return Proposals(samples[:, :_ARCHIVE].copy(), mixture.stack(fitted))

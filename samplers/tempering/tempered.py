@@ -24,9 +24,9 @@ from samplers.run import Judge, Sampler, Snapshot
 if TYPE_CHECKING:
     from samplers.tempering.ensemble import Ensemble
 
-_FIRST_CHECK = 8  # Blocks.
+_FIRST_CHECK = 4  # Blocks.
 _FIRST_ROUND = 16  # Blocks before a round can be given up. Each round is allowed twice the last.
-_CHECK_GROWTH = 1.25
+_CHECK_GROWTH = 1.2
 _HEATING = 3.0  # How much hotter each round's ladder reaches.
 _MOST_DRAWS = 512  # For each chain. Beyond it, every other draw is dropped.
 _HURRIED = "The budget cut the warm-up short, so the chains may have missed a mode."
@@ -222,10 +222,8 @@ class _Run:
         heating = _HEATING**self.clock.round
 
         def prepare(each: "Ensemble", rng: np.random.Generator) -> "Ensemble":
-            tuned = self.steps.tune(
-                each, self.target, self.settings.chains, each.hottest / heating, rng
-            )
-            return self.steps.advance(tuned, self.target, rng)[0]
+            hottest = each.hottest / heating
+            return self.steps.tune(each, self.target, self.settings.chains, hottest, rng)
 
         self.ensembles, self.draws = self._each(prepare), self.no_draws
         self.clock = self.clock._replace(
@@ -260,7 +258,7 @@ class _Run:
         blocks = self.clock.blocks
         # R-hat² - 1 falls as one over the length of the run.
         shortfall = (quick_r_hat(self.draws.points) ** 2 - 1) / (MAX_R_HAT**2 - 1)
-        diagnosis = self.verdict() if shortfall < 0.9 else None
+        diagnosis = self.verdict() if shortfall < 1 else None
         only_short = diagnosis is not None and diagnosis.mixed
         patience = blocks / (_FIRST_ROUND * 2 ** (self.clock.round - 1))
         hopeless = not only_short and (patience >= 3 or (patience >= 1 and shortfall > 2))
