@@ -31,6 +31,12 @@ class Best(NamedTuple):
     values: Array  # (n,)
 
 
+class Maximum(NamedTuple):
+    point: Array
+    runner_up: float
+    """The second-best value among the searches that were independent of each other."""
+
+
 def _ranked(function: Function, points: Array) -> Array:
     values = function(points)
     return np.where(values < np.inf, values, -np.inf)
@@ -125,7 +131,9 @@ def race(
         searches.keep(order[: len(order) - len(out)])
 
 
-def maximise(function: Function, guesses: Array, box: Box, rng: Generator, n_searches: int) -> Best:
+def maximise(
+    function: Function, guesses: Array, box: Box, rng: Generator, n_searches: int
+) -> Maximum:
     """Race searches from the best of many `guesses`, then again around the best points found."""
     guesses = np.clip(guesses, box.low, box.high)
     starts = guesses[np.argsort(-_ranked(function, guesses), kind="stable")[:n_searches]]
@@ -135,6 +143,5 @@ def maximise(function: Function, guesses: Array, box: Box, rng: Generator, n_sea
     starts = first.points[rng.integers(min(8, len(first.points)), size=n)]
     starts = np.where(rng.random(starts.shape) < 0.3, rng.choice(guesses, n), starts)
     second = race(function, starts, box, 0.03 * 16 ** rng.random(n), _HEAT, rng)
-    points, values = (np.concatenate(pair) for pair in zip(first, second, strict=True))
-    order = np.argsort(-values, kind="stable")
-    return Best(points[order], values[order])
+    winner = first if first.values[0] >= second.values[0] else second
+    return Maximum(winner.points[0], float(first.values[1]))

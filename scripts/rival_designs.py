@@ -58,7 +58,7 @@ def best_fit(model: Any, people: Array) -> Values:
     guesses = space.sample_prior(rng, 512)
     middle, spread = np.median(guesses, axis=0), guesses.std(axis=0)
     box = Box(middle - 5 * spread, middle + 5 * spread, spread)
-    return space.constrain(maximise(closeness, guesses, box, rng, 4).points[:1])
+    return space.constrain(maximise(closeness, guesses, box, rng, 4).point[None])
 
 
 def show_six_types(path: str | None) -> None:

@@ -13,7 +13,7 @@ from bayes_aarm.core.parameters import Parameter, Values
 from bayes_aarm.core.transforms import Identity, Log, Logit, LogRate
 from samplers.base.errors import InputError, SamplingError
 from samplers.base.target import Array
-from samplers.maximise import Box, maximise, race
+from samplers.maximise import Box, Maximum, maximise, race
 
 _GUESSES_A_SEARCH = 64
 _POLISHED = 5
@@ -66,22 +66,23 @@ class Surface:
 
     def point(self, values: Mapping[str, Any]) -> Array:
         """The point of the box nearest to these values. Those left out take the prior's middle."""
-        given = self.target.to_natural(self._middle)
+        point = self._middle.copy()
         for p in self.space.free:
             if p.name in values and np.size(values[p.name]) in (1, p.size):
                 inside = np.nextafter([p.transform.low, p.transform.high], [np.inf, -np.inf])
-                given[p.name] = np.clip(values[p.name], *inside)
-        return np.clip(self.target.to_unconstrained(given), self.box.low, self.box.high)
+                natural = np.clip(np.full((1, p.size), values[p.name], float), *inside)
+                with np.errstate(divide="ignore"):
+                    point[self.space.coordinates[p.name]] = p.scale.unconstrain(natural)[0]
+        return np.clip(point, self.box.low, self.box.high)
 
-    def search(self, rng: Generator, n_searches: int) -> Array:
-        """The best point of a global search."""
+    def search(self, rng: Generator, n_searches: int) -> Maximum:
         guesses = self.space.sample_prior(rng, _GUESSES_A_SEARCH * n_searches)
         # Estimates lie further out than priors allow for, so most guesses do too.
         guesses = self._middle + (guesses - self._middle) * rng.uniform(1, 3, (len(guesses), 1))
         best = maximise(self, guesses, self.box, rng, n_searches)
-        if best.values[0] == -np.inf:
+        if not np.isfinite(self(best.point)[0]):
             raise SamplingError("The likelihood is zero at every point that was tried.")
-        return best.points[0]
+        return best
 
     def polish(self, guesses: Array, rng: Generator) -> Array:
         """The best point near the best few guesses, and never worse than one of them."""

@@ -26,6 +26,7 @@ from samplers.run import Sampler
 Record = dict[str, Any]
 """JSON values."""
 _SWEEPS = 2
+_SAME_PEAK = 0.1  # In log-likelihood.
 _MEAN_OF = 400  # Draws.
 
 
@@ -85,6 +86,16 @@ def by_kind(model: Model[Any], data: Dataset, values: Values) -> dict[str, float
         parts = model.pointwise(batch, data)
         sums.update({k: float(np.nansum(p)) for k, p in parts.items() if not np.isnan(p).all()})
     return {kind: total / len(values.matrix) for kind, total in sums.items()}
+
+
+def with_search_gap(own: Record, polished: Record) -> Record:
+    """With the gap between the two best maxima that were found apart from each other.
+
+    It is near 0 where searches agree. Otherwise it is the scale of what another seed would find.
+    """
+    best, searched = polished["log_likelihood"], own["log_likelihood"]
+    second = searched if best > searched + _SAME_PEAK else own.get("runner_up", searched)
+    return polished | {"search_gap": max(best - second, 0.0)}
 
 
 @dataclass(frozen=True)
@@ -156,17 +167,15 @@ class Scorer:
         if self.method == "aic":
             surface = Surface(model, data, threads)
             answered = np.any(list(observed_trials(model, data).values()), axis=0)
-            return (
-                record
-                | {"n_trials": int(answered.sum())}
-                | surface.report(surface.search(rng, self.searches))
-            )
+            point, runner_up = surface.search(rng, self.searches)
+            record |= {"n_trials": int(answered.sum())} | surface.report(point)
+            return record | ({"runner_up": runner_up} if math.isfinite(runner_up) else {})
         if self.method == "cv":
             half = generator(self.seed, "halves", data.subject).permutation(len(data)) % 2 == 0
             held_out, parts = 0.0, Counter[str]()
             for kept in (half, ~half):
                 train, test = (Surface(model, data.only(rows), threads) for rows in (kept, ~kept))
-                point = train.search(rng, self.searches)
+                point = train.search(rng, self.searches).point
                 held_out += float(test(point)[0])
                 parts.update(by_kind(model, data.only(~kept), test.space.constrain(point[None])))
             return record | {"cv_log_likelihood": held_out, "by_kind": dict(parts)}
@@ -240,6 +249,7 @@ class Scorer:
         """A record's part of its row in `comparison.csv`."""
         row = {name: value for name, value in record.items() if not isinstance(value, dict | list)}
         if self.method == "aic":
+            row.pop("runner_up", None)
             deviance, k = -2 * row["log_likelihood"], row["n_parameters"]
             row |= {"aic": deviance + 2 * k, "bic": deviance + k * math.log(row["n_trials"])}
         return row | (record["loo"][self.observed] if self.method == "loo" else {})

@@ -172,7 +172,11 @@ def left_out_plot(ranking: pd.DataFrame) -> Figure:
     for reach, width in [(2, 1.0), (1, 3.0)]:
         axes.hlines(places, delta - reach * error, delta + reach * error, BLUE, linewidth=width)
     axes.plot(delta, places, "o", color="k", markersize=4)
-    axes.set_yticks(places, [style.literal(label[:70]) for label in ranking["label"]])
+    marks = np.select(
+        [~ranking["converged"], ranking["unreliable"] > 0], ["\nNOT CONVERGED", "\nUNRELIABLE"], ""
+    )
+    labels = zip(ranking["label"], marks, strict=True)
+    axes.set_yticks(places, [style.literal(label[:70]) + mark for label, mark in labels])
     axes.set(
         ylim=(len(ranking) - 0.4, -0.6), xlabel="elpd behind the best, ± 1 and 2 standard errors"
     )

@@ -82,6 +82,9 @@ def corner_plot(
                 axes.set_xlabel(labels[x], fontsize=11)
                 axes.xaxis.set_label_coords(0.5, -0.58 / ((side - 1.1) / n))
             axes.set_xlim(*limits[x])
+            # An axis without ticks or a label still takes time to draw.
+            axes.xaxis.set_visible(row == n - 1)
+            axes.yaxis.set_visible(column == 0 and row > 0)
 
     key = [
         Patch(color=BLUE, alpha=0.6, label="posterior (contours: 50, 80, 95%)"),
@@ -152,7 +155,7 @@ def trace_plot(
             style.natural_ticks(axes.yaxis, owners[name], *axes.get_ylim())
             row = statistics[name]
             axes.set_title(
-                rf"$\hat R$ {row['r_hat']:.3f}, ESS {row['ess_bulk']:,.0f}",
+                f"R-hat {row['r_hat']:.3f}, ESS {row['ess_bulk']:,.0f}",
                 loc="right",
                 fontsize=8,
                 pad=2,

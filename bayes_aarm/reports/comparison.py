@@ -81,6 +81,8 @@ def report_comparison(
         for row in _parts(scorer, models, subjects[name], each, baseline)
     )
     scores = scores.join(parts)
+    if "search_gap" in scores:
+        scores["search_gap"] = scores.pop("search_gap")
     notes = [*failure_lines(failed, "Scoring"), *subjects.warnings, *subjects.notes]
     # A sum that lacked one subject for one model would favour that model.
     complete = [name for name in subjects if len(records.get(name, ())) == len(models)]
@@ -117,7 +119,11 @@ def report_comparison(
         totals["delta_bic"] = totals["bic"] - totals["bic"].min()
     totals["wins"] = behind.idxmin(axis=1).value_counts().reindex(totals.index, fill_value=0)
     totals = totals.join(select_models(evidence))
-    totals = totals.assign(**{column: by_model(column).sum() for column in parts}).reset_index()
+    totals = totals.assign(**{column: by_model(column).sum() for column in parts})
+    if "search_gap" in scores:
+        variance = ((2 * by_model("search_gap")) ** 2).sum()
+        totals["search_se"] = np.sqrt(variance + variance[best]).mask(totals.index == best, 0.0)
+    totals = totals.reset_index()
     ranking = totals.sort_values(delta, kind="stable")
     tables = {"comparison": scores, "ranking": ranking, "families": _families(evidence, models)}
     if scorer.method == "aic":
@@ -138,7 +144,7 @@ def report_comparison(
         tables["estimates"]["at_bound"] = tables["estimates"].pop("at_bound")
 
     converged = bool(scores.get("converged", pd.Series([True])).all())
-    doubts = _doubts(scores)
+    doubts = [*_doubts(scores), *_search_doubts(ranking)]
     headline = f"Best by summed {method.name} over {counted(len(complete), 'subject')}: {best}."
     verdict = Verdict(
         not failed and not doubts,
@@ -182,6 +188,8 @@ def report_comparison(
         "exceedance come from random-effects model selection, whose prior counts as one more "
         "person for each model."
     )
+    if "search_se" in ranking:
+        caption += " The search's error is about how far a gap could move with another seed."
     sections = [
         Section(
             "Ranking",
@@ -356,6 +364,18 @@ def _doubts(scores: pd.DataFrame) -> list[str]:
     if "log_evidence_se" in scores and (loose := scores["log_evidence_se"] > 0.5).any():
         said.append(f"The log evidence has a standard error over 0.5 for {those(loose)}.")
     return said
+
+
+def _search_doubts(ranking: pd.DataFrame) -> list[str]:
+    if "search_se" not in ranking:
+        return []
+    close = ranking[(ranking["delta_aic"] < 2 * ranking["search_se"]) & (ranking["search_se"] > 1)]
+    if close.empty:
+        return []
+    return [
+        f"Searches found different maxima, so with another seed, {some(list(close['label']))} "
+        "could come first. Raise --searches, or use --method evidence, which needs no maximum."
+    ]
 
 
 def _methods(scorer: Scorer, models: Models, best: str, data: Any) -> str:

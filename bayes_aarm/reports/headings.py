@@ -30,6 +30,7 @@ _WORDS = {
     "log_likelihood": "Log-likelihood",
     "cv_log_likelihood": "Held-out log-likelihood",
     "delta_se": "SE of the gap",
+    "search_se": "The search's error",
     "observed_se": "SE",
     "wins": "Subjects best fitted",
     "pareto_k": "Pareto k",

@@ -23,7 +23,7 @@ _CAPTIONS = {
     "predictive": "Predictive check: the data against simulations from the posterior. The numbers "
     "are in predictive.csv.",
 }
-_EDITION = b"3"  # Of the figures. Raise it when they change, so that stored ones are drawn again.
+_EDITION = b"4"  # Of the figures. Raise it when they change, so that stored ones are drawn again.
 _SHOWN = [
     *("parameter", "median", "q025", "q975", "contraction", "mean", "sd", "hdi_low", "hdi_high"),
     *("mcse_mean", "r_hat", "ess_bulk", "ess_tail", "r_hat_classic", "ensemble_z"),

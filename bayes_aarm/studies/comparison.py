@@ -14,7 +14,7 @@ from bayes_aarm.core.files import file_stems, hashed_stem
 from bayes_aarm.core.identity import Identity
 from bayes_aarm.core.model import Model, is_own_code
 from bayes_aarm.inference import chance
-from bayes_aarm.inference.scoring import Record, Scorer
+from bayes_aarm.inference.scoring import Record, Scorer, with_search_gap
 from bayes_aarm.reports.comparison import Baseline, report_comparison
 from bayes_aarm.reports.results import Results
 from bayes_aarm.studies.fits import check_subjects
@@ -93,6 +93,7 @@ def compare(
             if job.name in found:
                 records[name][label] = found[job.name]
         guessed = {name: found[job.name] for name, job in guesses.items() if job.name in found}
+        searched = records
         if method == "aic" and len(named) > 1:
             polishing = {
                 name: _polishing_job(scorer, named, subjects[name], each, stems[name])
@@ -101,6 +102,11 @@ def compare(
             found = dict(study.run(polishing.values()))
             records = {
                 name: found[job.name] for name, job in polishing.items() if job.name in found
+            }
+        if method == "aic":
+            records = {
+                name: {k: with_search_gap(searched[name][k], v) for k, v in each.items()}
+                for name, each in records.items()
             }
         if listed:
             guessing = named[listed]

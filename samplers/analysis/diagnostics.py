@@ -64,7 +64,7 @@ def gelman_rubin(draws: Array) -> Array:
 
 def _rough_scores(split: Array) -> Array:
     """Each coordinate's normal scores, interpolated between a few of its quantiles."""
-    knots = np.linspace(-3, 3, 16)
+    knots = np.linspace(-3, 3, 40)
     scores = np.empty_like(split)
     for j, column in enumerate(np.moveaxis(split, 2, 0)):
         ordered = np.sort(column[:, ::4], axis=None)

@@ -4,7 +4,7 @@ from scipy import signal
 
 from samplers import diagnose
 from samplers.analysis import arviz_calls
-from samplers.analysis.diagnostics import gelman_rubin
+from samplers.analysis.diagnostics import gelman_rubin, quick_r_hat
 
 
 @pytest.fixture
@@ -84,3 +84,11 @@ def test_chains_that_interact_do_not_inflate_the_effective_sample_size(rng):
     unshuffled = diagnose({"x": slow}, independent=True).table["x"]
     assert row["ess_bulk"] == pytest.approx(slow.size * 0.02 / 1.98, rel=0.4)
     assert row["ess_tail"] == pytest.approx(unshuffled["ess_tail"], rel=0.4)
+
+
+@pytest.mark.parametrize(("shift", "stretch"), [(0, 1), (1, 1), (0, 3), (50, 1)])
+def test_the_quick_r_hat_follows_the_ranked_one(rng, shift, stretch):
+    draws = rng.standard_t(2, (32, 400))
+    draws[0] = shift + stretch * draws[0]
+    ranked = arviz_calls.convergence(draws)["r_hat"]
+    assert quick_r_hat(draws[..., None]) - 1 == pytest.approx(ranked - 1, rel=0.15, abs=0.001)

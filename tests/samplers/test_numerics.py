@@ -73,5 +73,19 @@ def test_maximise_finds_the_global_optimum(function):
     rng = np.random.default_rng(0)
     box = Box(np.full(4, -5.0), np.full(4, 5.0), np.full(4, 2.0))
     np.testing.assert_allclose(
-        maximise(function, rng.uniform(-5, 5, (3000, 4)), box, rng, 48).points[0], 1, atol=1e-3
+        maximise(function, rng.uniform(-5, 5, (3000, 4)), box, rng, 48).point, 1, atol=1e-3
     )
+
+
+def test_the_runner_up_is_another_search_s_maximum():
+    """Only one guess is on the higher of two peaks, which no step can reach from the other."""
+
+    def peaks(x):
+        return np.maximum(-np.sum(x**2, axis=1), 3 - 1e3 * np.sum((x - 50) ** 2, axis=1))
+
+    rng, box = np.random.default_rng(0), Box(np.full(2, -99.0), np.full(2, 99.0), np.full(2, 0.1))
+    guesses = rng.normal(size=(200, 2))
+    for n, runner_up in [(1, 0), (2, 3)]:
+        guesses[:n] = 50.001
+        found = maximise(peaks, guesses, box, rng, 8)
+        assert (*found.point, found.runner_up) == pytest.approx((50, 50, runner_up), abs=1e-3)

@@ -7,6 +7,7 @@ import pytest
 import bayes_aarm as ba
 from bayes_aarm.plots import fonts, style
 from bayes_aarm.plots.comparison import totals_plot
+from bayes_aarm.plots.groups import left_out_plot
 from bayes_aarm.reports import findings, latex, methods
 from bayes_aarm.reports.page import Table
 from tests.support import learner
@@ -147,3 +148,11 @@ def test_a_model_that_is_best_for_more_people_than_the_winner_is_named():
 def test_rivals_share_one_panel_with_the_models_that_have_a_memory():
     assert len(totals_plot(RANKING, "delta_aic", "AIC").axes) == 1
     assert len(totals_plot(RANKING[:2], "delta_aic", "AIC").axes) == 2
+
+
+def test_the_figure_of_a_group_comparison_marks_scores_that_are_in_doubt():
+    ranking = RANKING.assign(
+        delta_elpd=[0, 1, 2], converged=[True, False, True], unreliable=[0, 3, 1]
+    )
+    labels = [text.get_text() for text in left_out_plot(ranking).axes[0].get_yticklabels()]
+    assert labels == ["lasso/none", "lasso/recency\nNOT CONVERGED", "alcove\nUNRELIABLE"]

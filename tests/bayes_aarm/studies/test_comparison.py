@@ -3,6 +3,8 @@ from dataclasses import replace
 import pytest
 
 import bayes_aarm as ba
+from bayes_aarm.inference.maximum import Surface
+from bayes_aarm.inference.scoring import with_search_gap
 from bayes_aarm.studies.workers import Progress
 from tests.support import SMALL, learner
 
@@ -104,3 +106,32 @@ def test_evidence_and_loo_share_their_draws(tmp_path):
     ]
     assert draws.stat().st_mtime_ns == written
     assert elpd[0] + elpd[1] == pytest.approx(elpd[2], abs=1)
+
+
+@pytest.mark.parametrize(
+    ("own", "polished", "gap"),
+    [({"runner_up": -12.0}, -10.0, 2), ({"runner_up": -19.0}, -7.0, 3), ({}, -10.0, 0)],
+)
+def test_the_search_gap_is_between_the_two_best_maxima(own, polished, gap):
+    record = with_search_gap(own | {"log_likelihood": -10.0}, {"log_likelihood": polished})
+    assert record["search_gap"] == gap
+
+
+@pytest.mark.parametrize("gap", [0, 500])
+def test_searches_that_disagree_put_the_ranking_in_doubt(gap, monkeypatch):
+    search = Surface.search
+
+    def disagreeing(surface, *arguments):
+        found = search(surface, *arguments)
+        return found._replace(runner_up=surface(found.point)[0] - gap)
+
+    monkeypatch.setattr(Surface, "search", disagreeing)
+    models = [
+        ba.AARM("unconstrained", "none"),
+        ba.AARM("unconstrained", "none", fixed={"theta": 9}),
+    ]
+    results = ba.compare(dict(zip("ab", models, strict=True)), SUBJECTS, workers=ba.Workers(1))
+    assert results.tables["comparison"]["search_gap"].tolist() == pytest.approx([gap] * 4, abs=0.1)
+    # Two models and two subjects, on AIC's scale.
+    assert results.tables["ranking"]["search_se"].tolist() == pytest.approx([0, 4 * gap], abs=0.5)
+    assert ("with another seed, b could come first" in str(results.verdict)) == bool(gap)
