@@ -9,7 +9,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-PEOPLE = "4,18,29,43,57,68"
+PEOPLE = [f"--subject={number}" for number in (4, 18, 29, 43, 57, 68)]
 
 
 def cpu_seconds(program: str, *arguments: str, cache: str) -> float:
@@ -27,7 +27,7 @@ def cpu_seconds(program: str, *arguments: str, cache: str) -> float:
 
 
 def main(other: str, file: str) -> None:
-    ours, fit = str(Path(sys.executable).with_name("aarm")), ("fit", file, "--subject", PEOPLE)
+    ours, fit = str(Path(sys.executable).with_name("aarm")), ("fit", file, *PEOPLE)
     with tempfile.TemporaryDirectory() as old, tempfile.TemporaryDirectory() as new:
 
         def both(name: str, *arguments: str) -> tuple[float, float]:
@@ -46,7 +46,7 @@ def main(other: str, file: str) -> None:
         whole = both("Six people", *fit)[0]
         bare = cpu_seconds(ours, *fit, "--figures", "none", cache=new)
         print(f"Six people without figures: {bare:.1f} s: {bare / whole:.2f}", flush=True)
-        both("A short recovery, which compiles what is left", "recover", "--budget", "1")
+        both("A short recovery, which compiles the rest", "recover", "--trials=16", "--budget=1")
         both("Default recover", "recover")
 
 

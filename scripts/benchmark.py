@@ -132,6 +132,25 @@ def likelihood(_: argparse.Namespace) -> None:
     )
 
 
+def avx2(_: argparse.Namespace) -> None:
+    """With Numba and NumPy both held to what most laptops have. It needs an x86 processor."""
+    wider = np.show_config("dicts")["SIMD Extensions"]["found"]
+    said = python(
+        f"import sys; sys.path.insert(0, {str(Path(__file__).resolve().parent)!r})\n"
+        "from benchmark import *; print(*against_baseline(RECOVERY.data))",
+        NUMBA_CPU_NAME="haswell",
+        NUMBA_CPU_FEATURES="+avx,+avx2,+fma",
+        NPY_DISABLE_CPU_FEATURES=" ".join(name for name in wider if "512" in name or "V4" in name),
+    )[0]
+    ours, theirs, yardstick = map(float, said.split())
+    show(
+        "Likelihood held to AVX2, D = 3, K = 2",
+        f"{ours * 1e6:.0f} µs: {ours / yardstick:.2f} × numpy.exp, {theirs / ours:.1f} × faster "
+        "than the baseline",
+        "≤ 1.2 × numpy.exp",
+    )
+
+
 def on_prior_draws(models: list[Any], data: Any, n: int = 128) -> Array:
     """Each model's CPU seconds for an evaluation. Draws from the prior make lanes differ most."""
     targets = [model.target(data, threads=1) for model in models]
@@ -430,7 +449,7 @@ def studies(_: argparse.Namespace) -> None:
 def main() -> None:
     parts = {
         part.__name__: part
-        for part in (likelihood, rivals, fits, overhead, startup, studies, peers)
+        for part in (likelihood, avx2, rivals, fits, overhead, startup, studies, peers)
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--people")
