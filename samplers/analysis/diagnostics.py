@@ -125,7 +125,7 @@ def _statistics(
             return row
         row |= arviz_calls.convergence(draws, ensemble if labelled and not independent else None)
         row["mcse_mean"] = arviz_calls.mcse_mean((draws - row["mean"]) / row["sd"]) * row["sd"]
-        row["r_hat_classic"] = float(gelman_rubin(draws))
+        row["r_hat_classic"] = float(gelman_rubin(draws)) if len(draws) > 1 else np.nan
         if independent:
             row["ensemble_z"] = ensemble_z(draws, ensemble)
         else:
