@@ -91,7 +91,7 @@ def by_kind(model: Model[Any], data: Dataset, values: Values) -> dict[str, float
 def with_search_gap(own: Record, polished: Record) -> Record:
     """With the gap between the two best maxima that were found apart from each other.
 
-    It is near 0 where searches agree. Otherwise it is the scale of what another seed would find.
+    Over many fits, it is the scale of what another seed would find. One fit can miss with no gap.
     """
     best, searched = polished["log_likelihood"], own["log_likelihood"]
     second = searched if best > searched + _SAME_PEAK else own.get("runner_up", searched)
