@@ -47,7 +47,10 @@ def main(other: str, file: str) -> None:
         bare = cpu_seconds(ours, *fit, "--figures", "none", cache=new)
         print(f"Six people without figures: {bare:.1f} s: {bare / whole:.2f}", flush=True)
         both("A short recovery, which compiles the rest", "recover", "--trials=16", "--budget=1")
-        both("Default recover", "recover")
+        # One seed says little, since a run that needs a second round takes half as long again.
+        seeds = [both(f"Recover, seed {seed}", "recover", f"--seed={seed}") for seed in range(5)]
+        there, here = map(sum, zip(*seeds, strict=True))
+        print(f"Recover, five seeds: {there:.0f} s there, {here:.0f} s here: {here / there:.2f}")
 
 
 if __name__ == "__main__":
