@@ -15,6 +15,8 @@ import zipfile
 from contextlib import chdir, suppress
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import typer
 
 import bayes_aarm as ba
@@ -22,12 +24,16 @@ import recovery
 import samplers
 from aarm_cli.commands import app
 from bayes_aarm.aarm import supplement
+from bayes_aarm.studies.workers import Progress
 
 MODEL = "--model unconstrained --memory none --shared-alpha0"
 TWO = f"{MODEL} --model lasso"
 BRIEF = "--sampler de --iterations 40 --chains 8"
 DESIGN = "--design shepard-1 --trials 16 --fixation-rate 3"
+SHORT = "--budget 3000"
+GROUPS = f"{DESIGN} {MODEL} {SHORT} --fix theta=1 --people 4 --replicates 2"
 SIMULATED = {
+    "people.csv": f"simulate {DESIGN} --subjects 6",
     "trials.csv": f"simulate {DESIGN} --subjects 2",
     "choices.csv": "simulate --model adaptive-gain --trials 100 --subjects 3",
 }
@@ -43,6 +49,16 @@ STUDIES = {
     "calibrate": f"calibrate {DESIGN} {MODEL} {BRIEF} --replicates 3",
     "recover-models": f"recover-models {DESIGN} {TWO} --replicates 2 --searches 4",
     "decoy-map": "decoy-map choices.csv",
+    "fit-group": f"fit-group people.csv {MODEL} {SHORT} --effect 'gamma0 ~ phase + dose'",
+    "fit-group-within": f"fit-group sessions.csv {MODEL} {SHORT} --effect 'theta ~ phase' "
+    "--column sequence=phase",
+    "fit-group-shares": f"fit-group people.csv --model gcm {SHORT} --effect 'share ~ phase'",
+    "fit-group-decoy": f"fit-group choices.csv --model range {SHORT} --shared all",
+    "compare-groups": f"compare-groups people.csv {MODEL} {SHORT} --effect 'gamma0 ~ phase' "
+    "--fix theta=1 --max-refits 0",
+    "power": f"power {GROUPS} --effect gamma0=0.7",
+    "recover-group": f"recover-group {GROUPS} --effect gamma0=0.7",
+    "calibrate-group": f"calibrate-group {GROUPS} --effect gamma0",
 }
 CHECKPOINTS = {
     "tempered": ba.Tempered(chains=4),
@@ -101,13 +117,42 @@ def _checkpoint(name, sampler):
     return ba.fit(model, data, sampler=sampler).summary()["mean"].tolist()
 
 
+def _add_predictors():
+    """The level that comes first in the file is the later in the alphabet."""
+    people = pd.read_csv("people.csv")
+    number = people["subject"].str[1:].astype(int) - 1
+    people["phase"] = np.where(number % 2, "post", "pre")
+    people.assign(dose=number // 2 + 1).to_csv("people.csv", index=False)
+    people["subject"] = "s" + (number // 2).astype(str)
+    people.to_csv("sessions.csv", index=False)
+
+
+class _Killer(Progress):
+    def sampling(self, snapshot):
+        if snapshot.draws.points.size:
+            raise KeyboardInterrupt
+
+
+def group_run(out, progress):
+    """The run that is stopped once it has draws, and that tests resume."""
+    model = ba.AARM("unconstrained", "none", shared_alpha0=True, fixed={"theta": 1})
+    people = ba.read_trials("people.csv", predictors=["phase"])
+    workers = ba.Workers(1, progress=progress)
+    return ba.fit_group(model, people, out, effects={"gamma0": "phase"}, workers=workers)
+
+
 def main(stem):
     stem = Path(stem).absolute()
     with tempfile.TemporaryDirectory() as scratch, chdir(scratch):
         for out, line in (SIMULATED | STUDIES).items():
+            if out == "fit":
+                _add_predictors()
             words = [*shlex.split(line), "--out", out, *["--jobs", "1"] * (out in STUDIES)]
             subprocess.run([sys.executable, "-m", "aarm_cli", *words], check=True)
         means = {name: _checkpoint(name, sampler) for name, sampler in CHECKPOINTS.items()}
+        with suppress(KeyboardInterrupt):
+            group_run("stopped-group", _Killer())
+        means["group"] = group_run(None, Progress()).fit.summary()["mean"].tolist()
         files = sorted(path for path in Path().rglob("*") if path.is_file())
         with zipfile.ZipFile(stem.with_suffix(".zip"), "w", zipfile.ZIP_LZMA) as archive:
             for path in files:
