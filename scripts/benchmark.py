@@ -417,13 +417,12 @@ def startup(_: argparse.Namespace) -> None:
     with tempfile.TemporaryDirectory() as cache_folder:
         study = command("recover --replicates 2 --design shepard-1 --trials 16 --budget 1 --jobs 2")
         runs = [
-            python(study, NUMBA_CACHE_DIR=cache_folder, NUMBA_DEBUG_CACHE="1", PYTHONUNBUFFERED="1")
+            (python(study, NUMBA_CACHE_DIR=cache_folder), len([*Path(cache_folder).glob("*/*")]))
             for _ in range(2)
         ]
     said = "; ".join(
-        f"{out.count('data saved')} kernels compiled, {'with' if 'Compiling' in err else 'no'} "
-        f"notice, {s:.0f} s"
-        for out, err, s in runs
+        f"{n} kernels kept, {'with' if 'Compiling' in err else 'no'} notice, {s:.0f} s"
+        for (_, err, s), n in runs
     )
     show("A first and a second run with two workers", said, "second: none")
 

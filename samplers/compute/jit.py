@@ -1,16 +1,24 @@
 """How everything here is compiled: Numba options, the disk cache and the notice of compiling."""
 
+import hashlib
+import linecache
 import logging
+import os
+import pickle
+import sys
+import tempfile
 from collections.abc import Callable
-from contextlib import suppress
 from functools import cache
-from pickle import PickleError
+from pathlib import Path
 from types import FunctionType
 from typing import Any
 
 import numba
-from numba.core import event
-from numba.core.caching import FunctionCache
+import numpy as np
+from numba.core import event, serialize, types
+from numba.core.caching import NullCache
+from numba.core.compiler import CompileResult
+from platformdirs import user_cache_dir
 
 from samplers.compute.fingerprint import fingerprint
 
@@ -18,6 +26,7 @@ logger = logging.getLogger(__name__)
 
 # No fastmath: it assumes away NaN and infinity, and both carry meaning here.
 _OPTIONS = {"nogil": True, "error_model": "numpy"}
+_VERSIONS = (sys.version, numba.__version__, np.__version__)
 _kernels: set[Any] = set()
 
 
@@ -35,8 +44,7 @@ def helper(function: Callable[..., Any]) -> Any:
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile a function that Python calls, without the GIL, and keep the result on disk."""
     compiled = numba.njit(no_cfunc_wrapper=True, **_OPTIONS)(function)
-    with suppress(RuntimeError):  # Neither the install folder nor the user's cache is writable.
-        compiled._cache = _Cache(function)
+    compiled._cache = _Cache(function)
     _kernels.add(compiled)
     return compiled
 
@@ -52,26 +60,52 @@ def specialise(function: Any, **kernels: Any) -> Any:
     return kernel(special)
 
 
-class _Cache(FunctionCache):
-    """Numba's cache, keyed on all that a function reaches. Its failure only costs time."""
+def _layout(kind: Any) -> str:
+    """A Numba type in full. Its own name leaves out the fields of a named tuple."""
+    if isinstance(kind, types.BaseTuple | tuple):
+        record = getattr(kind, "instance_class", tuple)
+        fields = getattr(record, "_fields", "")
+        return f"{record.__module__}.{record.__qualname__}{fields}{list(map(_layout, kind))}"
+    return f"list of {_layout(kind.item_type)}" if isinstance(kind, types.ListType) else str(kind)
+
+
+class _Cache(NullCache):
+    """One file for each piece of machine code, named by a hash of all that went into it.
+
+    There is no index that could point to the wrong code, so a failure here only costs time.
+    """
 
     warned = False
 
-    def _index_key(self, signature: Any, codegen: Any) -> Any:
-        return signature, codegen.magic_tuple(), fingerprint(self._py_func)
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._function = function
+
+    def _file(self, signature: Any, codegen: Any) -> Path:
+        function = self._function
+        source = "".join(linecache.getlines(function.__code__.co_filename))
+        key = [function.__module__, function.__qualname__, source, fingerprint(function)]
+        key += [_layout(signature), repr(codegen.magic_tuple()), repr(_OPTIONS), *_VERSIONS]
+        folder = os.environ.get("NUMBA_CACHE_DIR") or user_cache_dir("bayes-aarm")
+        return Path(folder, "kernels", hashlib.sha256("\0".join(key).encode()).hexdigest())
 
     def load_overload(self, signature: Any, context: Any) -> Any:
+        context.refresh()
         try:
-            return super().load_overload(signature, context)
-        except Exception:  # Unpickling a damaged or outdated file can raise anything.
-            with suppress(OSError):
-                self.flush()
+            stored = pickle.loads(self._file(signature, context.codegen()).read_bytes())
+            return CompileResult._rebuild(context, *stored)
+        except Exception:  # Unpickling a damaged file can raise anything.
             return None
 
     def save_overload(self, signature: Any, result: Any) -> None:
+        if result.library.has_dynamic_globals:  # It holds addresses in this process.
+            return
+        file = self._file(signature, result.codegen)
         try:
-            super().save_overload(signature, result)
-        except (OSError, EOFError, PickleError) as error:
+            file.parent.mkdir(parents=True, exist_ok=True)
+            with tempfile.TemporaryDirectory(dir=file.parent) as scratch:
+                Path(scratch, "code").write_bytes(serialize.dumps(result._reduce()))
+                os.replace(Path(scratch, "code"), file)
+        except (OSError, pickle.PickleError) as error:
             if not _Cache.warned:
                 _Cache.warned = True
                 logger.warning(

@@ -4,12 +4,13 @@ import errno
 import fcntl
 import importlib
 import logging
+import os
 import sys
+from collections import namedtuple
 
 import loky
 import numpy as np
 import pytest
-from numba.core.caching import IndexDataCacheFile
 
 from samplers import InputError, store
 from samplers.compute import jit, parallel
@@ -38,6 +39,7 @@ def load(tmp_path, monkeypatch):
     """Imports a kernel afresh, as a new process would, after writing the file that it draws on."""
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path / "cache"))
     (tmp_path / "mine_kernel.py").write_text(KERNEL)
 
     def load(*numbers):
@@ -47,7 +49,7 @@ def load(tmp_path, monkeypatch):
         return importlib.reload(importlib.import_module("mine_kernel")).run
 
     yield load
-    del sys.modules["mine_kernel"]
+    sys.modules.pop("mine_kernel", None)
 
 
 def test_a_kernel_follows_the_constants_and_helpers_of_other_files(load):
@@ -74,20 +76,39 @@ def test_a_users_kernel_is_told_from_an_earlier_one_of_the_same_name():
     assert results == [2, 3]
 
 
-def test_a_cache_that_is_damaged_or_full_only_costs_time(load, tmp_path, monkeypatch, caplog):
+def test_a_damaged_cache_only_costs_time(load, tmp_path):
     load(1, 0, 0)(1.0)
-    for file in tmp_path.glob("__pycache__/*.nb?"):
-        file.write_bytes(b"damaged")
+    (file,) = [each for each in (tmp_path / "cache").rglob("*") if each.is_file()]
+    file.write_bytes(b"damaged")
     assert load(1, 0, 0)(1.0) == 1
 
-    def full(*arguments):
-        raise OSError(errno.ENOSPC, "No space left on device")
 
-    monkeypatch.setattr(IndexDataCacheFile, "save", full)
-    monkeypatch.setattr(jit._Cache, "warned", False)
-    monkeypatch.setattr(logging.getLogger("samplers"), "propagate", True)
-    assert load(5, 0, 0)(1.0) == 5
+def test_a_failed_write_never_leaves_old_code_for_new_source(load, tmp_path, monkeypatch, caplog):
+    """The disk has room for a small index, but not for the machine code that it points to."""
+    assert [load(1, 0, 0)(1.0) for _ in range(2)] == [1, 1]
+    (tmp_path / "mine_kernel.py").write_text(KERNEL.replace("+ OFFSET", "+ OFFSET + 10"))
+    replace = os.replace
+
+    def nearly_full(source, target):
+        if os.path.getsize(source) > 6000:
+            raise OSError(errno.ENOSPC, "No space left on device")
+        replace(source, target)
+
+    with monkeypatch.context() as broken:
+        broken.setattr(os, "replace", nearly_full)
+        broken.setattr(jit._Cache, "warned", False)
+        broken.setattr(logging.getLogger("samplers"), "propagate", True)
+        assert load(1, 0, 0)(1.0) == 11
     assert "NUMBA_CACHE_DIR" in caplog.text
+    assert load(1, 0, 0)(1.0) == 11
+
+
+def test_a_kernel_follows_the_order_of_the_fields_that_it_is_passed(load):
+    def first(record):
+        return record.a
+
+    for fields, expected in [("a b", 1.0), ("b a", 2.0)]:
+        assert jit.kernel(first)(namedtuple("Record", fields)(1.0, 2.0)) == expected
 
 
 @pytest.mark.parametrize("code", [errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP])
