@@ -11,7 +11,7 @@ _STUDIES = ("compare", "decoy-map", "recover", "calibrate", "recover-models")
 
 def remember(folder: Path) -> None:
     """Keep this command line, less the options that say how and where it ran."""
-    from bayes_aarm.core.records import Record, write_record
+    from bayes_aarm.io.records import Record, write_record
 
     kept, words = [], iter(sys.argv[1:])
     for word in words:
@@ -24,7 +24,7 @@ def remember(folder: Path) -> None:
 
 def recall(folder: Path) -> tuple[list[str], Path] | None:
     """The arguments of the study in a folder, and where its paths start. None for a plain fit."""
-    from bayes_aarm.core.records import read_record
+    from bayes_aarm.io.records import read_record
     from samplers.base.errors import InputError
 
     record = read_record(folder / _FILE)

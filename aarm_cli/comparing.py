@@ -39,7 +39,7 @@ class ManyModels(ModelSettings):
 
     def build(self, family: "Task", data: Any) -> "list[Model[Any]]":
         """Every model with every memory. Each takes the options that apply to it."""
-        from bayes_aarm.core.soundness import blaming
+        from bayes_aarm.inference.soundness import blaming
 
         listed = list(dict.fromkeys(names(self.model) or family.compared))
         options = self.options()

@@ -131,7 +131,7 @@ def fit_group(
     ] = None,
 ) -> None:
     """Fit everyone in one hierarchical model, with effects. Run it again to resume."""
-    from bayes_aarm.groups.formulas import predictors_in
+    from bayes_aarm.pooling.formulas import predictors_in
     from bayes_aarm.studies import group_fit
 
     running.spare(file)
@@ -171,7 +171,7 @@ def compare_groups(
     ] = None,
 ) -> None:
     """Rank hierarchical models, and sets of effects, by leaving out one person at a time."""
-    from bayes_aarm.groups.formulas import predictors_in
+    from bayes_aarm.pooling.formulas import predictors_in
     from bayes_aarm.studies import group_comparison
 
     running.spare(file)

@@ -7,26 +7,26 @@ from typing import Any, NamedTuple
 
 from numpy.random import Generator
 
-from bayes_aarm.aarm.model import AARM
-from bayes_aarm.aarm.variants import VARIANTS
-from bayes_aarm.category import designs
-from bayes_aarm.category.model import CategoryModel
-from bayes_aarm.category.reader import read_trials
-from bayes_aarm.category.trials import Trials
 from bayes_aarm.core.data import Dataset
 from bayes_aarm.core.model import Model, constructor_arguments
 from bayes_aarm.core.subjects import Subjects
-from bayes_aarm.decoy.choices import Choices
-from bayes_aarm.decoy.influence import grid_design
-from bayes_aarm.decoy.model import MODELS, PAPER_MODELS, Decoy
-from bayes_aarm.decoy.reader import read_choices
-from bayes_aarm.reading.sheets import Source
-from bayes_aarm.reading.table import MissingColumns
-from bayes_aarm.rivals.alcove import ALCOVE
-from bayes_aarm.rivals.gcm import GCM
-from bayes_aarm.rivals.guessing import Guessing
-from bayes_aarm.rivals.prototype import Prototype
-from bayes_aarm.rivals.sustain import SUSTAIN
+from bayes_aarm.io.sheets import Source
+from bayes_aarm.io.table import MissingColumns
+from bayes_aarm.models.aarm.model import AARM
+from bayes_aarm.models.aarm.variants import VARIANTS
+from bayes_aarm.models.decoy.model import MODELS, PAPER_MODELS, Decoy
+from bayes_aarm.models.learners.model import CategoryModel
+from bayes_aarm.models.rivals.alcove import ALCOVE
+from bayes_aarm.models.rivals.gcm import GCM
+from bayes_aarm.models.rivals.guessing import Guessing
+from bayes_aarm.models.rivals.prototype import Prototype
+from bayes_aarm.models.rivals.sustain import SUSTAIN
+from bayes_aarm.tasks.category import designs
+from bayes_aarm.tasks.category.reader import read_trials
+from bayes_aarm.tasks.category.trials import Trials
+from bayes_aarm.tasks.decoy.choices import Choices
+from bayes_aarm.tasks.decoy.influence import grid_design
+from bayes_aarm.tasks.decoy.reader import read_choices
 from samplers.base.errors import InputError, require_one_of
 
 

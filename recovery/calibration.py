@@ -9,9 +9,9 @@ from typing import Any
 
 import pandas as pd
 
-from bayes_aarm.core.arguments import sampler_or_default
 from bayes_aarm.core.model import Model
 from bayes_aarm.core.seeds import generator
+from bayes_aarm.inference.arguments import sampler_or_default
 from bayes_aarm.plots import style
 from bayes_aarm.reports.page import Section, Table, Verdict, picture
 from bayes_aarm.reports.results import Results

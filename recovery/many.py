@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 from scipy.stats import binomtest
 
-from bayes_aarm.core.arguments import sampler_or_default
 from bayes_aarm.core.model import Model
 from bayes_aarm.core.parameters import Space
 from bayes_aarm.core.seeds import generator
+from bayes_aarm.inference.arguments import sampler_or_default
 from bayes_aarm.plots import style
 from bayes_aarm.reports.page import Picture, Section, Table, Verdict, picture
 from bayes_aarm.reports.results import Results

@@ -7,11 +7,11 @@ from typing import Any
 import pandas as pd
 
 from bayes_aarm.core.files import hashed_stem
-from bayes_aarm.core.identity import Identity
 from bayes_aarm.core.model import Model
 from bayes_aarm.core.seeds import generator
 from bayes_aarm.inference.fitting import current_versions
 from bayes_aarm.inference.scoring import METHODS, Record, Scorer
+from bayes_aarm.io.identity import Identity
 from bayes_aarm.plots import style
 from bayes_aarm.plots.comparison import confusion_plot
 from bayes_aarm.reports import methods

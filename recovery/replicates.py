@@ -11,13 +11,13 @@ import numpy as np
 import pandas as pd
 
 from bayes_aarm.core.files import natural_order
-from bayes_aarm.core.identity import Identity
 from bayes_aarm.core.model import Model
 from bayes_aarm.core.seeds import generator
-from bayes_aarm.core.soundness import require_sound
 from bayes_aarm.core.subjects import some
 from bayes_aarm.inference.fitting import current_versions, load_fit
 from bayes_aarm.inference.posterior import Fit
+from bayes_aarm.inference.soundness import require_sound
+from bayes_aarm.io.identity import Identity
 from bayes_aarm.reports import methods
 from bayes_aarm.reports.page import Verdict
 from bayes_aarm.reports.results import Results, failure_lines

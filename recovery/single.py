@@ -9,12 +9,12 @@ from typing import Any
 
 import pandas as pd
 
-from bayes_aarm.aarm.model import AARM
-from bayes_aarm.core.arguments import sampler_or_default
-from bayes_aarm.core.identity import Identity
 from bayes_aarm.core.model import Model
-from bayes_aarm.core.soundness import require_sound
+from bayes_aarm.inference.arguments import sampler_or_default
 from bayes_aarm.inference.posterior import Fit
+from bayes_aarm.inference.soundness import require_sound
+from bayes_aarm.io.identity import Identity
+from bayes_aarm.models.aarm.model import AARM
 from bayes_aarm.plots import style
 from bayes_aarm.plots.simulation import behaviour_plot, stimulus_plot
 from bayes_aarm.reports.group import Group

@@ -16,11 +16,11 @@ from bayes_aarm.core.data import Dataset
 from bayes_aarm.core.model import Model
 from bayes_aarm.core.parameters import Parameter
 from bayes_aarm.core.seeds import generator
-from bayes_aarm.core.soundness import require_sound
 from bayes_aarm.core.transforms import StickBreaking
-from bayes_aarm.groups.result import GroupFit
 from bayes_aarm.inference.posterior import Fit
-from bayes_aarm.reading.table import Table
+from bayes_aarm.inference.result import GroupFit
+from bayes_aarm.inference.soundness import require_sound
+from bayes_aarm.io.table import Table
 from bayes_aarm.simulation import overruled
 from bayes_aarm.studies.fitted import draws_files, stored_fits
 from bayes_aarm.studies.request import OwnModel

@@ -29,7 +29,7 @@ from threadpoolctl import threadpool_limits
 
 import bayes_aarm as ba
 import samplers
-from bayes_aarm.category.designs import gaussian
+from bayes_aarm.tasks.category.designs import gaussian
 from samplers.base.target import Array
 from samplers.compute import parallel
 

@@ -9,10 +9,11 @@ import pandas as pd
 
 from bayes_aarm.core.data import Counts
 from bayes_aarm.core.model import Model
-from bayes_aarm.decoy import influence, plain
-from bayes_aarm.decoy.choices import Choices
-from bayes_aarm.decoy.model import Decoy
 from bayes_aarm.inference.scoring import Scorer
+from bayes_aarm.models.decoy import plain
+from bayes_aarm.models.decoy.model import Decoy
+from bayes_aarm.tasks.decoy import influence
+from bayes_aarm.tasks.decoy.choices import Choices
 from samplers.base.errors import InputError
 from samplers.base.target import Array
 

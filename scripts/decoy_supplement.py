@@ -16,10 +16,11 @@ from decoy_figures import STANDARD, model_map, transfer
 from matplotlib.figure import Figure
 
 import bayes_aarm as ba
-from bayes_aarm.decoy import influence, plain
-from bayes_aarm.decoy.choices import Choices
+from bayes_aarm.models.decoy import plain
 from bayes_aarm.plots import style
 from bayes_aarm.plots.maps import draw_map, maps_plot
+from bayes_aarm.tasks.decoy import influence
+from bayes_aarm.tasks.decoy.choices import Choices
 
 VALUES = np.linspace(0.005, 1, 200)
 SHARE = "pA / (pA + pB)"

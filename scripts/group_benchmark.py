@@ -22,9 +22,9 @@ from scipy.special import gammaln
 
 import bayes_aarm as ba
 from bayes_aarm import catalog
-from bayes_aarm.groups.result import GroupFit
-from bayes_aarm.groups.sampling import sample_structure
-from bayes_aarm.groups.structure import GroupModel
+from bayes_aarm.inference.result import GroupFit
+from bayes_aarm.inference.sampling import sample_structure
+from bayes_aarm.pooling.structure import GroupModel
 from samplers import diagnose
 from samplers.analysis.diagnostics import quick_r_hat
 from samplers.base.target import Array

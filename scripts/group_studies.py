@@ -10,7 +10,7 @@ from unittest.mock import patch
 
 import bayes_aarm as ba
 import recovery
-from bayes_aarm.groups.structure import GroupModel
+from bayes_aarm.pooling.structure import GroupModel
 
 MODEL = ba.AARM("unconstrained", "none", shared_alpha0=True, fixed={"theta": 1})
 SHORT, USUAL, LONG = (ba.Design("shepard-1", trials, 4) for trials in (16, 32, 96))

@@ -16,8 +16,8 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 
 import bayes_aarm as ba
-from bayes_aarm.category.designs import DESIGNS
 from bayes_aarm.core.parameters import Values
+from bayes_aarm.tasks.category.designs import DESIGNS
 from samplers.base.target import Array
 from samplers.maximise import Box, maximise
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 import bayes_aarm as ba
-from bayes_aarm.aarm.variants import VARIANTS
+from bayes_aarm.models.aarm.variants import VARIANTS
 
 MODELS = [ba.AARM(v, memory) for v in VARIANTS for memory in ("none", "primacy", "recency", "both")]
 

@@ -1,1 +1,1 @@
-"""The Adaptive Attention Representation Model (Galdo, Weichart, Sloutsky & Turner 2022)."""
+"""The simulations of the AARM paper's supplement."""

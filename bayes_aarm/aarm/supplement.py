@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import logsumexp
 
-from bayes_aarm.aarm import plain
-from bayes_aarm.aarm.model import AARM
-from bayes_aarm.category.trials import Trials
 from bayes_aarm.core.data import BLANK
+from bayes_aarm.models.aarm import plain
+from bayes_aarm.models.aarm.model import AARM
 from bayes_aarm.simulation import Design, simulate
+from bayes_aarm.tasks.category.trials import Trials
 from samplers.base.target import Array
 
 # The supplement gives no values. These reproduce the orderings that it describes.

@@ -1,1 +1,1 @@
-"""What everything else builds on: models, data, parameters, seeds and a run's identity."""
+"""What everything else builds on: tasks, models, data, parameters and seeds."""

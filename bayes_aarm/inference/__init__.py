@@ -1,1 +1,1 @@
-"""One subject's posterior or score, and selection among models."""
+"""Posteriors and scores, their checks, and selection among models."""

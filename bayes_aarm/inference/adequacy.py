@@ -13,10 +13,10 @@ from bayes_aarm.core import tallies
 from bayes_aarm.core.data import Dataset
 from bayes_aarm.core.model import Model
 from bayes_aarm.core.parameters import Values
-from bayes_aarm.core.soundness import observed_trials
 from bayes_aarm.core.subjects import counted, some
 from bayes_aarm.core.tallies import Check
 from bayes_aarm.inference import chance, predictive
+from bayes_aarm.inference.soundness import observed_trials
 from samplers.base.target import Array
 
 _RARE = 0.01  # Of each check against simulations.

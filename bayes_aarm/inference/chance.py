@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from bayes_aarm.category.model import CategoryModel
-from bayes_aarm.category.trials import Trials
 from bayes_aarm.core.data import BLANK, Dataset
 from bayes_aarm.core.model import Model
 from bayes_aarm.core.parameters import Values
-from bayes_aarm.core.soundness import observed_trials
-from bayes_aarm.decoy.choices import Choices
-from bayes_aarm.rivals.guessing import Guessing
+from bayes_aarm.inference.soundness import observed_trials
+from bayes_aarm.models.learners.model import CategoryModel
+from bayes_aarm.models.rivals.guessing import Guessing
+from bayes_aarm.tasks.category.trials import Trials
+from bayes_aarm.tasks.decoy.choices import Choices
 from samplers.base.target import Array
 
 

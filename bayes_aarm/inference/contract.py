@@ -15,8 +15,8 @@ from scipy.special import expit
 from bayes_aarm.core.data import BLANK, Dataset
 from bayes_aarm.core.model import Model, constructor_arguments, model_settings
 from bayes_aarm.core.parameters import Values
-from bayes_aarm.core.soundness import blaming, require_sound
 from bayes_aarm.inference.fitting import fit, load_fit
+from bayes_aarm.inference.soundness import blaming, require_sound
 from samplers import DEMCMC
 from samplers.base.errors import InputError, require_kind
 from samplers.base.target import Array

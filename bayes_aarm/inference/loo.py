@@ -8,8 +8,8 @@ from scipy.special import logsumexp
 from bayes_aarm.core.data import Dataset
 from bayes_aarm.core.model import Model
 from bayes_aarm.core.parameters import Values
-from bayes_aarm.core.soundness import observed_trials
 from bayes_aarm.inference.predictive import batch_size
+from bayes_aarm.inference.soundness import observed_trials
 from samplers.analysis.pareto import MAX_PARETO_K, smooth_tail, tail_length
 from samplers.base.target import Array
 

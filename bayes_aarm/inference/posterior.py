@@ -13,13 +13,14 @@ import pandas as pd
 import xarray as xr
 
 from bayes_aarm.core.data import Dataset
-from bayes_aarm.core.identity import Identity
 from bayes_aarm.core.model import Model
 from bayes_aarm.core.parameters import Space, Values
 from bayes_aarm.core.seeds import generator
 from bayes_aarm.core.tallies import Check
-from bayes_aarm.inference import adequacy, observations, predictive
+from bayes_aarm.inference import adequacy, predictive
+from bayes_aarm.inference import arviz_groups as observations
 from bayes_aarm.inference.regressors import regressors
+from bayes_aarm.io.identity import Identity
 from samplers import store
 from samplers.analysis import arviz_calls
 from samplers.analysis.diagnostics import FEWEST_DRAWS, Diagnosis

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 
-from bayes_aarm.category.trials import Trials
 from bayes_aarm.core.data import Dataset
 from bayes_aarm.core.model import Model
 from bayes_aarm.core.parameters import Values
 from bayes_aarm.core.tallies import Blocks, Check, Tally, gather
+from bayes_aarm.tasks.category.trials import Trials
 from samplers.base.target import Array
 
 REPLICATES = 200

@@ -9,17 +9,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bayes_aarm.core.arguments import sampler_or_default
 from bayes_aarm.core.data import Dataset
-from bayes_aarm.core.identity import Identity
 from bayes_aarm.core.model import Model
 from bayes_aarm.core.parameters import Values
 from bayes_aarm.core.seeds import generator
-from bayes_aarm.core.soundness import observed_trials
+from bayes_aarm.inference.arguments import sampler_or_default
 from bayes_aarm.inference.fitting import fit
 from bayes_aarm.inference.loo import DRAWS, loo_by_kind
 from bayes_aarm.inference.maximum import Surface
 from bayes_aarm.inference.predictive import batch_size
+from bayes_aarm.inference.soundness import observed_trials
+from bayes_aarm.io.identity import Identity
 from samplers.base.errors import InputError, require_count, require_one_of
 from samplers.run import Sampler
 

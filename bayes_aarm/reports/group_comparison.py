@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 
 from bayes_aarm.core.subjects import some
-from bayes_aarm.groups.result import MAX_NOISE
-from bayes_aarm.groups.structure import GroupModel
 from bayes_aarm.inference.fitting import current_versions
+from bayes_aarm.inference.result import MAX_NOISE
 from bayes_aarm.plots import style
 from bayes_aarm.plots.groups import left_out_plot
+from bayes_aarm.pooling.structure import GroupModel
 from bayes_aarm.reports import findings, group_methods, methods
 from bayes_aarm.reports.page import Section, Table, Verdict, picture
 from bayes_aarm.reports.results import Results, failure_lines

@@ -6,9 +6,8 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from bayes_aarm.groups import estimates
-from bayes_aarm.groups.quantities import Quantity
-from bayes_aarm.groups.result import GroupFit
+from bayes_aarm.inference import estimates
+from bayes_aarm.inference.result import GroupFit
 from bayes_aarm.plots import style
 from bayes_aarm.plots.groups import (
     Marginal,
@@ -17,6 +16,7 @@ from bayes_aarm.plots.groups import (
     group_corner_plot,
     shrinkage_plot,
 )
+from bayes_aarm.pooling.quantities import Quantity
 from samplers.base.target import Array
 
 _MOST_COLUMNS = 12

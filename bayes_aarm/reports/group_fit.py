@@ -11,9 +11,8 @@ from matplotlib.figure import Figure
 from bayes_aarm.core import tallies
 from bayes_aarm.core.subjects import some
 from bayes_aarm.core.tallies import Check
-from bayes_aarm.groups import checks, estimates, reliance
-from bayes_aarm.groups.result import GroupFit
-from bayes_aarm.inference import adequacy
+from bayes_aarm.inference import adequacy, checks, estimates, reliance
+from bayes_aarm.inference.result import GroupFit
 from bayes_aarm.plots import style
 from bayes_aarm.plots.checks import check_plot
 from bayes_aarm.reports import findings, group_figures, group_methods, methods

@@ -1,7 +1,7 @@
 """A group's model and sampler, in sentences for a paper's methods section."""
 
-from bayes_aarm.groups.structure import GroupModel
 from bayes_aarm.plots import style
+from bayes_aarm.pooling.structure import GroupModel
 from samplers.analysis.diagnostics import MAX_R_HAT
 from samplers.hierarchy import Hierarchical
 

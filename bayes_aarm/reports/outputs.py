@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from bayes_aarm.core.records import Record, read_record, write_record
+from bayes_aarm.io.records import Record, read_record, write_record
 from samplers.base.errors import InputError
 
 logger = logging.getLogger(__name__)

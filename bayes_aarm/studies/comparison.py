@@ -8,13 +8,13 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from bayes_aarm.core.arguments import require_model
 from bayes_aarm.core.data import Dataset
 from bayes_aarm.core.files import file_stems, hashed_stem
-from bayes_aarm.core.identity import Identity
 from bayes_aarm.core.model import Model, is_own_code
 from bayes_aarm.inference import chance
+from bayes_aarm.inference.arguments import require_model
 from bayes_aarm.inference.scoring import Record, Scorer, with_search_gap
+from bayes_aarm.io.identity import Identity
 from bayes_aarm.reports.comparison import Baseline, report_comparison
 from bayes_aarm.reports.results import Results
 from bayes_aarm.studies.fits import check_subjects

@@ -9,17 +9,17 @@ import numpy as np
 
 from bayes_aarm.core.data import Counts
 from bayes_aarm.core.model import Model
-from bayes_aarm.decoy import influence
-from bayes_aarm.decoy.choices import Choices
-from bayes_aarm.decoy.model import Decoy
-from bayes_aarm.decoy.views import Analysis
 from bayes_aarm.inference.scoring import Scorer
+from bayes_aarm.models.decoy.model import Decoy
 from bayes_aarm.reports.decoy import report_decoys
 from bayes_aarm.reports.results import Results
 from bayes_aarm.studies.fits import check_subjects
 from bayes_aarm.studies.jobs import Job, Workplace
 from bayes_aarm.studies.runner import Study
 from bayes_aarm.studies.workers import Workers
+from bayes_aarm.tasks.decoy import influence
+from bayes_aarm.tasks.decoy.choices import Choices
+from bayes_aarm.tasks.decoy.views import Analysis
 from samplers.base.errors import InputError
 from samplers.base.target import Array
 

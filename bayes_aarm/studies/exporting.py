@@ -12,8 +12,8 @@ import pandas as pd
 from bayes_aarm.core.files import make_folder, write_csv
 from bayes_aarm.core.model import Model
 from bayes_aarm.core.subjects import some
-from bayes_aarm.groups.result import GroupFit
 from bayes_aarm.inference.posterior import Fit, complete_tree
+from bayes_aarm.inference.result import GroupFit
 from bayes_aarm.studies.fitted import stored_fits
 from samplers.base.errors import require_one_of
 from samplers.store import write_atomically

@@ -7,15 +7,15 @@ from pathlib import Path
 from typing import Any
 
 from bayes_aarm import catalog
-from bayes_aarm.core.arguments import sampler_or_default
 from bayes_aarm.core.data import Dataset
-from bayes_aarm.core.identity import Identity, names_in
 from bayes_aarm.core.model import Model
 from bayes_aarm.core.seeds import task_seed
-from bayes_aarm.core.soundness import ModelCrashed, require_sound
 from bayes_aarm.core.subjects import Subjects, some
+from bayes_aarm.inference.arguments import sampler_or_default
 from bayes_aarm.inference.fitting import fit, load_fit, stored_identity
 from bayes_aarm.inference.posterior import Fit
+from bayes_aarm.inference.soundness import ModelCrashed, require_sound
+from bayes_aarm.io.identity import Identity, names_in
 from bayes_aarm.reports import findings
 from bayes_aarm.reports.group import Group
 from bayes_aarm.reports.results import Results

@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from bayes_aarm.core.model import Model
-from bayes_aarm.groups.result import GroupFit
-from bayes_aarm.groups.storage import load_group
 from bayes_aarm.inference.fitting import load_fit, stored_identity
 from bayes_aarm.inference.posterior import Fit
+from bayes_aarm.inference.result import GroupFit
+from bayes_aarm.inference.storage import load_group
 from bayes_aarm.studies import request
 from samplers import store
 from samplers.base.errors import InputError, require_one_of

@@ -7,13 +7,13 @@ from typing import Any
 
 from bayes_aarm.core.data import Dataset
 from bayes_aarm.core.files import hashed_stem
-from bayes_aarm.core.identity import Identity
 from bayes_aarm.core.seeds import task_seed
 from bayes_aarm.core.subjects import Subjects
-from bayes_aarm.groups import layout, left_out
-from bayes_aarm.groups.candidates import candidates
-from bayes_aarm.groups.structure import GroupModel
+from bayes_aarm.inference import layout, left_out
 from bayes_aarm.inference.scoring import Scorer
+from bayes_aarm.io.identity import Identity
+from bayes_aarm.pooling.candidates import candidates
+from bayes_aarm.pooling.structure import GroupModel
 from bayes_aarm.reports.group_comparison import report_group_comparison
 from bayes_aarm.reports.results import Results
 from bayes_aarm.studies.comparison import Models, labelled

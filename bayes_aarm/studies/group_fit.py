@@ -9,10 +9,10 @@ from typing import Any
 from bayes_aarm.core.data import Dataset
 from bayes_aarm.core.model import Model
 from bayes_aarm.core.seeds import task_seed
-from bayes_aarm.groups import storage
-from bayes_aarm.groups.result import GroupFit
-from bayes_aarm.groups.sampling import sample_structure
-from bayes_aarm.groups.structure import GroupModel
+from bayes_aarm.inference import storage
+from bayes_aarm.inference.result import GroupFit
+from bayes_aarm.inference.sampling import sample_structure
+from bayes_aarm.pooling.structure import GroupModel
 from bayes_aarm.reports.group_fit import GroupResults, report_group
 from bayes_aarm.reports.page import Verdict
 from bayes_aarm.studies.cluster import map_on

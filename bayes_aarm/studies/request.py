@@ -14,10 +14,10 @@ import xarray as xr
 
 from bayes_aarm import catalog
 from bayes_aarm.core.data import Dataset
-from bayes_aarm.core.identity import FIRST_RELEASE_CLASSES
 from bayes_aarm.core.model import Model, constructor_arguments, model_settings
-from bayes_aarm.core.records import Damaged, Record, read_record, write_record
 from bayes_aarm.core.subjects import Subjects
+from bayes_aarm.io.identity import FIRST_RELEASE_CLASSES
+from bayes_aarm.io.records import Damaged, Record, read_record, write_record
 from samplers.base.errors import InputError
 
 FILE = "study.json"

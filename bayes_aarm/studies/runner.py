@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from bayes_aarm.core.files import make_folder
-from bayes_aarm.core.records import Damaged, Record, read_record, write_record
+from bayes_aarm.io.records import Damaged, Record, read_record, write_record
 from bayes_aarm.studies import request
 from bayes_aarm.studies.jobs import Job
 from bayes_aarm.studies.workers import Reporters, Workers

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from bayes_aarm.core.identity import REMEDY, Identity, as_json
-from bayes_aarm.core.records import Damaged, Record, read_record, write_record
 from bayes_aarm.inference.fitting import require_same
+from bayes_aarm.io.identity import REMEDY, Identity, as_json
+from bayes_aarm.io.records import Damaged, Record, read_record, write_record
 from samplers.base.errors import InputError
 
 

@@ -9,7 +9,7 @@ from numpy.random import Generator
 
 from bayes_aarm.core.data import Dataset
 from bayes_aarm.core.model import Model
-from bayes_aarm.groups.structure import GroupModel
+from bayes_aarm.pooling.structure import GroupModel
 from bayes_aarm.simulation import Design
 from samplers.base.errors import InputError, require_count
 from samplers.base.target import Array

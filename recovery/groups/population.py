@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayes_aarm.groups.quantities import coordinates
-from bayes_aarm.groups.structure import GroupModel
+from bayes_aarm.pooling.quantities import coordinates
+from bayes_aarm.pooling.structure import GroupModel
 from samplers.base.errors import InputError, require_kind, require_one_of
 from samplers.base.target import Array
 

@@ -11,15 +11,15 @@ import pandas as pd
 from numpy.random import Generator
 
 from bayes_aarm.core.data import Dataset
-from bayes_aarm.core.identity import Identity
 from bayes_aarm.core.model import Model
 from bayes_aarm.core.seeds import generator, task_seed
 from bayes_aarm.core.subjects import some
-from bayes_aarm.groups import estimates, layout
-from bayes_aarm.groups.result import GroupFit
-from bayes_aarm.groups.sampling import sample_structure
-from bayes_aarm.groups.structure import GroupModel
+from bayes_aarm.inference import estimates, layout
 from bayes_aarm.inference.fitting import current_versions, fit
+from bayes_aarm.inference.result import GroupFit
+from bayes_aarm.inference.sampling import sample_structure
+from bayes_aarm.io.identity import Identity
+from bayes_aarm.pooling.structure import GroupModel
 from bayes_aarm.reports import group_methods, methods
 from bayes_aarm.reports.page import Verdict
 from bayes_aarm.reports.results import Results, failure_lines

@@ -4,7 +4,7 @@ from scipy import stats
 
 import bayes_aarm as ba
 from bayes_aarm import catalog
-from bayes_aarm.category import designs
+from bayes_aarm.tasks.category import designs
 
 
 def test_the_papers_design():

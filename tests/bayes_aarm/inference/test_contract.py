@@ -9,7 +9,7 @@ from scipy.special import expit
 import bayes_aarm as ba
 import recovery
 from bayes_aarm import catalog
-from bayes_aarm.core.identity import Identity
+from bayes_aarm.io.identity import Identity
 from samplers.base.target import Compiled
 from tests.support import SMALL, learner
 

@@ -1,1 +1,0 @@
-"""The category-learning task: its trials, their reader and designs, and its kind of model."""

@@ -1,1 +1,0 @@
-"""Normalisation models of decoy effects (Dumbalska, Li, Tsetsos & Summerfield 2020)."""

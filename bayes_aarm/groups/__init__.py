@@ -1,1 +1,0 @@
-"""Many people in one hierarchical model, with the effects of conditions."""

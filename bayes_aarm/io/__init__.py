@@ -1,0 +1,1 @@
+"""Files: labs' tables as columns, and the formats in which results are stored."""

@@ -1,0 +1,239 @@
+"""How rows become subjects, each with trials in order."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayes_aarm.core.data import BLANK, MAX_TRIALS
+from bayes_aarm.core.subjects import counted, some
+from bayes_aarm.io.cells import flags, label_key, number
+from bayes_aarm.io.doubts import doubt_codes
+from bayes_aarm.io.repeats import Repeats, joint_codes, repeated
+from bayes_aarm.io.roles import Roles
+from bayes_aarm.io.table import Table
+from samplers.base.target import Array
+
+Group = tuple[Array, dict[str, Any]]
+"""One subject's rows in order, with the fields that every `Dataset` has."""
+
+
+def split_subjects(roles: Roles, responded: Array, learns: bool = False) -> list[Group]:
+    """`responded` marks the rows that hold any response. If people `learn`, gaps matter."""
+    table, ids = roles.table, _checked_ids(roles)
+    condition = _text_labels(roles, roles["condition"]) if "condition" in roles.given else None
+    sequence_codes, sequence = _sequences(roles)
+    predictors = {name: _predictor(roles, name) for name in roles.predictors}
+    people = joint_codes(ids, sequence_codes)
+    places = _places(roles, people)
+    if places.size:
+        _refuse_repeats(roles, people, places, responded)
+    else:
+        _doubt_row_order(roles, people, responded)
+
+    groups, moved = [], {}
+    blocks = table.text(roles["block"]) if "block" in roles.given and sequence is None else None
+    for subject, filed in pd.Series(ids).groupby(ids, sort=False).indices.items():
+        rows = _sorted(filed, places, sequence_codes)
+        if len(rows) > MAX_TRIALS:
+            table.problems.append(
+                f"Subject {subject} has {len(rows):,} trials; the limit is {MAX_TRIALS:,}."
+            )
+        if not responded[rows].any():
+            table.problems.append(
+                f"{table.place(rows[0])}: subject {subject!r} has no response at all. Leave it "
+                f"out with {flags('exclude', [subject])}, or remove any row of totals."
+            )
+        if blocks is not None and (reason := _reordering(filed, rows, places, blocks, table)):
+            moved[subject] = reason
+        fields = {
+            "subject": str(subject),
+            "trial": _trial_numbers(places[rows]),
+            "condition": None if condition is None else condition[rows],
+            "sequence": None if sequence is None else sequence[rows],
+            "predictors": {name: column[rows] for name, column in predictors.items()},
+        }
+        if "block" in roles.given:
+            fields["block"] = table.text(roles["block"])[rows].astype(str)
+            fields["file_trial"] = _trial_numbers(places[rows, -1:])
+        groups.append((rows, fields))
+    if moved:
+        table.warnings.append(
+            f"The blocks in {table.header(roles['block'])} changed the order of the trials of "
+            f"{counted(len(moved), 'subject')} ({some(list(moved))}). {next(iter(moved.values()))}"
+        )
+    if learns and places.size:
+        _note_gaps(roles, groups, places)
+    return groups
+
+
+def _checked_ids(roles: Roles) -> Array:
+    table, ids = roles.table, roles.ids()
+    for column in roles.subject_columns:
+        table.refuse_formula_errors(column)
+        blank = np.isin(table.text(column), ["", "NA", "NaN"])
+        table.complain(blank, column, "Every row needs a subject.")
+    distinct = pd.unique(ids)
+    if not roles.subject_columns and len(distinct) == 1:
+        table.notes.append(f"There is no subject column, so all rows are one subject, {ids[0]!r}.")
+    if len(roles.subject_columns) > 1 and joint_codes(*roles.id_parts()).max() >= len(distinct):
+        table.problems.append(
+            f"Joined by '-', the columns {', '.join(roles.subject_columns)} give two people one "
+            "id. Name them in another order."
+        )
+    spellings: dict[str, list[str]] = {}
+    for subject in distinct:
+        spellings.setdefault(label_key(subject), []).append(subject)
+    table.warnings += [
+        f"{' and '.join(map(repr, alike))} are taken to be different subjects."
+        for alike in spellings.values()
+        if len(alike) > 1
+    ]
+    return ids
+
+
+def _text_labels(roles: Roles, column: str, needed: str = "") -> Array:
+    (codes,), names = roles.table.labels(column)
+    roles.table.doubt_labels(column)
+    if needed:
+        roles.table.complain(codes == BLANK, column, needed)
+    return np.array([*names, "(blank)"])[codes]
+
+
+def _sequences(roles: Roles) -> tuple[Array, Array | None]:
+    """Each row's sequence as a code, and as text if sequences were asked for."""
+    table = roles.table
+    if "sequence" not in roles.given:
+        if table.has("sequence"):
+            table.notes.append(
+                "The column 'sequence' is not used. If people start afresh in each, say so "
+                "with --column sequence=sequence."
+            )
+        return np.zeros(len(table), int), None
+    text = _text_labels(roles, roles["sequence"], "Every trial needs a sequence.")
+    table.notes.append(f"A learner starts afresh in each {roles['sequence']}.")
+    return table.labels(roles["sequence"])[0][0], text
+
+
+def _predictor(roles: Roles, column: str) -> Array:
+    """Numbers if every cell is one, and otherwise text."""
+    table, needed = roles.table, "Every trial needs a value for each predictor."
+    doubt_codes(table, [column], needed=[column])
+    if (np.isfinite(table.parse(column)) | table.missing(column)).all():
+        return table.numbers(column, needed)
+    return _text_labels(roles, column, needed)
+
+
+def _places(roles: Roles, people: Array) -> Array:
+    """What orders the rows: no column, the trial, or the block and the trial."""
+    table, expected = roles.table, "Expected a number that orders the trials."
+    if not roles.present("trial"):
+        return np.empty((len(table), 0))
+    trials = table.numbers(roles["trial"], expected)
+    if "block" not in roles.given:
+        return trials[:, None]
+    block = roles["block"]
+    table.notes.append("In the output, trials are numbered from 1 through all blocks.")
+    if (np.isfinite(table.parse(block)) | table.missing(block)).all():
+        return np.column_stack([table.numbers(block, expected), trials])
+    names = _text_labels(roles, block, "Every trial needs a block.")
+    first = some(list(pd.unique(names[people == 0])))
+    table.notes.append(f"Blocks go in each subject's order of appearance, at first {first}.")
+    return np.column_stack([joint_codes(roles.ids(), names), trials])
+
+
+def _repeats(roles: Roles, people: Array, trials: Array, responded: Array) -> Repeats:
+    return Repeats(roles.table, people, trials, responded, roles.subject_columns, roles.described)
+
+
+def _refuse_repeats(roles: Roles, people: Array, places: Array, responded: Array) -> None:
+    table, trials = roles.table, joint_codes(people, *places.T)
+    again = repeated(trials) & ~np.isnan(places).any(axis=1)
+    if not again.any():
+        return
+    row = np.flatnonzero(again)[0]
+    first = np.flatnonzero(trials == trials[row])[0]
+    advice = _repeats(roles, people, trials, responded).advice() or (
+        "Remove each duplicate. If the numbers restart, add a column that tells the blocks or the "
+        "people apart."
+    )
+    earlier = table.place(first).removeprefix(f"{table.origins[row]}, ")
+    table.problems.append(
+        f"{table.place(row)}, column {table.header(roles['trial'])}: subject {roles.ids()[row]} "
+        f"already has trial {table.text(roles['trial'])[row]}, in {earlier}. In all, a trial's "
+        f"number is repeated on {counted(again.sum(), 'row')}. {advice}"
+    )
+
+
+def _doubt_row_order(roles: Roles, people: Array, responded: Array) -> None:
+    table = roles.table
+    table.notes.append("There is no trial column, so trials are taken in the rows' order.")
+    likely = {h: n for h in roles.lookalikes("trial") if np.isfinite(n := table.parse(h)).all()}
+    steps = {h: pd.Series(numbers).groupby(people).diff() for h, numbers in likely.items()}
+    for header, numbers in likely.items():
+        trials, option = joint_codes(people, numbers), flags("column", [f"trial={header}"])
+        if not (again := repeated(trials)).any():
+            if (steps[header] < 0).any():
+                table.warnings.append(
+                    f"{table.name} has no column 'trial'. If it is {header!r}, say so with "
+                    f"{option}. The rows are not in its order."
+                )
+            continue
+        # Numbers that restart are no surprise where files or another count give the order.
+        in_files = not repeated(joint_codes(trials, table.origins)).any()
+        counted_on = any(not (each <= 0).any() for each in steps.values())
+        if (steps[header] == 0).any() or not (in_files or counted_on):
+            advice = _repeats(roles, people, trials, responded).advice()
+            table.warnings.append(
+                f"{table.name}: {header} repeats on {counted(again.sum(), 'row')}, yet every row "
+                f"is read as a trial. If it numbers the trials, pass {option}. {advice}".strip()
+            )
+
+
+def _sorted(rows: Array, places: Array, sequence: Array) -> Array:
+    if not places.size:
+        return rows
+    keys = places[rows]
+    if len(np.unique(keys, axis=0)) < len(rows):  # Numbers restart in each sequence.
+        keys = np.column_stack([sequence[rows], keys])
+    return rows[np.lexsort(keys.T[::-1])]
+
+
+def _trial_numbers(places: Array) -> Array:
+    numbers = places[:, 0] if places.shape[1] == 1 else np.arange(1, len(places) + 1)
+    whole = np.all(np.abs(numbers) < 2**53) and np.all(numbers == np.round(numbers))
+    return numbers.astype(int) if whole else numbers
+
+
+def _reordering(filed: Array, rows: Array, places: Array, text: Array, table: Table) -> str:
+    """What to say if sorting by block went against the trial numbers, or the file's own order."""
+    blocks, trials = places.T
+    order = f"They now go {some(list(pd.unique(text[rows])))}."
+    if not repeated(trials[rows]).any():
+        if not np.any(np.diff(trials[rows]) < 0):
+            return ""
+        return f"{order} The trial numbers do not restart, so leave out the block column."
+    changes = np.diff(blocks[filed])
+    in_runs = np.count_nonzero(changes) + 1 == len(np.unique(blocks[filed]))
+    one_file = len(set(table.origins[filed])) == 1
+    if in_runs and one_file and np.any(changes < 0):
+        return f"{order} If the file's order is right, number the blocks in that order."
+    if not in_runs and np.isnan(number(text[filed[0]])):
+        return f"{order} Their rows are mixed in the file, so number the blocks to be sure."
+    return ""
+
+
+def _note_gaps(roles: Roles, groups: list[Group], places: Array) -> None:
+    lacking = {}
+    for rows, fields in groups:
+        steps = np.diff(places[rows, -1])
+        if places.shape[1] == 2:
+            steps = steps[np.diff(places[rows, 0]) == 0]
+        if 2 * np.sum(steps == 1) >= len(steps) and (n := np.sum(steps[steps > 1] - 1)) >= 1:
+            lacking[fields["subject"]] = int(n)
+    if lacking:
+        roles.table.notes.append(
+            f"The trial numbers of {counted(len(lacking), 'subject')} ({some(list(lacking))}) "
+            f"skip {counted(sum(lacking.values()), 'trial')}. The learner lacks those trials. If "
+            "people saw them, keep their rows, with a blank choice."
+        )

@@ -1,0 +1,241 @@
+"""Files, folders and DataFrames as tables of text, with the place that each row came from."""
+
+import os
+import re
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from statistics import mode
+from typing import TypeAlias
+
+import pandas as pd
+import xlrd
+
+from bayes_aarm.core.files import natural_order
+from bayes_aarm.core.subjects import counted, some
+from bayes_aarm.io import frames, workbooks
+from bayes_aarm.io.text import TITLE_ROWS, Rows, read_rows
+from samplers.base.errors import InputError
+
+MAX_FILE_BYTES = 250 * 2**20
+_EXCEL = (".xlsx", ".xlsm", ".xls")
+_UNREADABLE = (".ods", ".numbers", ".mat", ".edat", ".edat2", ".edat3", ".edf", ".psydat")
+# In a folder, a file of the second kind gives way to a copy of the first kind. The third kind is
+# often settings or a workspace, so it is read only where there is nothing else.
+_PLAIN = (".csv", ".tsv", ".txt", ".dat", ".parquet", ".xlsx", ".xlsm")
+_ORIGINALS = (".xls", ".sav", ".rds")
+_LAST_RESORT = (".json", ".jsonl", ".rda", ".rdata", ".zsav")
+_NEVER_SKIPPED = (".ods", ".numbers", ".mat")
+
+Source: TypeAlias = str | Path | pd.DataFrame
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """One table. Cells are stripped text, and the index is the row number that a user sees."""
+
+    origin: str
+    cells: pd.DataFrame
+    stem: str
+    """Names the subject of a table without a subject column."""
+    separator: str = ""
+    """Between the cells of a text file."""
+    stubs: Sequence[int] = ()
+    """The rows that end after one cell: a closing remark, or a line that was cut off."""
+
+
+def key(header: object) -> str:
+    """What two spellings of one column name have in common."""
+    return re.sub(r"[\s_.-]+", "", str(header)).casefold()
+
+
+@dataclass
+class SheetReader:
+    expected: Collection[str]
+    """A header is recognised by these column names in it."""
+    names: Sequence[str] = ()
+    """The header of a source that has none."""
+    spared: Path | None = None
+    """A file that holds no trials, though it may lie among those that do."""
+    notes: list[str] = field(default_factory=list)
+
+    def read(self, source: Source) -> list[Sheet]:
+        if isinstance(source, pd.DataFrame):
+            return [self._from_frame(source, "the table", "1")]
+        if not isinstance(source, str | Path):
+            raise InputError(f"Expected a path or a DataFrame, not {type(source).__name__}.")
+        path = Path(os.path.expanduser(source))
+        if not path.exists():
+            raise InputError(f"{path} does not exist.")
+        files = self._data_files(path) if path.is_dir() else [path]
+        return [sheet for file in files for sheet in self._read_file(file)]
+
+    def _data_files(self, folder: Path) -> list[Path]:
+        """In natural order, which puts a subject's block 2 before block 10."""
+        listed = [
+            file
+            for file in sorted(folder.iterdir(), key=lambda file: natural_order(file.name))
+            if not re.match(r"[.~]|readme\b", file.name, re.IGNORECASE)
+            and not (self.spared and file.resolve() == self.spared.resolve())
+        ]
+        files = {file for file in listed if file.suffix.lower() in _PLAIN}
+        stems = {file.stem for file in files}
+
+        def uncopied(suffixes: Collection[str]) -> list[Path]:
+            found = {f.stem: f for f in listed if f.suffix.lower() in suffixes}
+            return [file for stem, file in found.items() if stem not in stems]
+
+        files = {*files, *uncopied(_ORIGINALS)} or set(uncopied(_LAST_RESORT))
+        stems = {file.stem for file in files}
+        if not files:
+            kinds = ", ".join(_PLAIN + _ORIGINALS + _LAST_RESORT)
+            raise InputError(f"{folder} holds no file that ends in {kinds}.")
+        if lost := [file.name for file in uncopied(_NEVER_SKIPPED)]:
+            raise InputError(
+                f"{folder} holds files that cannot be read: {some(lost)}. Save each as .xlsx or "
+                "CSV under the same name, or move it out of the folder."
+            )
+        if passed := [file.name for file in uncopied(_LAST_RESORT)]:
+            self.notes.append(f"Not read, as the folder has tables of other kinds: {some(passed)}.")
+        return [file for file in listed if file in files]
+
+    def _read_file(self, path: Path) -> list[Sheet]:
+        suffix = path.suffix.lower()
+        if suffix in _UNREADABLE:
+            raise InputError(f"{path}: {suffix} files cannot be read. Save it as .xlsx or CSV.")
+        try:
+            if (size := path.stat().st_size) > MAX_FILE_BYTES:
+                raise InputError(
+                    f"{path} is {size / 2**20:.0f} MB, and the limit is {MAX_FILE_BYTES // 2**20} "
+                    "MB. Drop unused columns, or split it into a folder of files."
+                )
+            if suffix in frames.READERS:
+                return self._from_frames(path, frames.READERS[suffix](path))
+            # Some programs call their text .xls.
+            if suffix in _EXCEL and (kind := xlrd.inspect_format(str(path))):
+                read = workbooks.read_xls if kind == "xls" else workbooks.read_xlsx
+                return self._from_pages(path, read(path))
+            rows, separator = read_rows(path, self._merit)
+        except (InputError, MemoryError):
+            raise
+        except Exception as error:  # Each library meets a damaged file with errors of its own.
+            raise InputError(f"{path} cannot be read: {error or 'it is damaged.'}") from error
+        return [self._from_rows(rows, str(path), path.stem, separator)]
+
+    def _merit(self, rows: list[list[str]]) -> tuple[int, int]:
+        """How well a separator splits the top rows. Without a known name, it goes by width."""
+        widths = [len(row) - (not row[-1]) for row in rows if any(row)] or [0]
+        if self.names:
+            return sum(width == len(self.names) for width in widths), mode(widths)
+        known = self._find_header(rows)[1]
+        return known, 0 if known else widths.count(mode(widths)) * (mode(widths) > 1)
+
+    def _find_header(self, rows: Sequence[Sequence[str]]) -> tuple[int, int]:
+        """The first of the top rows with the most expected names, and how many it has."""
+        wanted = set(map(key, self.expected))
+        scores = [len(wanted & set(map(key, row))) for row in rows[:TITLE_ROWS]] or [0]
+        return scores.index(max(scores)), max(scores)
+
+    def _from_pages(self, path: Path, pages: list[workbooks.Page]) -> list[Sheet]:
+        """Every visible sheet that has a header. Notes and codebooks have none."""
+        texts = {page.title: [list(map(_text, row)) for row in page.rows] for page in pages}
+        headed = [
+            page
+            for page in pages
+            if (page.rows if self.names else self._find_header(texts[page.title])[1] >= 2)
+        ]
+        titles = [page.title for page in headed if not page.hidden]
+        if hidden := some([page.title for page in headed if page.hidden]):
+            if not titles:
+                raise InputError(f"{path} has trials only in hidden sheets: {hidden}. Unhide them.")
+            self.notes.append(f"Hidden sheets of {path.name} were skipped: {hidden}.")
+        titles = titles or [page.title for page in pages if not page.hidden][:1] or [*texts][:1]
+        return [
+            self._from_rows(
+                dict(enumerate(texts[title], 1)),
+                f"{path}, sheet {title}",
+                title if len(titles) > 1 else path.stem,
+            )
+            for title in titles
+        ]
+
+    def _from_frames(self, path: Path, found: frames.Frames) -> list[Sheet]:
+        scores = {name: self._find_header([list(frame)])[1] for name, frame in found.items()}
+        best = [name for name, score in scores.items() if score == max(scores.values())]
+        if len(best) > 1 and scores[best[0]] >= 2:
+            raise InputError(
+                f"{path} holds several tables of trials: {some(best)}. Save the one that you mean "
+                "in a file of its own."
+            )
+        if len(found) > 1:
+            self.notes.append(f"Of the tables in {path.name}, {best[0]} was read.")
+        return [self._from_frame(found[best[0]], str(path), path.stem)]
+
+    def _from_frame(self, frame: pd.DataFrame, origin: str, stem: str) -> Sheet:
+        levels = [name for name in frame.index.names if name is not None and name not in frame]
+        frame = frame.reset_index(levels) if levels else frame
+        cells = frame.astype(object).where(frame.notna(), "").map(_text).astype(object)
+        cells.index = pd.RangeIndex(1, len(cells) + 1)
+        if self.names and len(self.names) != cells.shape[1]:
+            raise InputError(
+                f"{origin} has {cells.shape[1]} columns, but --names gives {len(self.names)}."
+            )
+        cells.columns = [str(name).strip() for name in self.names or cells.columns]
+        return Sheet(origin, cells[(cells != "").any(axis=1)], stem)
+
+    def _from_rows(self, rows: Rows, origin: str, stem: str, separator: str = "") -> Sheet:
+        rows = {line: cells for line, row in rows.items() if any(cells := [c.strip() for c in row])}
+        header, start = (list(self.names), 0) if self.names else self._header(rows, origin)
+        # Files that were joined end to end repeat their header.
+        body = {line: row for line, row in list(rows.items())[start:] if row != header}
+        if (
+            body
+            and not self.names
+            and all(len(row) == len(header) + 1 for row in body.values())
+            and any(row[-1] for row in body.values())
+        ):
+            header = ["", *header]  # R's write.table gives row names no heading.
+        named = max(place for place, name in enumerate(header, 1) if name)
+        stubs = [line for line, row in body.items() if len(row) == 1 < named and not self.names]
+        body |= {line: body[line] + [""] * (named - 1) for line in stubs}
+        for line, row in body.items():
+            if len(row) < named or any(row[len(header) :]):
+                raise InputError(f"{origin}, row {line} {self._misfit(row, header, separator)}")
+        cells = pd.DataFrame(
+            [row[:named] for row in body.values()],
+            index=list(body),
+            columns=header[:named],
+            dtype=object,
+        )
+        return Sheet(origin, cells, stem, separator, stubs)
+
+    def _header(self, rows: Rows, origin: str) -> tuple[list[str], int]:
+        """The header, and how many rows there are up to the data."""
+        listed = list(rows.values())
+        top, known = self._find_header(listed)
+        if listed and not known:
+            widths = [len(row) for row in listed[:TITLE_ROWS]]
+            top = widths.index(mode(widths))
+            filled = [cell for cell in listed[top] if cell]
+            if 3 * sum(bool(re.fullmatch(r"[-+.,\d]+", cell)) for cell in filled) >= len(filled):
+                raise InputError(
+                    f"{origin} has no header: row {list(rows)[top]} holds numbers. Name its "
+                    f"{counted(len(filled), 'column')} in order with --names A,B,..."
+                )
+        if len(listed) <= top + 1:
+            raise InputError(f"{origin} has no rows of data.")
+        return listed[top], top + 1
+
+    def _misfit(self, row: list[str], header: list[str], separator: str) -> str:
+        if self.names:
+            return f"has {counted(len(row), 'cell')}, but --names gives {len(header)}."
+        return (
+            f"has {len(row)} cells, but the header has {len(header)}. Look for a missing or stray "
+            f"{separator!r}, such as a decimal comma, a stray quotation mark or a cut-off line."
+        )
+
+
+def _text(value: object) -> str:
+    if value is None:
+        return ""
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value).strip()

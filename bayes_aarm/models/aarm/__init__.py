@@ -1,0 +1,1 @@
+"""The Adaptive Attention Representation Model."""

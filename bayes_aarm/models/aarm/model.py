@@ -1,0 +1,184 @@
+"""AARM behind the model interface."""
+
+from collections.abc import Collection, Iterable, Mapping
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+
+from bayes_aarm.core.model import Model
+from bayes_aarm.core.parameters import Parameter, Space, Values
+from bayes_aarm.models.aarm import plain, variants
+from bayes_aarm.models.aarm.variants import MEMORIES, PRIOR_SETS, VARIANTS
+from bayes_aarm.models.learners.model import CategoryModel
+from bayes_aarm.observations.terms import Path
+from bayes_aarm.tasks.category.trials import Trials
+from samplers.base.errors import InputError, require_one_of
+from samplers.base.target import Array, Compiled
+
+if TYPE_CHECKING:
+    from bayes_aarm.models.learners.kernel import Rule
+
+# The supplement omits its recovery study's true values. These give curves like its Figure 12.
+_EXAMPLE = {
+    "theta": 0.8,
+    "gamma0": 0.7,
+    "alpha0": 0.3,
+    "beta": 0.15,
+    "lambda": 0.08,
+    "kappa": 0.05,
+    "eta": 0.2,
+    "epsilon": 0.8,
+    "epsilon_primacy": 0.8,
+    "epsilon_recency": 0.8,
+}
+
+
+class AARM(CategoryModel):
+    """The Adaptive Attention Representation Model of choices and eye fixations.
+
+    Args:
+        variant: The constraint on attention: `unconstrained`, `competition`, `lasso`,
+            `competitive-lasso`, `ridge`, `competitive-ridge`, `sum-to-one`, `norm-below-one` or
+            `norm-above-one`.
+        memory: `none`, `primacy`, `recency`, `both` or `separate`.
+        fixation_link: `power` or `softmax`.
+        prior_set: `default`, which follows the features' units, or `paper`.
+        shared_alpha0: Use one starting attention for all features.
+        priors: Replacements by name, such as `{"theta": "normal(0, 0.5)"}`. Giving `delta` a prior
+            frees it in the variants where it is fixed at 1.
+        fixed: Values by name, such as `{"eta": 0.2}`.
+        free: Parameters to estimate that are fixed by default: `delta`, or any of `terms`.
+    """
+
+    flag_meanings: ClassVar = {
+        "runaway": "attention runs away to its upper clip",
+        "clipped": "attention reaches any clip",
+    }
+    terms = ("scaling", *CategoryModel.terms[1:])  # θ is among its own parameters.
+
+    def __init__(
+        self,
+        variant: str = "competitive-lasso",
+        memory: str = "both",
+        fixation_link: str = "power",
+        *,
+        prior_set: str = "default",
+        shared_alpha0: bool = False,
+        priors: Mapping[str, str] | None = None,
+        fixed: Mapping[str, Any] | None = None,
+        free: Iterable[str] | None = None,
+    ) -> None:
+        super().__init__(fixation_link, priors=priors, fixed=fixed, free=free)
+        require_one_of("AARM variant", variant, VARIANTS)
+        require_one_of("memory", memory, MEMORIES)
+        require_one_of("prior set", prior_set, PRIOR_SETS)
+        self.variant, self.memory, self.prior_set = variant, memory, prior_set
+        self._constrained = "share0" in VARIANTS[variant]
+        self.shared_alpha0 = shared_alpha0 and not self._constrained
+
+    @property
+    def name(self) -> str:
+        return self.variant
+
+    @property
+    def label(self) -> str:
+        parts = [self.variant, self.memory]
+        if self.fixation_link == "softmax":
+            parts.append("softmax")
+        if self.shared_alpha0:
+            parts.append("shared")
+        return "/".join(parts)
+
+    def options(self) -> dict[str, Any]:
+        names = ("variant", "memory", "fixation_link", "prior_set", "shared_alpha0")
+        return {name: getattr(self, name) for name in names}
+
+    def describe(self, data: Trials) -> str:
+        ours = ["the probability 1/K of a category that has not been seen"]
+        if self.memory != "none":
+            ours.append("the formula for memory strength")
+        if data.gaze is not None and self.fixation_link == "power":
+            ours.append("the power link")
+        if self._constrained:
+            ours.append("the clip of attention's probits to -8 and 8")
+        else:
+            ours.append("the clip of log attention to -30 and 10")
+        return (
+            "the Adaptive Attention Representation Model (Galdo, Weichart, Sloutsky & Turner 2022, "
+            f"Cognitive Psychology 138) as bayes-aarm implements it, with {self.variant} "
+            f"attention, the memory setting '{self.memory}' and {self._describe_terms(data)}. "
+            f"These are bayes-aarm's own, where the paper's supplement is silent: {', '.join(ours)}"
+        )
+
+    def facets(self) -> dict[str, str]:
+        own = VARIANTS[self.variant]
+        penalty = "lasso" if "lambda" in own else "ridge" if "kappa" in own else "none"
+        return {
+            "memory": self.memory,
+            "competition": "inhibition"
+            if "beta" in own
+            else "fixed norm"
+            if self._constrained
+            else "none",
+            "regularisation": "fixed norm" if self._constrained else penalty,
+        }
+
+    def parameters(self, data: Trials) -> list[Parameter]:
+        self._require_trials(data)
+        if self._constrained and len(data.feature_names) < 2:
+            raise InputError(
+                f"{self.variant} shares attention out, so it needs two features or more."
+            )
+        return variants.parameters(
+            data, self.variant, self.memory, self.fixation_link, self.prior_set, self.shared_alpha0
+        )
+
+    def compiled(self, data: Trials, space: Space) -> Compiled | None:
+        # An η near 0 can need `plain`.
+        if "eta" in self.priors or np.min(self.fixed.get("eta", 1)) < 1e-100:
+            return None
+        return super().compiled(data, space)
+
+    def flags(self, values: Values, data: Trials) -> dict[str, Array]:
+        _, lower, upper = self._learners(data, values).run(values) > 0
+        return {"runaway": upper & (not self._constrained), "clipped": lower | upper}
+
+    def example(self, data: Trials) -> dict[str, Any]:
+        example = super().example(data)
+        example |= {
+            name: _EXAMPLE[name] for name in example.keys() & _EXAMPLE.keys() - self.fixed.keys()
+        }
+        if "beta" in example and "beta" not in self.fixed:  # With more rivals, it would run away.
+            example["beta"] *= 2 / max(len(data.feature_names) - 1, 2)
+        if self._constrained and "share0" not in self.fixed:
+            example["share0"] = [1 / len(data.feature_names)] * len(data.feature_names)
+        return example
+
+    def embed(self, other: Model[Any], values: Mapping[str, Any]) -> dict[str, Any] | None:
+        if not isinstance(other, AARM) or not self._contains_terms(other):
+            return None
+        own, theirs = set(VARIANTS[self.variant]), set(VARIANTS[other.variant])
+        if (
+            not (theirs < own or other.variant == self.variant)
+            or self.shared_alpha0 > other.shared_alpha0
+        ):
+            return None
+        if other.memory not in ("none", self.memory) and self.memory != "separate":
+            return None
+        eta, primacy, recency = plain.memory_parameters(values, other.memory)
+        neutral = {"beta": 0.0, "lambda": 0.0, "kappa": 0.0, "rho": 1.0, "eta": eta, "epsilon": 0.5}
+        neutral |= {"epsilon_primacy": primacy, "epsilon_recency": recency}
+        wanted = own | set(MEMORIES[self.memory])
+        embedded = {name: neutral[name] for name in wanted & neutral.keys()} | dict(values)
+        if "epsilon" not in wanted:
+            embedded.pop("epsilon", None)
+        return self._with_neutral_terms(embedded)
+
+    def _plain_path(self, parameters: Mapping[str, Any], data: Trials) -> Path:
+        with np.errstate(all="ignore"):
+            return plain.learn(parameters, data, self.memory, self.fixation_link)
+
+    def _rule(self, data: Trials, places: Mapping[str, Any], active: Collection[str]) -> "Rule":
+        from bayes_aarm.models.aarm import kernel  # Loads Numba.
+
+        return kernel.rule(data, places, self.memory, "scaling" in active)

@@ -1,0 +1,1 @@
+"""Normalisation models of decoy effects."""

@@ -1,0 +1,233 @@
+"""The decoy models behind the model interface."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from scipy.special import expit
+
+from bayes_aarm.core.data import BLANK
+from bayes_aarm.core.model import Model
+from bayes_aarm.core.parameters import Parameter, Space, Values
+from bayes_aarm.core.priors import Prior
+from bayes_aarm.core.transforms import Logit
+from bayes_aarm.models.decoy import plain
+from bayes_aarm.tasks.decoy.choices import OPTIONS, A, B, Choices
+from samplers.base.errors import InputError, require_one_of
+from samplers.base.target import Array, Compiled
+
+_BIASES = ("c1", "c2")
+MODELS = {
+    "divisive": _BIASES,
+    "recurrent": _BIASES,
+    "recurrent-power": (*_BIASES, "s"),
+    "adaptive-gain": (*_BIASES, "s"),
+    "range": (),
+    "grandmother": (*_BIASES, "s", "beta1", "beta2", "k"),
+    "context-free": (),
+}
+"""Each model's parameters, beside `w` and `tau`."""
+PAPER_MODELS = tuple(name for name in MODELS if name != "context-free")
+_LAPSE = Parameter("lapse", Logit(), Prior("normal", (-3.0, 1.25)), fixed=(0.0,), hidden=True)
+RANKINGS = ("plackett-luce", "pairwise")
+
+AS_GRANDMOTHER = {
+    "divisive": {"s": 1.0, "beta1": 0.0, "beta2": 1.0, "k": 0.0},
+    "recurrent": {"s": 1.0, "beta1": 1.0, "beta2": 1.0, "k": 0.0},
+    "recurrent-power": {"beta1": 1.0, "beta2": 1.0, "k": 0.0},
+    "adaptive-gain": {"beta1": 1.0, "beta2": 1.0, "k": 1.0},
+    "range": {"c1": 0.0, "c2": 0.0, "s": 1.0, "beta1": 0.0, "beta2": 0.0, "k": 0.0},
+}
+"""The supplement's Table S2, with the limit k = 0 in place of 0.001."""
+
+
+class Decoy(Model[Choices]):
+    """A model in which each attribute is valued against the other options on show.
+
+    Args:
+        variant: `divisive`, `recurrent`, `recurrent-power`, `adaptive-gain`, `range`,
+            `grandmother`, or `context-free`, in which an attribute's utility is its value.
+        ranking: The likelihood of a full ranking: `plackett-luce`, or `pairwise` for the sum of
+            three Bernoulli terms. First choices always use the softmax.
+        priors: Replacements by name, such as `{"tau": "normal(-2, 1)"}`.
+        fixed: Values by name, such as `{"w": 0.5}`.
+        free: `["lapse"]` estimates the share of decisions that are made at random.
+    """
+
+    learns = False
+
+    def __init__(
+        self,
+        variant: str = "adaptive-gain",
+        ranking: str = "plackett-luce",
+        *,
+        priors: Mapping[str, str] | None = None,
+        fixed: Mapping[str, Any] | None = None,
+        free: Iterable[str] | None = None,
+    ) -> None:
+        super().__init__(priors=priors, fixed=fixed, free=free)
+        require_one_of("decoy model", variant, MODELS)
+        require_one_of("ranking likelihood", ranking, RANKINGS)
+        self.variant, self.ranking = variant, ranking
+
+    @property
+    def name(self) -> str:
+        return self.variant
+
+    @property
+    def label(self) -> str:
+        return f"{self.variant}/pairwise" if self.ranking == "pairwise" else self.variant
+
+    @property
+    def free_terms(self) -> tuple[str, ...]:
+        return ("lapse",) if "lapse" in (*self.free, *self.priors) else ()
+
+    def options(self) -> dict[str, Any]:
+        return {"variant": self.variant, "ranking": self.ranking}
+
+    def describe(self, data: Choices) -> str:
+        responses = (
+            f"the {self.ranking} likelihood for rankings"
+            if np.any(data.second != BLANK)
+            else "a softmax for choices"
+        )
+        said = (
+            f"the {self.variant} model of decoy effects (Dumbalska, Li, Tsetsos & Summerfield "
+            f"2020, PNAS 117) as bayes-aarm implements it, with {responses}"
+        )
+        if self.variant == "context-free":
+            said = f"a weighted sum of the attributes, whatever the context, with {responses}"
+        if self.free_terms or self.fixed.get("lapse"):
+            said += " and a share of random decisions (lapse), which is bayes-aarm's own"
+        return f"{said}. {' '.join(data.scaling).rstrip('.')}" if data.scaling else said
+
+    def parameters(self, data: Choices) -> list[Parameter]:
+        if not isinstance(data, Choices):
+            raise InputError(
+                "Decoy needs one subject's choices, such as read_choices(path)['1'], not "
+                f"{type(data).__name__}."
+            )
+        # Under adaptive gain the slope is in the attributes' units. Elsewhere it is an exponent.
+        slope, bias = (
+            ("normal(-1.5, 1)", "normal(0, 0.25)")
+            if self.variant == "adaptive-gain"
+            else ("normal(-0.7, 1)", "normal(0, 0.5)")
+        )
+        known = [
+            Parameter.fraction("w", symbol="w"),
+            Parameter.positive("tau", "normal(-2.3, 1.5)", symbol=r"\tau", open_below=True),
+            Parameter.real("c1", bias, symbol="c_1"),
+            Parameter.real("c2", bias, symbol="c_2"),
+            Parameter.positive("s", slope, symbol="s", open_below=True),
+            Parameter.fraction("beta1", symbol=r"\beta_1"),
+            Parameter.fraction("beta2", symbol=r"\beta_2"),
+            Parameter.fraction("k", symbol="k"),
+        ]
+        return [*(p for p in known if p.name in ("w", "tau", *MODELS[self.variant])), _LAPSE]
+
+    def compiled(self, data: Choices, space: Space) -> Compiled:
+        from bayes_aarm.models.decoy import kernel  # Loads Numba.
+
+        return Compiled(
+            kernel.log_likelihood, kernel.prepare(data, self.variant, self.ranking, space.places)
+        )
+
+    def likelihood(self, data: Choices, space: Space) -> Callable[[Values], Array]:
+        function, sets = self.compiled(data, space)
+        return lambda values: function(sets, values.matrix)
+
+    def strengths(self, values: Values, options: Array) -> Array:
+        """U / τ for each parameter set, trial and option, (n, T, 3)."""
+        distinct, which = np.unique(np.nan_to_num(options), axis=0, return_inverse=True)
+        columns = {name: column[:, None, None, None] for name, column in values.items()}
+        return plain.strengths(self.variant, columns, np.where(distinct > 0, distinct, np.nan))[
+            :, which.ravel()
+        ]
+
+    def _scores_pairs(self, data: Choices) -> bool:
+        return self.ranking == "pairwise" and bool(np.any(data.second != BLANK))
+
+    def caveats(self, data: Choices) -> list[str]:
+        if not self._scores_pairs(data):
+            return []
+        return [
+            "The pairwise likelihood counts the three pairs in a ranking as independent, so its "
+            "intervals are too narrow. Use plackett-luce for intervals."
+        ]
+
+    def defined(self, values: Values, data: Choices) -> Array:
+        return self.likelihood(data, self.space(data))(values) > -np.inf
+
+    def pointwise(self, values: Values, data: Choices) -> dict[str, Array]:
+        # Three Bernoulli terms are not the probability of a ranking, so they go by another name.
+        kind = "pairs" if self._scores_pairs(data) else "choices"
+        strength, lapse = self.strengths(values, data.options), values["lapse"][:, None]
+        return {kind: plain.log_response(strength, data, self.ranking, lapse)}
+
+    def respond(self, values: Values, data: Choices, rng: np.random.Generator) -> list[Choices]:
+        """Plackett-Luce rankings. Each pair in them follows the pairwise likelihood's term too."""
+        strength = self.strengths(values, data.options)
+        if not np.isfinite(strength[:, data.available == 1]).all():
+            raise InputError(
+                f"{self.name} is not defined at these values: a normaliser is not positive."
+            )
+        noisy = np.where(data.available, strength + rng.gumbel(size=strength.shape), -np.inf)
+        first, second = np.moveaxis(np.argsort(-noisy, axis=2)[..., :2], 2, 0)
+        if values["lapse"].any():
+            first, second = self._lapsing(strength, values["lapse"][:, None], data, rng)
+        first[:, data.choice == BLANK], second[:, data.second == BLANK] = BLANK, BLANK
+        return [
+            replace(data, choice=a, second=b, rt=None) for a, b in zip(first, second, strict=True)
+        ]
+
+    def _lapsing(
+        self, strength: Array, lapse: Array, data: Choices, rng: np.random.Generator
+    ) -> tuple[Array, Array]:
+        """Each decision lapses by itself. Under `pairwise`, a whole ranking does."""
+        picks, left = [], np.broadcast_to(data.available == 1, strength.shape)
+        lapsed = rng.random((2, *strength.shape[:2])) < lapse
+        for stage in (0, 0 if self.ranking == "pairwise" else 1):
+            noisy = np.where(lapsed[stage, ..., None], 0, strength) + rng.gumbel(size=left.shape)
+            picks.append(np.where(left, noisy, -np.inf).argmax(axis=2))
+            left = left & (np.arange(3) != picks[-1][..., None])
+        return picks[0], picks[1]
+
+    def predictions(self, values: Values, data: Choices) -> dict[str, Array]:
+        strength = self.strengths(values, data.options)
+        lapse = values["lapse"][:, None]
+        first = np.exp(plain.log_first_choice(strength, data.available, lapse))
+        columns = {f"p_choice[{name}]": first[..., i] for i, name in enumerate(OPTIONS)}
+        ahead = (1 - lapse) * expit(strength[..., A] - strength[..., B]) + lapse / 2
+        if lapse.any():  # Without lapses, a third option leaves the odds of A and B as they are.
+            a, b, d = np.moveaxis(first, 2, 0)
+            ranked = a + d * ahead if self.ranking == "plackett-luce" else ahead
+            among_three = np.where(data.second == BLANK, a / (a + b), ranked)
+            ahead = np.where(data.available.all(axis=1), among_three, ahead)
+        return columns | {"p_a_above_b": ahead}
+
+    def example(self, data: Choices) -> dict[str, Any]:
+        example = {
+            "w": 0.5,
+            "tau": 0.1,
+            "c1": 0.0,
+            "c2": 0.0,
+            "s": 0.1 if self.variant == "adaptive-gain" else 0.5,
+        }
+        return super().example(data) | {
+            name: example[name] for name in example.keys() & {p.name for p in self.space(data).free}
+        }
+
+    def embed(self, other: Model[Any], values: Mapping[str, Any]) -> dict[str, Any] | None:
+        if not isinstance(other, Decoy):
+            return None
+        if other.free_terms and not self.free_terms:
+            return None
+        values = dict.fromkeys(self.free_terms, 0.0) | dict(values)
+        if other.variant == self.variant and self.free_terms:
+            return values
+        if self.variant == "grandmother" and other.variant != "context-free":
+            return AS_GRANDMOTHER.get(other.variant, {}) | values
+        if (self.variant, other.variant) == ("recurrent-power", "recurrent"):
+            return {"s": 1.0, **values}
+        return None

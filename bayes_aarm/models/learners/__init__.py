@@ -1,0 +1,1 @@
+"""What turns a learning rule into a model: compiling it, and adding observations."""

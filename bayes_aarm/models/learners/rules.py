@@ -1,0 +1,96 @@
+"""How a model's `learn` is called, and what its author is told when that fails."""
+
+import inspect
+import traceback
+from collections.abc import Collection, Mapping
+from pathlib import Path
+from types import FunctionType
+from typing import Any
+
+import numpy as np
+from scipy.special import log_softmax
+
+from bayes_aarm.tasks.category.trials import Trials
+from samplers.base.errors import InputError
+from samplers.base.target import Array
+
+_FORM = "learn(features, feedback, log_choice, attention, ...)"
+
+
+def place(file: str, line: int | None) -> str:
+    return f"{Path(file).name}, line {line}"
+
+
+def function_of(model: Any) -> FunctionType:
+    learn = inspect.getattr_static(type(model), "learn", None)
+    learn = getattr(learn, "__func__", learn)
+    learn = getattr(learn, "py_func", learn)
+    if not isinstance(learn, FunctionType):
+        raise InputError(f"{model.name} needs a static method {_FORM}.")
+    code = learn.__code__
+    starred = code.co_flags & (inspect.CO_VARARGS | inspect.CO_VARKEYWORDS)
+    if starred or code.co_kwonlyargcount or code.co_argcount < 4 or code.co_varnames[0] == "self":
+        raise InputError(
+            f"{place(code.co_filename, code.co_firstlineno)}: write it as a @staticmethod, "
+            f"{_FORM}, with one plain argument for each parameter and without self."
+        )
+    return learn
+
+
+def arguments(model: Any, parameters: Collection[str]) -> list[tuple[str | None, Any]]:
+    """For each further argument of `learn`, its parameter's name, or else None and its value.
+
+    A trailing underscore is dropped, so that a parameter can be called `lambda`.
+    """
+    learn, found = function_of(model), list[tuple[str | None, Any]]()
+    for name, argument in list(inspect.signature(learn).parameters.items())[4:]:
+        if own := [each for each in (name, name.removesuffix("_")) if each in parameters]:
+            found.append((own[0], None))
+        elif hasattr(model, name) or argument.default is not argument.empty:
+            found.append((None, getattr(model, name, argument.default)))
+        else:
+            raise InputError(
+                f"{place(learn.__code__.co_filename, learn.__code__.co_firstlineno)}: learn takes "
+                f"{name}, but {model.name} has no parameter or attribute of that name."
+            )
+    return found
+
+
+def run(model: Any, parameters: Mapping[str, Any], trials: Trials) -> tuple[Array, Array]:
+    """Log choice probabilities and log attention, from `learn` run as Python."""
+    learn = function_of(model)
+    given = [
+        value if name is None else np.array(parameters[name], float)[()]
+        for name, value in arguments(model, parameters)
+    ]
+    features, feedback = trials.features.astype(float), trials.feedback.astype(np.int64)
+    features.flags.writeable = feedback.flags.writeable = False
+    log_choice = np.zeros((len(trials), len(trials.categories)))
+    attention = np.zeros(features.shape)
+    with np.errstate(all="ignore"):
+        try:
+            learn(features, feedback, log_choice, attention, *given)
+        except Exception as error:
+            frames = traceback.extract_tb(error.__traceback__)
+            own = [frame for frame in frames if frame.filename == learn.__code__.co_filename][-1]
+            raise InputError(
+                f"{model.name} failed in learn at {place(own.filename, own.lineno)}: "
+                f"{type(error).__name__}: {error}" + (f"\n    {own.line}" if own.line else "")
+            ) from error
+        return log_softmax(log_choice, axis=1), np.log(attention)
+
+
+def require_numbers(model: Any, parameters: Mapping[str, Any], trials: Trials) -> None:
+    """Name the first trial on which `learn` gives what no likelihood can be made from."""
+    log_choice, log_attention = run(model, parameters, trials)
+    faults = {
+        "a log_choice that is NaN or +inf": np.isnan(log_choice),
+        "an attention that is negative, infinite or NaN": ~(log_attention < np.inf),
+    }
+    for fault, found in faults.items():
+        if found.any():
+            trial = trials.trial[found.any(axis=1).argmax()]
+            raise InputError(
+                f"{model.name} is not defined at {dict(parameters)}: its learn gave {fault} on "
+                f"trial {trial}."
+            )

@@ -1,0 +1,109 @@
+"""ALCOVE (Kruschke 1992, Psychological Review 99)."""
+
+from collections.abc import Collection, Iterable, Mapping
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+
+from bayes_aarm.core.parameters import Parameter
+from bayes_aarm.models.rivals.base import Rival, rate, sensitivity
+from bayes_aarm.tasks.category.trials import Trials
+from samplers.base.errors import require_one_of
+from samplers.base.target import Array
+
+if TYPE_CHECKING:
+    from bayes_aarm.models.learners.kernel import Rule
+
+BOUND = 1e6
+"""On weights and attention. It is ours, and keeps a learner that overshoots finite."""
+
+
+class ALCOVE(Rival):
+    """Exemplar nodes whose weights and attention are learned by gradient descent on error.
+
+    Args:
+        nodes: `seen` adds a node when a stimulus first has feedback. `all` starts with a node on
+            every training stimulus, so that early predictions depend on later stimuli.
+
+    The other arguments are those of `CategoryModel`.
+    """
+
+    title = "ALCOVE (Kruschke 1992, Psychological Review 99)"
+    kinds: ClassVar = {"representation": "exemplars", "attention": "learned"}
+    typical: ClassVar = {"c": 5.8219, "phi": 1.9539, "lambda_w": 0.0754, "lambda_alpha": 0.9856}
+    flag_meanings: ClassVar = {"bounded": "a weight or attention reaches its bound of a million"}
+    free_by_default = ("gaze_lapse",)  # Attention can be exactly 0 on a feature that is looked at.
+
+    def __init__(
+        self,
+        *,
+        nodes: str = "seen",
+        fixation_link: str = "power",
+        priors: Mapping[str, str] | None = None,
+        fixed: Mapping[str, Any] | None = None,
+        free: Iterable[str] | None = None,
+    ) -> None:
+        super().__init__(fixation_link, priors=priors, fixed=fixed, free=free)
+        require_one_of("choice of nodes", nodes, ("seen", "all"))
+        self.nodes = nodes
+
+    @property
+    def label(self) -> str:
+        return super().label if self.nodes == "seen" else f"{super().label}/all"
+
+    def _departures(self) -> list[str]:
+        seen = ["adding a node when a stimulus first has feedback"] if self.nodes == "seen" else []
+        return [*seen, "the clip of weights and attention at a million"]
+
+    def options(self) -> dict[str, Any]:
+        return super().options() | ({} if self.nodes == "seen" else {"nodes": self.nodes})
+
+    def parameters(self, data: Trials) -> list[Parameter]:
+        return [
+            sensitivity(data, 0.75),
+            Parameter.positive("phi", "normal(0.7, 0.75)", symbol=r"\phi"),
+            rate("lambda_w", "normal(-2, 1.25)", r"\lambda_w"),
+            Parameter.positive("lambda_alpha", "normal(-2, 1.5)", symbol=r"\lambda_\alpha"),
+        ]
+
+    @staticmethod
+    def learn(
+        features: Array,
+        feedback: Array,
+        log_choice: Array,
+        attention: Array,
+        c: float,
+        phi: float,
+        lambda_w: float,
+        lambda_alpha: float,
+        nodes: str,
+    ) -> None:
+        (n_trials, n_features), n_categories = features.shape, log_choice.shape[1]
+        alpha = np.full(n_features, 1 / n_features)
+        h, w, n = np.zeros(features.shape), np.zeros((n_trials, n_categories)), 0
+        born = np.zeros(n_trials, np.int64)  # How many nodes there are on each trial.
+        for t in range(n_trials):
+            if feedback[t] >= 0 and not np.any(np.abs(h[:n] - features[t]).sum(axis=1) == 0):
+                h[n], n = features[t], n + 1
+            born[t] = n
+        if nodes == "all":
+            born[:] = n
+
+        for t in range(n_trials):
+            n, f = born[t], feedback[t]
+            distance = np.abs(features[t] - h[:n])
+            a = np.exp(-c * (distance @ alpha))
+            o = a @ w[:n]
+            log_choice[t], attention[t] = phi * o, alpha
+            if f < 0:
+                continue
+            error = np.minimum(-1 - o, 0)  # A humble teacher does not correct an excess.
+            error[f] = max(1 - o[f], 0)
+            slope = c * ((w[:n] @ error * a) @ distance)
+            alpha = np.clip(alpha - lambda_alpha * slope, 0, BOUND)
+            w[:n] = np.clip(w[:n] + lambda_w * np.outer(a, error), -BOUND, BOUND)
+
+    def _rule(self, data: Trials, places: Mapping[str, Any], active: Collection[str]) -> "Rule":
+        from bayes_aarm.models.rivals.kernels import alcove  # Loads Numba.
+
+        return alcove.rule(data, places, self.nodes, BOUND)

@@ -1,0 +1,52 @@
+"""The generalised context model (Nosofsky 1986), run trial by trial."""
+
+from collections.abc import Collection, Mapping
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+
+from bayes_aarm.core.parameters import Parameter
+from bayes_aarm.models.rivals.base import Rival, among_seen, sensitivity, shares
+from bayes_aarm.tasks.category.trials import Trials
+from samplers.base.target import Array
+
+if TYPE_CHECKING:
+    from bayes_aarm.models.learners.kernel import Rule
+
+
+class GCM(Rival):
+    """Summed similarity to every earlier trial with feedback, under attention that never moves."""
+
+    title = "the generalised context model (Nosofsky 1986), with a memory of all earlier trials,"
+    kinds: ClassVar = {"representation": "exemplars", "attention": "fixed"}
+    typical: ClassVar = {"c": 8.0, "gamma": 1.0}
+    terms = tuple(name for name in Rival.terms if name != "gaze_lag")
+
+    def parameters(self, data: Trials) -> list[Parameter]:
+        gamma = Parameter.positive("gamma", "normal(0, 0.75)", symbol=r"\gamma")
+        return [sensitivity(data, 1.0), shares(data), gamma]
+
+    @staticmethod
+    def learn(
+        features: Array,
+        feedback: Array,
+        log_choice: Array,
+        attention: Array,
+        c: float,
+        share: Array,
+        gamma: float,
+    ) -> None:
+        for t in range(len(features)):
+            evidence = np.full(log_choice.shape[1], np.nan)
+            for k in range(len(evidence)):
+                exemplars = features[:t][feedback[:t] == k]
+                if len(exemplars):
+                    exponent = -c * (np.abs(features[t] - exemplars) @ share)
+                    top = exponent.max()
+                    evidence[k] = gamma * (top + np.log(np.exp(exponent - top).sum()))
+            log_choice[t], attention[t] = among_seen(evidence), share
+
+    def _rule(self, data: Trials, places: Mapping[str, Any], active: Collection[str]) -> "Rule":
+        from bayes_aarm.models.rivals.kernels import fixed_attention  # Loads Numba.
+
+        return fixed_attention.gcm(data, places)

@@ -1,0 +1,116 @@
+"""The GCM, the prototype model and guessing."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from bayes_aarm.models.learners.exemplars import (
+    Exemplars,
+    arrange,
+    choose_among_seen,
+    weigh_distances,
+)
+from bayes_aarm.models.learners.kernel import Rule
+from bayes_aarm.observations.observer import Observer, observe, take_logs
+from bayes_aarm.tasks.category.trials import Trials
+from samplers.base.target import Array
+from samplers.compute import lanes
+from samplers.compute.jit import helper
+from samplers.compute.lane_math import LN2, LOG2E, exp2, log
+from samplers.compute.lanes import Buffer, Lanes, filled, fma, skip
+
+C, GAMMA, SHARE = range(3)  # Rows of the parameter table. The shares run on from the last.
+
+
+@helper
+def _gcm(
+    memory: Exemplars, table: Buffer, work: Buffer, numbers: Array, observer: Observer
+) -> tuple[Lanes, Lanes, Lanes]:
+    n_features, n_categories = len(observer.per_feature), len(memory.first_slot)
+    evidence, exponents, share = work, skip(work, n_categories), skip(table, SHARE)
+    decay, log_share = lanes.local(observer.per_feature), lanes.local(observer.per_feature)
+    repeats = numbers[memory.stimuli.size :]
+    for i in range(len(repeats)):
+        repeats[i] = 0.0
+    for j in range(n_features):
+        decay[j] = share[j] * (table[C] * -LOG2E)
+    take_logs(observer, share, log_share)
+    for t in range(len(memory.feedback)):
+        for c in range(n_categories):
+            if memory.stored[t, c] > 0:
+                best = weigh_distances(memory, t, c, n_features, decay, numbers, exponents)
+                summed, first = filled(0.0), np.uintp(memory.first_slot[c])
+                for i in range(np.uintp(memory.stored[t, c])):
+                    summed = fma(exp2(exponents[i] - best), repeats[first + i], summed)
+                evidence[c] = table[GAMMA] * fma(best, LN2, log(summed))
+        choose_among_seen(memory, t, evidence)
+        observe(observer, t, evidence, share, log_share)
+        if memory.feedback[t] >= 0:
+            repeats[memory.slot[t]] += 1.0
+    return filled(0.0), filled(0.0), filled(0.0)
+
+
+@helper
+def _prototype(
+    memory: Exemplars, table: Buffer, evidence: Buffer, numbers: Array, observer: Observer
+) -> tuple[Lanes, Lanes, Lanes]:
+    """`numbers` holds, for each category, the sum of each feature and then the count."""
+    n_features, n_categories = len(observer.per_feature), len(memory.first_slot)
+    share, log_share = skip(table, SHARE), lanes.local(observer.per_feature)
+    for i in range(len(numbers)):
+        numbers[i] = 0.0
+    take_logs(observer, share, log_share)
+    for t in range(len(memory.feedback)):
+        for c in range(n_categories):
+            first, distance = c * (n_features + 1), filled(0.0)
+            for j in range(n_features):
+                mean = numbers[first + j] / numbers[first + n_features]
+                distance = fma(share[j], abs(memory.features[t, j] - mean), distance)
+            evidence[c] = -table[C] * distance
+        choose_among_seen(memory, t, evidence)
+        observe(observer, t, evidence, share, log_share)
+        if memory.feedback[t] >= 0:
+            first = memory.feedback[t] * (n_features + 1)
+            for j in range(n_features):
+                numbers[first + j] += memory.features[t, j]
+            numbers[first + n_features] += 1.0
+    return filled(0.0), filled(0.0), filled(0.0)
+
+
+@helper
+def _guessing(
+    n_trials: int, table: Buffer, log_choice: Buffer, numbers: Array, observer: Observer
+) -> tuple[Lanes, Lanes, Lanes]:
+    n_features, n_categories = len(observer.per_feature), observer.responses.n_categories
+    share, log_share = lanes.local(observer.per_feature), lanes.local(observer.per_feature)
+    for j in range(n_features):
+        share[j], log_share[j] = filled(1 / n_features), filled(-math.log(n_features))
+    for c in range(n_categories):
+        log_choice[c] = filled(-math.log(n_categories))
+    for t in range(n_trials):
+        observe(observer, t, log_choice, share, log_share)
+    return filled(0.0), filled(0.0), filled(0.0)
+
+
+def _rows(places: Mapping[str, Any]) -> list[tuple[int, float]]:
+    columns = [places["c"], places.get("gamma", -1), *np.r_[places["share"]].tolist()]
+    return [(column, 1.0) for column in columns]
+
+
+def gcm(trials: Trials, places: Mapping[str, Any]) -> Rule:
+    memory = arrange(trials.features, trials.feedback)
+    n_slots = memory.stimuli.shape[1]
+    n_work = len(trials.categories) + n_slots
+    return Rule(_gcm, memory, _rows(places), n_work, memory.stimuli.size + n_slots)
+
+
+def prototype(trials: Trials, places: Mapping[str, Any]) -> Rule:
+    memory, n_categories = arrange(trials.features, trials.feedback), len(trials.categories)
+    n_numbers = n_categories * (len(trials.feature_names) + 1)
+    return Rule(_prototype, memory, _rows(places), n_categories, n_numbers)
+
+
+def guessing(trials: Trials) -> Rule:
+    return Rule(_guessing, len(trials), [], len(trials.categories))

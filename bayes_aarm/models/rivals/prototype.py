@@ -1,0 +1,49 @@
+"""The prototype model, run trial by trial."""
+
+from collections.abc import Collection, Mapping
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+
+from bayes_aarm.core.parameters import Parameter
+from bayes_aarm.models.rivals.base import Rival, among_seen, sensitivity, shares
+from bayes_aarm.tasks.category.trials import Trials
+from samplers.base.target import Array
+
+if TYPE_CHECKING:
+    from bayes_aarm.models.learners.kernel import Rule
+
+
+class Prototype(Rival):
+    """Similarity to the mean of each category so far, under attention that never moves."""
+
+    title = "a prototype model, with each category's running mean as its prototype,"
+    kinds: ClassVar = {"representation": "prototypes", "attention": "fixed"}
+    typical: ClassVar = {"c": 8.0}
+    terms = tuple(name for name in Rival.terms if name != "gaze_lag")
+
+    def parameters(self, data: Trials) -> list[Parameter]:
+        return [sensitivity(data, 1.0), shares(data)]
+
+    @staticmethod
+    def learn(
+        features: Array,
+        feedback: Array,
+        log_choice: Array,
+        attention: Array,
+        c: float,
+        share: Array,
+    ) -> None:
+        for t in range(len(features)):
+            evidence = np.full(log_choice.shape[1], np.nan)
+            for k in range(len(evidence)):
+                members = features[:t][feedback[:t] == k]
+                if len(members):
+                    mean = members.sum(axis=0) / len(members)
+                    evidence[k] = -c * (np.abs(features[t] - mean) @ share)
+            log_choice[t], attention[t] = among_seen(evidence), share
+
+    def _rule(self, data: Trials, places: Mapping[str, Any], active: Collection[str]) -> "Rule":
+        from bayes_aarm.models.rivals.kernels import fixed_attention  # Loads Numba.
+
+        return fixed_attention.prototype(data, places)

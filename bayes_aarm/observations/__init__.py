@@ -1,0 +1,1 @@
+"""How a learner's state becomes each kind of data."""

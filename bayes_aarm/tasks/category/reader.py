@@ -1,0 +1,272 @@
+"""Reads category-learning trials."""
+
+import re
+from collections.abc import Collection, Sequence
+from typing import Any
+
+import numpy as np
+
+from bayes_aarm.core.data import BLANK
+from bayes_aarm.core.subjects import Subjects, counted
+from bayes_aarm.io import rules
+from bayes_aarm.io.doubts import doubt_codes
+from bayes_aarm.io.order import split_subjects
+from bayes_aarm.io.roles import Columns, Roles
+from bayes_aarm.io.sheets import Source, key
+from bayes_aarm.io.study_file import takes_study
+from bayes_aarm.io.table import Table
+from bayes_aarm.tasks.category import gaze_columns
+from bayes_aarm.tasks.category.gaze_columns import DWELL, FIXATIONS, Gaze
+from bayes_aarm.tasks.category.label_checks import LabelChecks
+from bayes_aarm.tasks.category.trials import Trials
+from samplers.base.errors import InputError
+from samplers.base.target import Array
+
+MAX_FEATURES = 64
+_UNLIKE_SCALES = 50
+"""A ratio between two features' ranges at which the smaller hardly counts in a distance."""
+
+
+@takes_study
+def read_trials(
+    source: Source,
+    *,
+    columns: Columns | None = None,
+    features: Sequence[str] | None = None,
+    fixations: Sequence[str] | None = None,
+    dwell: Sequence[str] | None = None,
+    no_response: Collection[str] = (),
+    predictors: Sequence[str] = (),
+    where: rules.Conditions | None = None,
+    exclude: Collection[str] = (),
+    no_feedback: rules.Conditions | None = None,
+    recode: rules.Renames | None = None,
+    missing: Any = (),
+    stimuli: Source | None = None,
+    names: Sequence[str] | None = None,
+    areas: Sequence[str] | None = None,
+    exact_labels: bool = False,
+    scale_features: bool = False,
+) -> Subjects[Trials]:
+    """Each subject's trials by id, from a file, a folder of files or a DataFrame.
+
+    Args:
+        source: A table with a row for each trial, or a study file that names one.
+        columns: Your names for `subject`, `trial`, `category` and `choice`. `subject` may list
+            several. Add `block` if trial numbers restart in each block, `condition` to split the
+            predictive checks, `sequence` if people start learning afresh, as with each new
+            problem, `area` if a trial has a row for each area, and `stimulus` for `stimuli`.
+        features: The feature columns, by default `x1`, `x2`, ...
+        fixations: The columns of fixation counts in the features' order, by default `fix1`,
+            `fix2`, ... An empty list ignores fixations. With an `area`, one column.
+        dwell: Columns of dwell times in the features' order, in any one unit. They are modelled
+            in place of fixation counts.
+        no_response: Words in the choice column, besides blanks and `NA`, that mean no response.
+        predictors: Columns to keep for the effects in `fit_group`.
+        where: The rows to keep, as in `["phase=learn,test", "practice!=1"]` or `{"phase": "test"}`.
+        exclude: Subjects to leave out.
+        no_feedback: The rows that are transfer trials, in the same form as `where`.
+        recode: New names for choices, all given at once, as in `{"f": "A", "j": "B"}`.
+        missing: Codes that mean a blank, such as -999.
+        stimuli: A table with the features of each stimulus.
+        names: The columns of a file that has no header.
+        areas: The areas in the features' order, if their names do not say.
+        exact_labels: Compare labels as typed, so that `a` is not `A`, and `NA` is not a blank.
+        scale_features: Map each feature's range over the whole source onto 0 to 1.
+
+    Raises:
+        InputError: With the row, column and remedy of each problem.
+    """
+    features, fixations, dwell = (
+        None if each is None else rules.words(each) for each in (features, fixations, dwell)
+    )
+    if dwell and fixations:
+        raise InputError("Dwell times replace fixation counts. Pass --dwell or --fixations.")
+    gaze, named = (DWELL, dwell) if dwell else (FIXATIONS, fixations)
+    untaught, renames = rules.conditions("no-feedback", no_feedback), rules.renames(recode)
+    no_response = rules.words(no_response)
+    roles = Roles.read(
+        source,
+        ("category", "choice"),
+        columns,
+        [*(features or ["x1", "x2"]), *(named or [])],
+        predictors=predictors,
+        where=where,
+        names=names,
+        stimuli=stimuli,
+        exact_labels=exact_labels,
+    )
+    if areas and "area" not in roles.given:
+        raise InputError("--areas needs the column that holds them, as --column area=NAME.")
+    feature_columns = _feature_columns(roles, features)
+    count_columns = _count_columns(roles, feature_columns, named, gaze, bool(features))
+    options = dict.fromkeys(feature_columns, "--features")
+    options |= dict.fromkeys(count_columns, f"--{gaze.field}")
+    roles.require("category", "choice", others=options, marking=untaught)
+    described = [*feature_columns, roles["category"], roles["choice"]]
+    roles.keep_trials(described, missing=missing, exclude=exclude, no_response=no_response)
+
+    counts = _gaze(roles, feature_columns, count_columns, rules.words(areas), gaze)
+    table = roles.table
+    values = _features(table, feature_columns, scale_features)
+    _withhold_feedback(roles, untaught, no_response, renames)
+    rules.recode(table, [roles["choice"]], renames, no_response)
+    (feedback, choice), labels = table.labels(roles["category"], roles["choice"])
+    responded = (choice != BLANK) | (counts is not None and counts.any(axis=1))
+    groups = split_subjects(roles, responded, learns=True)
+    LabelChecks(roles, groups, feedback, choice, labels, bool(renames)).run()
+    table.check()
+
+    subjects = []
+    for rows, common in groups:
+        taught = np.setdiff1d(feedback[rows], BLANK)
+        own_codes = np.full(len(labels) + 1, BLANK)
+        own_codes[taught] = np.arange(len(taught))
+        looked = counts[rows] if counts is not None and counts[rows].any() else None
+        subjects.append(
+            Trials(
+                **common,
+                features=values[rows],
+                feedback=own_codes[feedback[rows]],
+                choice=own_codes[choice[rows]],
+                fixations=None if dwell else looked,
+                dwell=looked if dwell else None,
+                feature_names=tuple(map(table.header, feature_columns)),
+                categories=tuple(labels[code] for code in taught),
+            )
+        )
+    if counts is not None and (blind := [each.subject for each in subjects if each.gaze is None]):
+        table.notes.append(
+            f"Only choices are modelled for those without any fixation: {', '.join(blind)}."
+        )
+    return roles.finish(subjects)
+
+
+def _numbered(table: Table, prefix: str) -> list[str]:
+    """`x1` up to the highest number in the table, so that a gap is reported as a missing column."""
+    numbers = [
+        int(match[1])
+        for header in table.headers.values()
+        if (match := re.fullmatch(prefix + r"(0|[1-9]\d{0,2})", key(header)))
+    ]
+    return [f"{prefix}{n}" for n in range(min(1, *numbers), max(numbers) + 1)] if numbers else []
+
+
+def _feature_columns(roles: Roles, named: Sequence[str] | None) -> list[str]:
+    table = roles.table
+    lent = _numbered(roles.stimuli.table, "x") if roles.stimuli else []
+    features = list(named or lent or _numbered(table, "x") or ["x1"])
+    if roles.stimuli:
+        roles.stimuli.lend(table, features)
+    for column in () if named else features:
+        table.refuse_alike(column, "--features")
+    if len(features) > MAX_FEATURES:
+        table.problems.append(
+            f"{table.name} has {len(features)} features; the limit is {MAX_FEATURES}."
+        )
+    return features
+
+
+def _count_columns(
+    roles: Roles, features: list[str], named: Sequence[str] | None, gaze: Gaze, own_features: bool
+) -> list[str]:
+    table = roles.table
+    counts = list(_usual_counts(table, features) if named is None else named)
+    if "area" in roles.given:
+        if named is None or len(named) > 1:
+            table.problems.append(
+                "With a row for each area, name the one column of counts with --fixations, or of "
+                "times with --dwell, or pass --no-fixations."
+            )
+    elif counts and len(counts) != len(features):
+        by_area = " If a trial has a row for each area, add --column area=NAME."
+        table.problems.append(
+            f"{table.name}: the {gaze.noun} columns ({', '.join(counts)}) do not match the "
+            f"features ({', '.join(features)}). Name one for each feature with "
+            f"--{gaze.field}, or {gaze.otherwise}.{by_area if len(counts) == 1 else ''}"
+        )
+    elif counts and (own_features or named):
+        gaze_columns.check_pairing(table, features, counts, gaze)
+    if len({*map(table.find, features + counts)}) < len(features + counts):
+        table.problems.append(f"A column is named twice among the features and {gaze.field}.")
+    return counts
+
+
+def _usual_counts(table: Table, features: list[str]) -> list[str]:
+    """`fix1`, `fix2`, ... If the features are numbered too, each takes its own number."""
+    found, numbers = _numbered(table, "fix"), [re.fullmatch(r"x(\d+)", key(f)) for f in features]
+    own = [f"fix{match[1]}" for match in numbers if match]
+    return own if sorted(own) == sorted(found) else found
+
+
+def _gaze(
+    roles: Roles, features: list[str], counts: list[str], areas: list[str], gaze: Gaze
+) -> Array | None:
+    if "area" not in roles.given:
+        return gaze_columns.from_columns(roles.table, counts, gaze) if counts else None
+    if counts:
+        return gaze_columns.from_areas(roles, features, counts[0], areas, gaze)
+    roles.merge_areas()
+    return None
+
+
+def _features(table: Table, columns: list[str], scale: bool) -> Array:
+    values = np.column_stack([_feature(table, column) for column in columns])
+    coded = [doubt_codes(table, [column], needed=columns) for column in columns]
+    if table.problems:
+        return values
+    low, ranges = values.min(axis=0), np.ptp(values, axis=0)
+    if scale:
+        spans = (
+            f"{table.header(column)} from {start:g} to {start + size:g}"
+            for column, start, size in zip(columns, low, ranges, strict=True)
+        )
+        table.notes.append(f"Features were mapped onto 0 to 1: {', '.join(spans)}.")
+        return (values - low) / np.where(ranges, ranges, 1)
+    widest, narrowest = ranges.argmax(), np.where(ranges, ranges, np.inf).argmin()
+    if ranges[widest] > _UNLIKE_SCALES * ranges[narrowest] and not any(coded):
+        table.warnings.append(
+            f"The feature {table.header(columns[widest])} spans {ranges[widest]:g}, and "
+            f"{table.header(columns[narrowest])} only {ranges[narrowest]:g}, so the first will "
+            "decide nearly every distance. If their units differ, pass --scale-features."
+        )
+    return values
+
+
+def _feature(table: Table, column: str) -> Array:
+    if np.isnan(table.parse(column)).all():
+        (codes,), labels = table.labels(column)
+        if 1 <= len(labels) <= 2:
+            table.complain(codes == BLANK, column, "Every trial needs a value for each feature.")
+            table.doubt_labels(column)
+            coding = ", ".join(f"{label} = {code}" for code, label in enumerate(labels))
+            table.notes.append(f"{table.header(column)} is coded as {coding}.")
+            return codes.astype(float)
+    expected = (
+        "Expected a finite number, without units or thousands separators. A feature may also "
+        "be text with exactly two values. Leave out rows that are not trials with --where."
+    )
+    return table.numbers(column, expected)
+
+
+def _withhold_feedback(
+    roles: Roles,
+    untaught: list[rules.Condition],
+    no_response: Sequence[str],
+    renames: Sequence[tuple[str, str]],
+) -> None:
+    """Blank the category of transfer trials, and where it is a word for no response."""
+    table, column = roles.table, roles["category"]
+    categories = {"", *(table.label(new) for _, new in renames)}
+    words = [word for word in no_response if table.label(word) not in categories]
+    rows = table.holds(column, words)
+    if rows.any():
+        table.notes.append(
+            f"On {counted(rows.sum(), 'row')}, the category is a word for no response, so there "
+            "is no feedback."
+        )
+    for condition in untaught:
+        marked = condition.rows(table)
+        table.notes.append(f"{condition} made {counted(marked.sum(), 'transfer trial')}.")
+        rows = rows | marked
+    table.put(column, np.where(rows, "", table.text(column)))

@@ -1,0 +1,1 @@
+"""Choices among two options and a decoy."""

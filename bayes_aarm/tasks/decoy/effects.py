@@ -1,0 +1,243 @@
+"""Decoy effects for the design that a study has. See docs/decoy.md.
+
+An effect is always A's share with a kind of decoy aimed at A, less its share with that kind aimed
+at B. Designs differ in what keeps a difference between the options themselves from passing for one.
+"""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy.spatial import KDTree
+from scipy.special import stdtr, stdtrit
+
+from bayes_aarm.core.data import Counts
+from bayes_aarm.core.subjects import counted
+from bayes_aarm.tasks.decoy import influence
+from bayes_aarm.tasks.decoy.choices import A, B, Choices, D
+from bayes_aarm.tasks.decoy.influence import ALIKE, BOXES
+from samplers.base.target import Array
+
+GRID, WITHIN, BASELINE, BETWEEN = "grid", "within people", "binary baseline", "between people"
+DESIGNS = {
+    GRID: "the paper's grid, whose boxes define the effects",
+    WITHIN: "both targets within a person, compared on trials with nearly the same A and B",
+    BASELINE: "a binary baseline: each share is less the person's own for that pair with no decoy",
+    BETWEEN: "targets between people, compared on the pairs that were shown with both",
+}
+_MOST = 0.5
+_SAME_MIX = 0.05  # The share of trials by which two groups' pairs may differ.
+
+
+class Estimate(NamedTuple):
+    mean: float
+    error: float
+    df: float
+    n_subjects: int
+    n_trials: int
+    by_subject: Array | None = None
+
+    def row(self) -> dict[str, Any]:
+        with np.errstate(all="ignore"):
+            t, reach = np.divide(self.mean, self.error), self.error * stdtrit(self.df, 0.975)
+        return {
+            "mean": self.mean,
+            "t": t,
+            "df": self.df,
+            "p": 2 * stdtr(self.df, -abs(t)),
+            "low": self.mean - reach,
+            "high": self.mean + reach,
+            "n_subjects": self.n_subjects,
+            "n_trials": self.n_trials,
+        }
+
+
+def over_people(values: Array, n_trials: float) -> Estimate | None:
+    """The one-sample t test of each person's own effect, which is NaN for those without one."""
+    known = pd.Series(values).dropna()
+    if known.empty:
+        return None
+    return Estimate(known.mean(), known.sem(), len(known) - 1, len(known), int(n_trials), values)
+
+
+def _pair_numbers(places: Array) -> Array:
+    """A number for each trial, shared only by trials whose places are less than `ALIKE` apart."""
+    distinct, which = np.unique(places, axis=0, return_inverse=True)
+    numbers, tree = np.full(len(distinct), -1), KDTree(distinct)
+    for leader in range(len(distinct)):
+        if numbers[leader] < 0:
+            near = np.array(tree.query_ball_point(distinct[leader], ALIKE / 2, p=np.inf))
+            numbers[near[numbers[near] < 0]] = leader
+    return np.unique(numbers, return_inverse=True)[1][which.ravel()]
+
+
+class AllTrials:
+    """Everybody's trials, end to end, and the design that each effect has in them."""
+
+    def __init__(self, people: Sequence[Choices]) -> None:
+        turned, swapped = zip(*map(influence.oriented, people), strict=True)
+        self.people: list[Choices] = list(turned)
+        self.swapped = np.concatenate(swapped)
+        self.ends = np.cumsum([len(data) for data in people])
+        self.person = np.repeat(np.arange(len(people)), np.diff(self.ends, prepend=0))
+        options, products = self._joined("options"), self._joined("product", "")
+        self.has_decoy = ~np.isnan(options[:, D, 0])
+        product = np.unique(products.astype(str), return_inverse=True)[1]
+        self.places = np.column_stack([options[:, :D].reshape(-1, 4), product])
+        self.pair = _pair_numbers(self.places)
+        self._own_pair = np.unique(self.person * len(self.pair) + self.pair, return_inverse=True)[1]
+
+        self.observed = [data.a_above_b for data in self.people]
+        binary = self._flat(self.observed)[1] * ~self.has_decoy
+        covered = np.bincount(self._own_pair, binary)[self._own_pair] > 0
+        self.has_baseline = bool(covered[self.has_decoy].mean() >= _MOST)
+
+        names, target = self._joined("effect", "").astype(str), self._joined("target", -1)
+        aimed = self.has_decoy & (target >= 0) & (names != "")
+        self.labelled = bool(aimed.any())
+        self.aims: dict[str, Array]
+        """For each effect, 1 on the trials with such a decoy aimed at A, -1 at B, and else 0."""
+        if self.labelled:
+            sign = np.where(target == A, 1, -1) * aimed
+            self.aims = {str(name): sign * (names == name) for name in np.unique(names[aimed])}
+        else:
+            a, b, decoy = options[:, A], options[:, B], options[:, D]
+            for_a, for_b = influence.decoy_kinds(a, b, decoy), influence.decoy_kinds(b, a, decoy)
+            self.aims = {name: 1 * for_a[name] - for_b[name] for name in BOXES}
+
+    def _joined(self, field: str, absent: Any = None) -> Array:
+        parts = [(getattr(data, field), len(data)) for data in self.people]
+        return np.concatenate([np.full(n, absent) if part is None else part for part, n in parts])
+
+    @staticmethod
+    def _flat(counts: Sequence[Counts]) -> Array:
+        return np.hstack([np.array(each, float) for each in counts])
+
+    def adjusted(self, counts: Sequence[Counts]) -> list[Counts]:
+        """Less the person's share for the same pair with no decoy, if there is a baseline."""
+        if not self.has_baseline:
+            return list(counts)
+        hits, told = self._flat(counts)
+        won, seen = (
+            np.bincount(self._own_pair, part * ~self.has_decoy)[self._own_pair]
+            for part in (hits, told)
+        )
+        told = told * (seen > 0) * self.has_decoy
+        hits = np.where(told > 0, hits - told * won / np.maximum(seen, 1), 0.0)
+        return list(map(Counts, np.split(hits, self.ends[:-1]), np.split(told, self.ends[:-1])))
+
+    def design_of(self, effect: str) -> str | None:
+        """Within people where that uses most of the effect's trials, or nothing else can."""
+        counts = self.adjusted(self.observed)
+        own, told = BASELINE if self.has_baseline else WITHIN, self._flat(counts)[1]
+        within, between = (self.estimate(effect, design, counts) for design in (own, BETWEEN))
+        if within and (
+            not between or within.n_trials >= _MOST * told[self.aims[effect] != 0].sum()
+        ):
+            return own
+        return BETWEEN if between else None
+
+    def estimate(self, effect: str, design: str, counts: Sequence[Counts]) -> Estimate | None:
+        """From `adjusted` counts."""
+        contrast = {WITHIN: self._matched, BASELINE: self._against_baseline, BETWEEN: self._between}
+        return contrast[design](self.aims[effect], *self._flat(counts))
+
+    def lacking(self, effect: str) -> str:
+        """Why no design gives this effect."""
+        aim = self.aims[effect]
+        hits, told = self._flat(self.adjusted(self.observed))
+        sides = [name for name, sign in (("A", 1), ("B", -1)) if told[aim == sign].any()]
+        if not sides:
+            return "no trial has such a decoy and an order between A and B"
+        if len(sides) == 2:
+            return "no pair of options is shown with such a decoy aimed at each of the two"
+        said = f"such decoys are only ever aimed at {sides[0]}"
+        shift = over_people(self._means(aim * hits, told * (aim != 0)), told[aim != 0].sum())
+        if self.has_baseline and shift:
+            said += f", whose share they move by {describe(shift.row())} from the baseline"
+        return said
+
+    def _means(self, hits: Array, told: Array) -> Array:
+        sums = [
+            np.bincount(self.person, part * (told > 0), len(self.ends)) for part in (hits, told)
+        ]
+        return np.divide(sums[0], sums[1], out=np.full(len(self.ends), np.nan), where=sums[1] > 0)
+
+    def _against_baseline(self, aim: Array, hits: Array, told: Array) -> Estimate | None:
+        effects = self._means(hits, told * (aim > 0)) - self._means(hits, told * (aim < 0))
+        return over_people(effects, told[(aim != 0) & ~np.isnan(effects)[self.person]].sum())
+
+    def _matched(self, aim: Array, hits: Array, told: Array) -> Estimate | None:
+        """Each person's average over their pairs of trials with nearly the same A and B."""
+        effects, n_trials = np.full(len(self.ends), np.nan), 0.0
+        for person, rows in enumerate(np.split(np.arange(len(aim)), self.ends[:-1])):
+            left, right = (rows[(aim[rows] == sign) & (told[rows] > 0)] for sign in (1, -1))
+            if not (len(left) and len(right)):
+                continue
+            ours, theirs = KDTree(self.places[left]), KDTree(self.places[right])
+            summed = partial(ours.count_neighbors, theirs, ALIKE, p=np.inf)
+            for_left, for_right, matches = (
+                float(summed(weights=(x[left], y[right])))
+                for x, y in [(hits, told), (told, hits), (told, told)]
+            )
+            if matches:
+                effects[person] = (for_left - for_right) / matches
+                for own, other in [(left, theirs), (right, ours)]:
+                    n_trials += told[own][other.query(self.places[own], p=np.inf)[0] <= ALIKE].sum()
+        return over_people(effects, n_trials)
+
+    def _between(self, aim: Array, hits: Array, told: Array) -> Estimate | None:
+        shown = [np.bincount(self.pair, told * (aim == sign)) > 0 for sign in (1, -1)]
+        aim = aim * (shown[0] & shown[1])[self.pair]
+        told = told * (aim != 0)
+        if not told.any():
+            return None
+        # Towards the target, from even odds or the baseline. That holds whichever is called A.
+        towards = aim * (hits - (0 if self.has_baseline else told / 2)) * (told > 0)
+        scores, n_trials = self._means(towards, told), int(told.sum())
+        for sides in (np.where(self.swapped, -aim, aim), aim):
+            side = self._means(sides, np.abs(sides))
+            mixes = [np.bincount(self.pair, sides == sign) for sign in (1, -1)]
+            apart = np.abs(mixes[0] / mixes[0].sum() - mixes[1] / mixes[1].sum()).sum() / 2
+            if np.all(np.abs(side[~np.isnan(side)]) == 1) and apart < _SAME_MIX:
+                return _welch([pd.Series(scores[side == s]).dropna() for s in (1, -1)], n_trials)
+        return self._pair_by_pair(aim, towards, told)
+
+    def _pair_by_pair(self, aim: Array, towards: Array, told: Array) -> Estimate:
+        """For counterbalanced targets, or groups with other pairs. The error is by jackknife."""
+        cell = 2 * self.pair + (aim > 0)
+
+        def sums(rows: Array | slice) -> Array:
+            size = 2 * self.pair.max() + 2
+            return np.array([np.bincount(cell[rows], part[rows], size) for part in (towards, told)])
+
+        def effect(totals: Array) -> float:
+            moved, n = totals.reshape(2, -1, 2)
+            both = np.all(n > 1e-9, axis=1)
+            weights = n[both].prod(axis=1) / n[both].sum(axis=1)
+            shifts = np.sum(moved[both] / n[both], axis=1)
+            return float(weights @ shifts / weights.sum()) if both.any() else np.nan
+
+        whole, used = sums(slice(None)), np.unique(self.person[told > 0])
+        starts = np.append(0, self.ends)
+        without = np.array([effect(whole - sums(slice(*starts[p : p + 2]))) for p in used])
+        error = np.sqrt((len(used) - 1) * without.var())
+        return Estimate(effect(whole), error, len(used) - 1, len(used), int(told.sum()))
+
+
+def _welch(groups: list["pd.Series[float]"], n_trials: int) -> Estimate:
+    sizes = np.array([len(group) for group in groups])
+    variances = np.array([group.var() for group in groups]) / sizes
+    with np.errstate(all="ignore"):
+        df = variances.sum() ** 2 / np.sum(variances**2 / (sizes - 1))
+    mean = sum(group.mean() for group in groups)
+    return Estimate(mean, np.sqrt(variances.sum()), df, int(sizes.sum()), n_trials)
+
+
+def describe(row: Any) -> str:
+    """An effect with its 95% interval, and the people and trials that it rests on."""
+    interval = f"{row['low']:+.3f} to {row['high']:+.3f}; " if np.isfinite(row["low"]) else ""
+    basis = f"{counted(row['n_subjects'], 'subject')}, {counted(row['n_trials'], 'trial')}"
+    return f"{row['mean']:+.3f} ({interval}{basis})"
