@@ -7,8 +7,8 @@ from typing import Any
 
 from aarm_cli import terminal
 from bayes_aarm import catalog
-from bayes_aarm.io import rules
-from bayes_aarm.io.study_file import BY_NAME, MODEL, READING, StudyFile, is_study
+from bayes_aarm.reading import rules
+from bayes_aarm.reading.study_file import ADDED_UP, BY_NAME, MODEL, READING, StudyFile, is_study
 from samplers.base.errors import InputError
 
 _FLAGS = {
@@ -21,6 +21,7 @@ _FLAGS = {
 }
 """The keys whose flags have another name."""
 _KEYS = {flag: key for key, flag in _FLAGS.items()} | {"no_fixations": "fixations"}
+_MERGED = (*BY_NAME, *ADDED_UP, "subjects")
 _COLUMN_LISTS = ("features", "fixations", "dwell", "areas", "names")
 
 
@@ -43,7 +44,7 @@ def filled(options: Mapping[str, Any], slot: str, context: Any) -> dict[str, Any
     result, unused = {**options, slot: data if slot == "file" else str(data.absolute())}, []
     for key, value in study.settings.items():
         flag = _FLAGS.get(key, key)
-        if key in ("data", "predictors") or (key in typed and key not in BY_NAME):
+        if key in ("data", "predictors") or (key in typed and key not in _MERGED):
             continue
         # In a simulation, --effect says what is true.
         if flag not in options or (key == "effects" and slot != "file") or _idle(key, typed):
@@ -56,12 +57,24 @@ def filled(options: Mapping[str, Any], slot: str, context: Any) -> dict[str, Any
             result["no_fixations"] = True
         else:
             result[flag] = _as_option(key, value)
-    replaced = [k for k, v in stored.settings.items() if study.settings.get(k) != v]
-    if replaced:
-        terminal.say(f"Flags override {', '.join(replaced)} in {study.path}.", to=terminal.errors)
-    if unused and context.command.name != "check":
-        terminal.say(f"Not used here: {', '.join(unused)} in {study.path}.", to=terminal.errors)
+    _tell_changes(stored, study, [] if context.command.name == "check" else unused)
     return result
+
+
+def _tell_changes(stored: StudyFile, study: StudyFile, unused: list[str]) -> None:
+    added, replaced = list[str](), list[str]()
+    for key, value in stored.settings.items():
+        if (now := study.settings.get(key)) != value:
+            kept = key in ADDED_UP and all(each in (now or ()) for each in rules.entries(value))
+            (added if kept or key == "subjects" else replaced).append(key)
+    told = {
+        "Flags add to the rules of": added,
+        "Flags override": replaced,
+        "Not used here:": unused,
+    }
+    for start, keys in told.items():
+        if keys:
+            terminal.say(f"{start} {', '.join(keys)} in {study.path}.", to=terminal.errors)
 
 
 def _names_in(key: str, value: Any) -> Any:

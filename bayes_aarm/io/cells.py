@@ -1,7 +1,6 @@
 """What the text of one cell means, and how it is quoted in advice."""
 
 import re
-import shlex
 import unicodedata
 from collections.abc import Iterable
 from typing import Any
@@ -9,10 +8,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from samplers.base.errors import quoted
 from samplers.base.target import Array
 
 MISSING = ("", "na", "nan", "n/a", "#n/a", "<na>", "null", ".")
 """The words for a blank, in lower case."""
+SPACE_BAR = "␣"
+"""Stands for a cell of one space, where that is a key that people pressed."""
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 _CODE = re.compile(r"-?(9{2,}|8{3,}|7{3,}|9{2,}[78])|-(9|88|77)")
 
@@ -44,7 +46,7 @@ def is_code(cell: str) -> bool:
 
 def flags(name: str, values: Iterable[str]) -> str:
     """An option for each value, ready to be pasted into a shell."""
-    return " ".join(f"--{name} {shlex.quote(value)}" for value in values)
+    return " ".join(f"--{name} {quoted(value)}" for value in values)
 
 
 def times(n: int) -> str:

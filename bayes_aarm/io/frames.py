@@ -14,6 +14,8 @@ from samplers.base.errors import InputError
 
 Frames = dict[str, pd.DataFrame]
 """The tables of one file, by name."""
+VALUE_LABELS = "value_labels"
+"""Among a table's `attrs`: the label of each code, by column."""
 
 
 def _parquet(path: Path) -> Frames:
@@ -62,7 +64,9 @@ def _r(path: Path) -> Frames:
 
 
 def _spss(path: Path) -> Frames:
-    return {path.stem: _optional("pyreadstat", path).read_sav(str(path))[0]}
+    frame, about = _optional("pyreadstat", path).read_sav(str(path))
+    frame.attrs[VALUE_LABELS] = about.variable_value_labels
+    return {path.stem: frame}
 
 
 def _optional(package: str, path: Path) -> Any:

@@ -1,5 +1,8 @@
 """How rows become subjects, each with trials in order."""
 
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -16,38 +19,37 @@ from samplers.base.target import Array
 
 Group = tuple[Array, dict[str, Any]]
 """One subject's rows in order, with the fields that every `Dataset` has."""
+_TURN = 2
+"""Sequences whose typical run is no longer than this take turns, and are not restarted."""
 
 
 def split_subjects(roles: Roles, responded: Array, learns: bool = False) -> list[Group]:
-    """`responded` marks the rows that hold any response. If people `learn`, gaps matter."""
+    """`responded` marks the rows that hold any response. If people `learn`, order matters."""
     table, ids = roles.table, _checked_ids(roles)
     condition = _text_labels(roles, roles["condition"]) if "condition" in roles.given else None
     sequence_codes, sequence = _sequences(roles)
     predictors = {name: _predictor(roles, name) for name in roles.predictors}
+    order = _Order(roles, _places(roles, joint_codes(ids, sequence_codes)), learns)
+    places = order.places
+    filed = {str(s): rows for s, rows in pd.Series(ids).groupby(ids, sort=False).indices.items()}
+    if sequence is not None and "resume" not in roles.given:
+        timelines = {subject: order.timeline(rows) for subject, rows in filed.items()}
+        if "restart" in roles.given:
+            sequence_codes, sequence = _restarted(sequence, timelines.values())
+        elif learns:
+            _refuse_returns(roles, sequence, timelines)
     people = joint_codes(ids, sequence_codes)
-    places = _places(roles, people)
     if places.size:
         _refuse_repeats(roles, people, places, responded)
     else:
         _doubt_row_order(roles, people, responded)
 
-    groups, moved = [], {}
-    blocks = table.text(roles["block"]) if "block" in roles.given and sequence is None else None
-    for subject, filed in pd.Series(ids).groupby(ids, sort=False).indices.items():
-        rows = _sorted(filed, places, sequence_codes)
-        if len(rows) > MAX_TRIALS:
-            table.problems.append(
-                f"Subject {subject} has {len(rows):,} trials; the limit is {MAX_TRIALS:,}."
-            )
-        if not responded[rows].any():
-            table.problems.append(
-                f"{table.place(rows[0])}: subject {subject!r} has no response at all. Leave it "
-                f"out with {flags('exclude', [subject])}, or remove any row of totals."
-            )
-        if blocks is not None and (reason := _reordering(filed, rows, places, blocks, table)):
-            moved[subject] = reason
+    groups = []
+    for subject, own in filed.items():
+        rows = order.of(own, sequence_codes)
+        _check_subject(table, subject, rows, responded)
         fields = {
-            "subject": str(subject),
+            "subject": subject,
             "trial": _trial_numbers(places[rows]),
             "condition": None if condition is None else condition[rows],
             "sequence": None if sequence is None else sequence[rows],
@@ -57,14 +59,53 @@ def split_subjects(roles: Roles, responded: Array, learns: bool = False) -> list
             fields["block"] = table.text(roles["block"])[rows].astype(str)
             fields["file_trial"] = _trial_numbers(places[rows, -1:])
         groups.append((rows, fields))
-    if moved:
-        table.warnings.append(
-            f"The blocks in {table.header(roles['block'])} changed the order of the trials of "
-            f"{counted(len(moved), 'subject')} ({some(list(moved))}). {next(iter(moved.values()))}"
-        )
     if learns and places.size:
         _note_gaps(roles, groups, places)
     return groups
+
+
+def _check_subject(table: Table, subject: str, rows: Array, responded: Array) -> None:
+    if len(rows) > MAX_TRIALS:
+        table.problems.append(
+            f"Subject {subject} has {len(rows):,} trials; the limit is {MAX_TRIALS:,}."
+        )
+    if not responded[rows].any():
+        table.problems.append(
+            f"{table.place(rows[0])}: subject {subject!r} has no response at all. Leave it "
+            f"out with {flags('exclude', [subject])}, or remove any row of totals."
+        )
+
+
+def _run_starts(values: Array) -> Array:
+    return np.flatnonzero(np.append(True, values[1:] != values[:-1]))
+
+
+def _restarted(sequence: Array, timelines: Iterable[Array]) -> tuple[Array, Array]:
+    """Codes and names with each unbroken run as a sequence of its own: A, B, A (2), B (2)."""
+    names = sequence.astype(object)
+    for rows in timelines:
+        seen = Counter[str]()
+        for run in np.split(rows, _run_starts(sequence[rows])[1:]):
+            seen[name := sequence[run[0]]] += 1
+            names[run] = name if seen[name] == 1 else f"{name} ({seen[name]})"
+    return joint_codes(names), names.astype(str)
+
+
+def _refuse_returns(roles: Roles, sequence: Array, timelines: dict[str, Array]) -> None:
+    """In A B A B, the second A may be a new problem or the old one."""
+    column = roles["sequence"]
+    for subject, rows in timelines.items():
+        starts = _run_starts(sequence[rows])
+        names = sequence[rows[starts]]
+        if repeated(names).any() and np.median(np.diff(starts, append=len(rows))) > _TURN:
+            roles.table.problems.append(
+                f"{roles.table.place(rows[starts[repeated(names)][0]])}: the {column} of subject "
+                f"{subject} goes {some(names.tolist())}, so one comes back. If a column numbers "
+                "the separate problems, name that as the sequence. Otherwise, if people start "
+                f"afresh at each change, pass {flags('column', [f'restart={column}'])}. If they "
+                f"go on from where they left it, pass {flags('column', [f'resume={column}'])}."
+            )
+            return
 
 
 def _checked_ids(roles: Roles) -> Array:
@@ -190,37 +231,86 @@ def _doubt_row_order(roles: Roles, people: Array, responded: Array) -> None:
             )
 
 
-def _sorted(rows: Array, places: Array, sequence: Array) -> Array:
-    if not places.size:
-        return rows
-    keys = places[rows]
-    if len(np.unique(keys, axis=0)) < len(rows):  # Numbers restart in each sequence.
-        keys = np.column_stack([sequence[rows], keys])
-    return rows[np.lexsort(keys.T[::-1])]
+@dataclass
+class _Order:
+    """The order of one subject's rows, from trial numbers, blocks and the file's own order."""
+
+    roles: Roles
+    places: Array
+    learns: bool
+    refused: bool = False
+
+    def _numbered_through(self, rows: Array) -> bool:
+        return not repeated(joint_codes(*self.places[rows].T)).any()
+
+    def timeline(self, rows: Array) -> Array:
+        """Where numbers restart in each sequence, only the file tells which came when."""
+        return self._sorted(rows) if self.places.size and self._numbered_through(rows) else rows
+
+    def of(self, rows: Array, sequence: Array) -> Array:
+        if not self.places.size or self._numbered_through(rows):
+            return self.timeline(rows)
+        parts = [rows[sequence[rows] == code] for code in np.unique(sequence[rows])]
+        return np.concatenate([self._sorted(part) for part in parts])
+
+    def _sorted(self, rows: Array) -> Array:
+        by_block = rows[np.lexsort(self.places[rows].T[::-1])]
+        if self.places.shape[1] == 1 or not self._numbered_through(rows):
+            return by_block
+        trials = self.places[rows, 1]
+        if repeated(trials).any():
+            return by_block if np.array_equal(by_block, rows) else self._restarting(rows, by_block)
+        by_trial = rows[np.argsort(trials)]
+        if np.array_equal(by_block, rows) and not np.array_equal(by_trial, rows):
+            self._refuse(
+                rows,
+                "but the trial numbers, which do not restart, give another order. If those are "
+                "right, leave out the block column. Otherwise number the trials in order.",
+            )
+        return by_trial
+
+    def _restarting(self, rows: Array, by_block: Array) -> Array:
+        """Trial numbers restart, and the file does not go by block and trial."""
+        table, column = self.roles.table, self.roles["block"]
+        (blocks, trials), text = self.places[rows].T, table.text(column)[rows]
+        runs = blocks[_run_starts(blocks)]
+        if np.isnan(number(text[0])):
+            if repeated(runs).any():
+                table.warnings.append(
+                    f"The rows of the blocks in {table.header(column)} are mixed in the file, so "
+                    "blocks go by first appearance. Number them to be sure."
+                )
+            return rows[np.lexsort([trials, joint_codes(blocks)])]
+        as_run = not repeated(runs).any() and np.all(np.diff(trials)[np.diff(blocks) == 0] > 0)
+        if not as_run or len(set(table.origins[rows])) > 1:
+            return by_block
+        if np.all(np.diff(runs[runs > 0]) > 0) and runs[0] > 0 and runs.min() <= 0:
+            table.warnings.append(
+                f"Block {runs.min():g} of {table.header(column)} follows others in the file, and "
+                "keeps that place. If it came first, sort the file by block."
+            )
+            return rows
+        if list(text) != sorted(text):  # As text, 10 is sorted before 2.
+            self._refuse(
+                rows,
+                "against their numbers. If the file's order is right, number the blocks in that "
+                "order, or name them with words. Otherwise sort the file by block.",
+            )
+        return by_block
+
+    def _refuse(self, rows: Array, why: str) -> None:
+        if self.learns and not self.refused:
+            table, column, self.refused = self.roles.table, self.roles["block"], True
+            table.problems.append(
+                f"{table.place(rows[0])}: the blocks in {table.header(column)} go "
+                f"{some(list(pd.unique(table.text(column)[rows])))} in the file, {why}"
+            )
 
 
 def _trial_numbers(places: Array) -> Array:
     numbers = places[:, 0] if places.shape[1] == 1 else np.arange(1, len(places) + 1)
     whole = np.all(np.abs(numbers) < 2**53) and np.all(numbers == np.round(numbers))
     return numbers.astype(int) if whole else numbers
-
-
-def _reordering(filed: Array, rows: Array, places: Array, text: Array, table: Table) -> str:
-    """What to say if sorting by block went against the trial numbers, or the file's own order."""
-    blocks, trials = places.T
-    order = f"They now go {some(list(pd.unique(text[rows])))}."
-    if not repeated(trials[rows]).any():
-        if not np.any(np.diff(trials[rows]) < 0):
-            return ""
-        return f"{order} The trial numbers do not restart, so leave out the block column."
-    changes = np.diff(blocks[filed])
-    in_runs = np.count_nonzero(changes) + 1 == len(np.unique(blocks[filed]))
-    one_file = len(set(table.origins[filed])) == 1
-    if in_runs and one_file and np.any(changes < 0):
-        return f"{order} If the file's order is right, number the blocks in that order."
-    if not in_runs and np.isnan(number(text[filed[0]])):
-        return f"{order} Their rows are mixed in the file, so number the blocks to be sure."
-    return ""
 
 
 def _note_gaps(roles: Roles, groups: list[Group], places: Array) -> None:

@@ -3,7 +3,7 @@
 import logging
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -12,19 +12,20 @@ import pandas as pd
 
 from bayes_aarm.core.data import Dataset
 from bayes_aarm.core.subjects import Subjects, counted, some
-from bayes_aarm.io import rules
-from bayes_aarm.io.cells import each_cell, flags
-from bayes_aarm.io.repeats import joint_codes, repeated
-from bayes_aarm.io.sheets import Source, key
-from bayes_aarm.io.stimuli import Stimuli
-from bayes_aarm.io.table import MissingColumns, Table
+from bayes_aarm.reading import rules
+from bayes_aarm.reading.cells import SPACE_BAR, each_cell, flags
+from bayes_aarm.reading.repeats import joint_codes, repeated
+from bayes_aarm.reading.sheets import Source, key
+from bayes_aarm.reading.stimuli import Stimuli
+from bayes_aarm.reading.table import MissingColumns, Table
 from samplers.base.errors import InputError, require_kind, require_one_of
 from samplers.base.target import Array
 
 logger = logging.getLogger(__name__)
 Data = TypeVar("Data", bound=Dataset)
 Columns = Mapping[str, str | Sequence[str]]
-_SHARED = ("subject", "trial", "block", "condition", "sequence", "area", "stimulus")
+_SEQUENCES = ("sequence", "restart", "resume")
+_SHARED = ("subject", "trial", "block", "condition", *_SEQUENCES, "area", "stimulus")
 _NUMBERED = "(id|idx|index|n|nr|no|num|number|code)?"
 _LOOKALIKES = {
     "subject": f"(sub(j|ject)?|participant|person|pp?|ppt|worker){_NUMBERED}|id|(prolific)?pid|sid",
@@ -60,6 +61,7 @@ class Roles:
         names: Sequence[str] | None,
         stimuli: Source | None,
         exact_labels: bool,
+        renames: Sequence[tuple[str, str]],
     ) -> "Roles":
         predictors = [predictors] if isinstance(predictors, str) else list(predictors or ())
         if not all(isinstance(name, str) for name in predictors):
@@ -73,7 +75,8 @@ class Roles:
         if header and not any(header):
             raise InputError("--names takes the names of the columns, as in trial,x1,choice.")
         spared = Path(stimuli).expanduser() if isinstance(stimuli, str | Path) else None
-        table = Table.read(source, expected, header, spared)
+        keyed = [given.get(role, role) for role in ("choice", "second_choice") if role in roles]
+        table = Table.read(source, expected, header, spared, keyed * (SPACE_BAR in dict(renames)))
         table.exact_labels = exact_labels
         subject = listed.get("subject", ["subject"] if table.has("subject") else [])
         lender = None
@@ -138,7 +141,7 @@ class Roles:
                     f"The {role} column needs a trial column too. Name it with --column trial=NAME."
                 )
         # A response that is also the answer or a stimulus would be fitted perfectly.
-        parts = {role: self[role] for role in used if role not in ("condition", "sequence")}
+        parts = {role: self[role] for role in used if role not in ("condition", *_SEQUENCES)}
         parts |= {f"one of {option} ({name})": name for name, option in (others or {}).items()}
         for response in sorted(parts.keys() & {"choice", "second_choice"}):
             for role, column in parts.items():
@@ -158,6 +161,7 @@ class Roles:
             whole.refuse_unsaved_formulas(condition.column)
         whole.check()
         counters = [*self.subject_columns, *map(self.__getitem__, ("trial", "block", "stimulus"))]
+        typed = replace(whole)
         rules.blank_codes(whole, rules.words(missing), self.used, counters)
         kept = np.ones(len(whole), bool)
 
@@ -166,7 +170,8 @@ class Roles:
             kept[rows] = False
 
         for condition in self.where:
-            drop(~condition.rows(whole), str(condition))
+            # A condition may name a code that has just been blanked.
+            drop(~condition.rows(typed if all(condition.values) else whole), str(condition))
         if excluded := rules.words(exclude):
             for subject in excluded:
                 require_one_of("subject to exclude", subject, everyone)
@@ -247,4 +252,8 @@ def _listed(columns: Columns | None, known: Sequence[str]) -> dict[str, list[str
             )
         if not names or (len(names) > 1 and role != "subject"):
             raise InputError(f"The {role} takes one column, not {len(names)}.")
+    if named := [listed[role] for role in _SEQUENCES if role in listed]:
+        if named.count(named[0]) < len(named) or {"restart", "resume"} <= listed.keys():
+            raise InputError("The sequence takes one column, with either restart or resume.")
+        listed["sequence"] = named[0]
     return listed

@@ -9,23 +9,29 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from bayes_aarm.core.subjects import counted, some
-from bayes_aarm.io.cells import each_cell, flags, number
-from bayes_aarm.io.table import Table
+from bayes_aarm.reading.cells import SPACE_BAR, each_cell, flags, number
+from bayes_aarm.reading.table import Table
 from samplers.base.errors import InputError
 from samplers.base.target import Array
 
-Conditions: TypeAlias = str | Sequence[str] | Mapping[str, Any]
+Conditions: TypeAlias = str | Sequence[str | Mapping[str, Any]] | Mapping[str, Any]
 """`"phase=a,b"`, `"phase!=c"`, a list of those, or `{"phase": ["a", "b"]}`."""
-Renames: TypeAlias = str | Sequence[str] | Mapping[Any, Any]
+Renames: TypeAlias = str | Sequence[str | Mapping[Any, Any]] | Mapping[Any, Any]
 """`{"C": "d"}`, or `["C=d"]`."""
+
+
+def entries(given: Any) -> list[Any]:
+    """One value, or any number of them, as a list. A mapping is one value."""
+    if given is None:
+        return []
+    many = isinstance(given, Iterable) and not isinstance(given, str | Mapping)
+    return list(given) if many else [given]
 
 
 def words(given: Any) -> list[str]:
     """One value, or any number of them, as text."""
-    if given is None:
-        return []
-    many = isinstance(given, Iterable) and not isinstance(given, str)
-    return ["" if each is None else str(each).strip() for each in (given if many else [given])]
+    listed = entries(given.keys() if isinstance(given, Mapping) else given)
+    return ["" if each is None else str(each).strip() for each in listed]
 
 
 @dataclass(frozen=True)
@@ -58,29 +64,31 @@ class Condition:
 
 
 def conditions(option: str, given: Conditions | None) -> list[Condition]:
-    if isinstance(given, Mapping):
-        return [Condition(option, str(c), words(values) or [""]) for c, values in given.items()]
     found = []
-    for text in words(given):
-        if not (match := re.fullmatch(r"([^=]+?)\s*(!=|==?)(.*)", text, re.DOTALL)) or (
-            match[1][-1] in "<>"
-        ):
+    for entry in entries(given):
+        if isinstance(entry, Mapping):
+            found += [Condition(option, str(c), words(v) or [""]) for c, v in entry.items()]
+            continue
+        match = re.fullmatch(r"([^=]+?)\s*(!=|==?)(.*)", str(entry).strip(), re.DOTALL)
+        if not match or match[1][-1] in "<>":
             raise InputError(
-                f"--{option} takes COLUMN=VALUE, COLUMN=V1,V2 or COLUMN!=VALUE, not {text!r}."
+                f"--{option} takes COLUMN=VALUE, COLUMN=V1,V2 or COLUMN!=VALUE, not {entry!r}."
             )
         found.append(Condition(option, match[1], words(match[3].split(",")), match[2] == "!="))
     return found
 
 
 def renames(given: Renames | None) -> list[tuple[str, str]]:
-    if isinstance(given, Mapping):
-        return list(zip(words(given.keys()), words(given.values()), strict=True))
-    pairs = []
-    for text in words(given):
-        if not (match := re.fullmatch(r"(.+?)\s*=\s*(.*)", text)):
-            raise InputError(f"--recode takes OLD=NEW, not {text!r}.")
-        pairs.append((match[1], match[2]))
-    return pairs
+    pairs: list[tuple[Any, Any]] = []
+    for entry in entries(given):
+        if isinstance(entry, Mapping):
+            pairs += entry.items()
+        elif match := re.fullmatch(r"(.+?)=(.*)", str(entry)):
+            pairs.append((match[1], match[2]))
+        else:
+            raise InputError(f"--recode takes OLD=NEW, not {entry!r}.")
+    named = [(SPACE_BAR if str(old).isspace() else old, new) for old, new in pairs]
+    return [(old, new) for old, new in map(words, named)]
 
 
 def blank_codes(
@@ -90,8 +98,11 @@ def blank_codes(
     blanked = []
     for column in columns:
         own = [code for code in codes if column not in counters or not number(code) >= 0]
+        if not own:
+            continue
         text = table.text(column)
-        if own and (rows := table.holds(column, own) & (text != "")).any():
+        rows = table.holds(column, [code for code in own if table.label(code)]) | np.isin(text, own)
+        if (rows := rows & (text != "")).any():
             table.put(column, np.where(rows, "", text))
             blanked.append(f"{rows.sum():,} in {table.header(column)}")
     if codes:
@@ -109,17 +120,61 @@ def recode(
 
     The `unchosen` columns name options too, but hold no response.
     """
+
+    def name(cell: str) -> str:
+        """A key such as `.` is a word for a blank too, yet it is not the other blanks."""
+        return table.label(cell) or cell.casefold()
+
     changes: dict[str, str] = {}
     for old, new in [*pairs, *((word, "") for word in no_response)]:
-        if changes.setdefault(table.label(old), new) != new:
-            raise InputError(f"--recode and --no-response give {old!r} two meanings. Keep one.")
+        if table.label(changes.setdefault(name(old), new)) != table.label(new):
+            raise InputError(
+                f"--recode, --no-response and any study file give {old!r} two meanings. Keep one."
+            )
+    if not changes:
+        return
+    found = Counter(name(cell) for c in (*columns, *unchosen) for cell in table.text(c))
     for old, new in pairs:
-        n = sum(table.holds(column, [old]).sum() for column in (*columns, *unchosen))
+        n = found[name(old)]
+        if old == SPACE_BAR and not n:
+            raise InputError(
+                f"{table.name}: no press of the space bar can be told from a blank. Write a word "
+                "such as space in those cells, and recode that."
+            )
         said = f"{flags('recode', [f'{old}={new}'])} renamed {counted(n, 'choice')}."
-        (table.notes if n else table.warnings).append(said)
-    for column in columns if changes else ():
+        (table.notes if n else table.warnings).append(said.replace(SPACE_BAR, " "))
+    for column in columns:
+        table.put(column, each_cell(table.text(column), lambda c: changes.get(name(c), c), object))
+    for column in unchosen:
         text = table.text(column)
-        table.put(column, each_cell(text, lambda c: changes.get(table.label(c), c), object))
-    for column in unchosen if changes else ():
-        text = table.text(column)
-        table.put(column, each_cell(text, lambda c: changes.get(table.label(c)) or c, object))
+        table.put(column, each_cell(text, lambda c: c and (changes.get(name(c)) or c), object))
+
+
+def apply_value_labels(
+    table: Table,
+    columns: Sequence[str],
+    pairs: Sequence[tuple[str, str]],
+    no_response: Sequence[str],
+    options: Collection[str] = (),
+) -> list[tuple[str, str]]:
+    """Read columns that name the same things by their SPSS labels, if the codes would mislead.
+
+    The first column holds the choices, and the last holds what they are renamed to, unless the
+    `options` have fixed names. Returns the renaming `pairs` in the terms that the columns now have.
+    """
+    if not table.value_labels:
+        return list(pairs)
+    cells = {c: list(zip(table.text(c), table.worded(c), strict=True)) for c in columns}
+    seen = {(table.label(a), table.label(b)) for own in cells.values() for a, b in set(own)}
+    coded = {(code, label) for code, label in seen if code != label}
+    codes, labels = {code for code, _ in coded}, {label for _, label in coded}
+    named = {*options, *no_response, *(name for pair in pairs for name in pair)}
+    known = {label for _, label in seen - coded} | set(map(table.label, named))
+    if len(codes) == len(labels) == len(coded) and not labels & known:
+        return list(pairs)
+    for column in columns:
+        unanswered = table.holds(column, no_response)
+        table.put(column, np.where(unanswered, table.text(column), table.worded(column)))
+    table.notes.append(f"{', '.join(map(table.header, columns))}: read by their value labels.")
+    olds, news = dict(cells[columns[0]]), {} if options else dict(cells[columns[-1]])
+    return [(olds.get(old, old), news.get(new, new)) for old, new in pairs]

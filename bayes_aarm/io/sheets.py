@@ -8,13 +8,15 @@ from pathlib import Path
 from statistics import mode
 from typing import TypeAlias
 
+import numpy as np
 import pandas as pd
 import xlrd
 
 from bayes_aarm.core.files import natural_order
 from bayes_aarm.core.subjects import counted, some
-from bayes_aarm.io import frames, workbooks
-from bayes_aarm.io.text import TITLE_ROWS, Rows, read_rows
+from bayes_aarm.reading import frames, workbooks
+from bayes_aarm.reading.cells import SPACE_BAR
+from bayes_aarm.reading.text import TITLE_ROWS, Rows, read_rows
 from samplers.base.errors import InputError
 
 MAX_FILE_BYTES = 250 * 2**20
@@ -42,6 +44,8 @@ class Sheet:
     """Between the cells of a text file."""
     stubs: Sequence[int] = ()
     """The rows that end after one cell: a closing remark, or a line that was cut off."""
+    value_labels: dict[str, dict[str, str]] = field(default_factory=dict)
+    """The label of each code, by the `key` of its column."""
 
 
 def key(header: object) -> str:
@@ -57,6 +61,8 @@ class SheetReader:
     """The header of a source that has none."""
     spared: Path | None = None
     """A file that holds no trials, though it may lie among those that do."""
+    keyed: Collection[str] = ()
+    """The columns in which a cell of one space is a press of the space bar."""
     notes: list[str] = field(default_factory=list)
 
     def read(self, source: Source) -> list[Sheet]:
@@ -115,7 +121,7 @@ class SheetReader:
             if suffix in _EXCEL and (kind := xlrd.inspect_format(str(path))):
                 read = workbooks.read_xls if kind == "xls" else workbooks.read_xlsx
                 return self._from_pages(path, read(path))
-            rows, separator = read_rows(path, self._merit)
+            rows, separator = read_rows(path, self._merit, bool(self.keyed))
         except (InputError, MemoryError):
             raise
         except Exception as error:  # Each library meets a damaged file with errors of its own.
@@ -138,7 +144,7 @@ class SheetReader:
 
     def _from_pages(self, path: Path, pages: list[workbooks.Page]) -> list[Sheet]:
         """Every visible sheet that has a header. Notes and codebooks have none."""
-        texts = {page.title: [list(map(_text, row)) for row in page.rows] for page in pages}
+        texts = {page.title: [list(map(_spaced, row)) for row in page.rows] for page in pages}
         headed = [
             page
             for page in pages
@@ -174,16 +180,30 @@ class SheetReader:
     def _from_frame(self, frame: pd.DataFrame, origin: str, stem: str) -> Sheet:
         levels = [name for name in frame.index.names if name is not None and name not in frame]
         frame = frame.reset_index(levels) if levels else frame
-        cells = frame.astype(object).where(frame.notna(), "").map(_text).astype(object)
+        cells = frame.astype(object).where(frame.notna(), "").map(_spaced).astype(object)
         cells.index = pd.RangeIndex(1, len(cells) + 1)
         if self.names and len(self.names) != cells.shape[1]:
             raise InputError(
                 f"{origin} has {cells.shape[1]} columns, but --names gives {len(self.names)}."
             )
         cells.columns = [str(name).strip() for name in self.names or cells.columns]
-        return Sheet(origin, cells[(cells != "").any(axis=1)], stem)
+        cells, stored = self._read_spaces(cells), frame.attrs.get(frames.VALUE_LABELS, {})
+        labels = {
+            key(new): {_text(code): _text(label) for code, label in stored[old].items()}
+            for old, new in zip(frame.columns, cells.columns, strict=True)
+            if old in stored
+        }
+        return Sheet(origin, cells[(cells != "").any(axis=1)], stem, value_labels=labels)
+
+    def _read_spaces(self, cells: pd.DataFrame) -> pd.DataFrame:
+        """A cell of one space is a key in the `keyed` columns, and elsewhere a blank."""
+        keyed = set(map(key, self.keyed))
+        meanings = [SPACE_BAR if key(header) in keyed else "" for header in cells.columns]
+        values = np.where(cells == " ", np.array(meanings, object), cells)
+        return pd.DataFrame(values, cells.index, cells.columns, dtype=object)
 
     def _from_rows(self, rows: Rows, origin: str, stem: str, separator: str = "") -> Sheet:
+        typed = rows
         rows = {line: cells for line, row in rows.items() if any(cells := [c.strip() for c in row])}
         header, start = (list(self.names), 0) if self.names else self._header(rows, origin)
         # Files that were joined end to end repeat their header.
@@ -201,12 +221,15 @@ class SheetReader:
         for line, row in body.items():
             if len(row) < named or any(row[len(header) :]):
                 raise InputError(f"{origin}, row {line} {self._misfit(row, header, separator)}")
+        for line, row in body.items() if self.keyed else ():
+            row[: len(typed[line])] = map(_spaced, typed[line])
         cells = pd.DataFrame(
             [row[:named] for row in body.values()],
             index=list(body),
             columns=header[:named],
             dtype=object,
         )
+        cells = self._read_spaces(cells) if self.keyed else cells
         return Sheet(origin, cells, stem, separator, stubs)
 
     def _header(self, rows: Rows, origin: str) -> tuple[list[str], int]:
@@ -233,6 +256,10 @@ class SheetReader:
             f"has {len(row)} cells, but the header has {len(header)}. Look for a missing or stray "
             f"{separator!r}, such as a decimal comma, a stray quotation mark or a cut-off line."
         )
+
+
+def _spaced(value: object) -> str:
+    return " " if isinstance(value, str) and value == " " else _text(value)
 
 
 def _text(value: object) -> str:

@@ -12,9 +12,9 @@ from typing import Any, NamedTuple, TypeVar, cast
 import tomli_w
 
 from bayes_aarm.core.subjects import Subjects
-from bayes_aarm.io.rules import words
-from bayes_aarm.io.text import read_text
-from samplers.base.errors import InputError, require_one_of
+from bayes_aarm.reading.rules import entries, words
+from bayes_aarm.reading.text import read_text
+from samplers.base.errors import InputError, quoted, require_one_of
 from samplers.store import write_atomically
 
 Reader = TypeVar("Reader", bound=Callable[..., Subjects[Any]])
@@ -42,9 +42,7 @@ _is_text, _is_cell = _of(str), _of(str, int, float, bool)
 _TEXT = _Kind('"text"', lambda value: _is_text(value) and bool(value.strip()))
 _LIST = _Kind('["a", "b"]', _several(_of(str, int, float)))
 _SWITCH = _Kind("true", _of(bool))
-_ROWS = _Kind(
-    '["phase=test"]', lambda value: _several(_is_text)(value) or _table(_several(_is_cell))(value)
-)
+_ROWS = _Kind('["phase=test"]', _several(lambda v: _is_text(v) or _table(_several(_is_cell))(v)))
 _PRIORS = _Kind('{ theta = "normal(0, 1)" }', _table(_is_text))
 
 READING = {
@@ -59,9 +57,7 @@ READING = {
     "exclude": _LIST,
     "no_feedback": _ROWS,
     "no_response": _LIST,
-    "recode": _Kind(
-        '{ f = "A" }', lambda value: _several(_is_text)(value) or _table(_is_cell)(value)
-    ),
+    "recode": _Kind('{ f = "A" }', _several(lambda v: _is_text(v) or _table(_is_cell)(v))),
     "missing": _LIST,
     "less_is_better": _Kind("[2]", _several(_of(int))),
     "exact_labels": _SWITCH,
@@ -102,6 +98,11 @@ _PATHS = ("data", "stimuli")
 _GAZE = {"fixations", "dwell"}
 BY_NAME = ("columns", "priors", "fixed", "hyperpriors")
 """Of these, an override replaces only the entries that it names."""
+ADDED_UP = (
+    *("where", "exclude", "no_feedback", "no_response", "recode", "missing"),
+    *("less_is_better", "predictors", "free"),
+)
+"""Of these, what is given joins the file's own, so that no rule is undone."""
 
 
 def is_study(source: object) -> bool:
@@ -118,7 +119,9 @@ class StudyFile:
     def load(cls, source: str | Path) -> "StudyFile":
         path = Path(os.path.expanduser(source))
         if not path.is_file():
-            raise InputError(f"{path} does not exist. Write one with aarm check FILE --save {path}")
+            raise InputError(
+                f"{path} does not exist. Write one with aarm check FILE --save {quoted(str(path))}"
+            )
         if path.stat().st_size > _MOST_BYTES:
             raise InputError(f"{path} is over 1 MB, which is the limit for a study file.")
         try:
@@ -144,7 +147,7 @@ class StudyFile:
         return {key: value for key, value in self.settings.items() if key in keys}
 
     def overridden(self, given: Mapping[str, Any]) -> "StudyFile":
-        """With `given` in place of its own settings, and of those that they contradict."""
+        """With `given` added to its rules, and in place of the settings that they contradict."""
         kept = {k: v for k, v in self.settings.items() if not (k in _GAZE and given.keys() & _GAZE)}
         restated = {name for key in ("priors", "fixed") for name in given.get(key, ())}
         unfixed = restated | set(words(given.get("free")))
@@ -158,7 +161,23 @@ class StudyFile:
             for key, value in given.items()
             if key in BY_NAME and key in kept and isinstance(value, Mapping)
         }
-        return StudyFile(self.path, {**kept, **given, **merged})
+        settings = {**kept, **given, **merged}
+        for key in given.keys() & kept.keys() & set(ADDED_UP):
+            own = entries(kept[key])
+            settings[key] = own + [each for each in entries(given[key]) if each not in own]
+        if kept.get("subjects"):
+            settings["subjects"] = self._narrowed(given)
+        return StudyFile(self.path, settings)
+
+    def _narrowed(self, given: Mapping[str, Any]) -> list[str]:
+        """Those of its subjects that `given` asks for and does not exclude."""
+        own = self.settings["subjects"]
+        asked = words(given.get("subjects")) or own
+        for subject in asked:
+            require_one_of(f"subject among the subjects of {self.path}:", subject, own)
+        if left := [subject for subject in asked if subject not in words(given.get("exclude"))]:
+            return left
+        raise InputError(f"--exclude leaves none of the subjects that {self.path} lists.")
 
     def built_in_models(self) -> list[str]:
         """The models that it names. A file of code among them is refused."""
@@ -184,6 +203,7 @@ class StudyFile:
                 lines += [f"{key}.{tomli_w.dumps({name: each})}" for name, each in value.items()]
             else:
                 lines.append(tomli_w.dumps({key: value}))
+        lines.sort(key=lambda line: line.startswith("[["))  # A heading takes in all below it.
         content = "".join(lines).encode()
         if self.path.exists() and not overwrite and self.path.read_bytes() != content:
             raise InputError(
@@ -221,7 +241,7 @@ def _relative(path: Path, folder: Path) -> str:
 
 
 def takes_study(reader: Reader) -> Reader:
-    """Let a reader take a study file for its source. Its own arguments override the file's."""
+    """Let a reader take a study file for its source. Its own arguments join the file's."""
 
     @wraps(reader)
     def read(source: Any, **given: Any) -> Subjects[Any]:

@@ -43,6 +43,8 @@ class Table:
     repeated: set[str]
     alike: dict[str, list[str]]
     """The headers of one sheet that share a `key`. Only their exact names find them."""
+    value_labels: dict[str, dict[str, dict[str, str]]]
+    """Those of each sheet that has any, by its origin."""
     exact_labels: bool = False
     borrowed: dict[str, str] = field(default_factory=dict)
     """The file that a column came from, if it is not that of the row."""
@@ -57,8 +59,9 @@ class Table:
         expected: Collection[str],
         names: Sequence[str] = (),
         spared: Path | None = None,
+        keyed: Collection[str] = (),
     ) -> "Table":
-        reader = SheetReader(expected, names, spared)
+        reader = SheetReader(expected, names, spared, keyed)
         sheets = reader.read(source)
         alike: dict[str, list[str]] = {}
         for sheet in sheets:
@@ -88,6 +91,7 @@ class Table:
             stubs=np.concatenate([sheet.cells.index.isin(sheet.stubs) for sheet in sheets]),
             repeated=repeated,
             alike=alike,
+            value_labels={s.origin: s.value_labels for s in sheets if s.value_labels},
             notes=reader.notes,
         )
 
@@ -200,6 +204,12 @@ class Table:
 
     def text(self, column: str) -> Array:
         return self.cells[self.find(column)].to_numpy(dtype=object, na_value="")
+
+    def worded(self, column: str) -> Array:
+        """The column with each code's value label, where it has one."""
+        own = {origin: each.get(key(column), {}) for origin, each in self.value_labels.items()}
+        cells = zip(self.origins, self.text(column), strict=True)
+        return np.array([own.get(origin, {}).get(cell, cell) for origin, cell in cells], object)
 
     def put(self, column: str, cells: Array) -> None:
         name = self.find(column)

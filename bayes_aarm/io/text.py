@@ -27,17 +27,27 @@ def read_text(path: Path) -> str:
     return text
 
 
-def read_rows(path: Path, merit: Callable[[list[list[str]]], Any]) -> tuple[Rows, str]:
-    """The rows, and the separator: the one with which the top rows have the most `merit`."""
+def read_rows(
+    path: Path, merit: Callable[[list[list[str]]], Any], spaces: bool
+) -> tuple[Rows, str]:
+    """The rows, and the separator: the one with which the top rows have the most `merit`.
+
+    With `spaces`, a cell of one space is kept, unless the file pads its separators with spaces.
+    """
     lines = io.StringIO(read_text(path), newline=None).readlines()
     csv.field_size_limit(2**31 - 1)
 
-    def split(part: list[str], separator: str) -> Any:
-        return csv.reader(part, delimiter=separator, skipinitialspace=True)
+    def split(part: list[str], separator: str, padded: bool = True) -> Any:
+        return csv.reader(part, delimiter=separator, skipinitialspace=padded)
 
     top = lines[: 20 * TITLE_ROWS]
     separator = max(",;\t| ", key=lambda each: merit(list(islice(split(top, each), TITLE_ROWS))))
-    rows, reader, done = {}, split(lines, separator), 0
+    padded = (
+        not spaces
+        or separator == " "
+        or any(line.count(separator) == line.count(f"{separator} ") > 1 for line in top)
+    )
+    rows, reader, done = {}, split(lines, separator, padded), 0
     for row in reader:
         if reader.line_num > done + 1 and _swallows(lines[done : reader.line_num], row, separator):
             raise InputError(

@@ -1,9 +1,9 @@
 """The tables, figures and page of a study's influence maps and decoy effects."""
 
 from collections import defaultdict
-from functools import partial
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -116,7 +116,7 @@ def _findings(tables: dict[str, pd.DataFrame], analysis: Analysis, timed: bool) 
         for name, design in analysis.designs.items()
         if design is None
     ]
-    if analysis.relative and not analysis.subtracts:
+    if (analysis.relative or trials.confounded) and not (analysis.subtracts or analysis.on_grid):
         said.append(
             "WARNING: there is no baseline of trials without a decoy, so a cell of the map also "
             "shows which pairs fell in it. Read the effects, which compare like pairs, "
@@ -156,86 +156,74 @@ def _sections(
     analysis: Analysis,
     folder: Path,
 ) -> list[Section]:
-    targets, meaning = analysis.targets, _SHIFT if analysis.subtracts else _SHARE
+    figures = _Figures(views, analysis, folder)
     white = "no shift" if analysis.subtracts else "the mean of the maps"
-    place = "relative to the pair" if analysis.relative else ""
-    maps_plot = partial(maps.maps_plot, place=place)
-
-    def shown(name: str, figure: Any, caption: str) -> Any:
-        return picture(style.save(figure, folder / name), caption)
-
-    def group(*names: str) -> Any:
-        return maps_plot(
-            {name.capitalize(): influence.group_mean(views[name].maps) for name in names},
-            targets,
-            meaning,
-            centre=0 if analysis.subtracts else None,
-            share=not analysis.subtracts,
-        )
-
-    effects: list[Any] = [Table(tables["effects"], latex="effects")]
-    if tables["correlations"].drop(columns="effect").notna().any(axis=None):
-        effects.append(
-            Table(
-                tables["correlations"],
-                "Correlations across subjects.",
-                own_names=[*tables["effects"]["effect"]],
-            )
-        )
-    if len(tables["effects"]):
-        figure = maps.effects_plot({name: (v.table(), v.by_subject()) for name, v in views.items()})
-        effects.append(
-            shown("effects", figure, "Dots are subjects. Bars are 95% intervals of the mean.")
-        )
+    caption = f"White is {white}. Grey cells have no trials. The numbers are in maps.csv."
     sections = [
-        Section(
-            "The group's map",
-            [
-                shown(
-                    "map",
-                    group("observed", "predicted"),
-                    f"White is {white}. Grey cells have no trials. The numbers are in maps.csv.",
-                )
-            ],
-        ),
-        Section("Effects", effects),
+        Section("The group's map", [figures.group("map", ["observed", "predicted"], caption)]),
+        Section("Effects", figures.effects(tables)),
     ]
     if "fast" in views:
-        sections.append(
-            Section(
-                "By response time",
-                [shown("map_by_rt", group("fast", "slow"), "Split at each subject's median.")],
-            )
-        )
+        halves = figures.group("map_by_rt", ["fast", "slow"], "Split at each subject's median.")
+        sections.append(Section("By response time", [halves]))
     if "svd" in tables:
+        sections.append(Section("Components", [figures.components()]))
+    return [*sections, *figures.subject_pages(ids)]
+
+
+class _Figures(NamedTuple):
+    views: dict[str, View]
+    analysis: Analysis
+    folder: Path
+
+    @property
+    def _meaning(self) -> str:
+        return _SHIFT if self.analysis.subtracts else _SHARE
+
+    def _maps(self, panels: dict[str, Any], meaning: str, **options: Any) -> Any:
+        place = "relative to the pair" if self.analysis.relative else ""
+        return maps.maps_plot(panels, self.analysis.targets, meaning, place=place, **options)
+
+    def _shown(self, name: str, figure: Any, caption: str) -> Any:
+        return picture(style.save(figure, self.folder / name), caption)
+
+    def group(self, name: str, shown: list[str], caption: str) -> Any:
+        panels = {each.capitalize(): influence.group_mean(self.views[each].maps) for each in shown}
+        shifts = self.analysis.subtracts
+        figure = self._maps(panels, self._meaning, centre=0 if shifts else None, share=not shifts)
+        return self._shown(name, figure, caption)
+
+    def effects(self, tables: dict[str, pd.DataFrame]) -> list[Any]:
+        parts: list[Any] = [Table(tables["effects"], latex="effects")]
+        correlations, names = tables["correlations"], [*tables["effects"]["effect"]]
+        if correlations.drop(columns="effect").notna().any(axis=None):
+            parts.append(Table(correlations, "Correlations across subjects.", own_names=names))
+        if names:
+            each = {name: (view.table(), view.by_subject()) for name, view in self.views.items()}
+            caption = "Dots are subjects. Bars are 95% intervals of the mean."
+            parts.append(self._shown("effects", maps.effects_plot(each), caption))
+        return parts
+
+    def components(self) -> Any:
         patterns = {
             f"{name.capitalize()} {n + 1}: {found.explained[n]:.1%}": found.maps[n]
             for name in ("uncentred", "centred")
-            for found in [influence.components(views["observed"].maps, name == "centred")]
+            for found in [influence.components(self.views["observed"].maps, name == "centred")]
             for n in range(3)
         }
-        sections.append(
-            Section(
-                "Components",
-                [
-                    shown(
-                        "svd",
-                        maps_plot(patterns, targets, "Weight", columns=3, centre=0),
-                        "The SVD of subjects' maps.",
-                    )
-                ],
-            )
-        )
-    leans = influence.group_mean(views["observed"].maps.reshape(len(ids), -1).T)
-    for page, first in enumerate(range(0, len(ids), _PER_PAGE), 1):
-        own = {
-            style.literal(f"{ids[n]} {name}"): views[name].maps[n] - leans[n]
-            for n in range(first, min(first + _PER_PAGE, len(ids)))
-            for name in ("observed", "predicted")
-        }
-        figure = maps_plot(own, targets, f"{meaning}, less own mean", columns=8, centre=0, size=1.3)
-        title = f"Subjects {ids[first]} to {ids[first : first + _PER_PAGE][-1]}"
-        sections.append(
-            Section(title, [shown(f"figures/subject_maps_{page}", figure, title)], f"page-{page}")
-        )
-    return sections
+        figure = self._maps(patterns, "Weight", columns=3, centre=0)
+        return self._shown("svd", figure, "The SVD of subjects' maps.")
+
+    def subject_pages(self, ids: list[str]) -> Iterator[Section]:
+        leans = influence.group_mean(self.views["observed"].maps.reshape(len(ids), -1).T)
+        for page, first in enumerate(range(0, len(ids), _PER_PAGE), 1):
+            own = {
+                style.literal(f"{ids[n]} {name}"): self.views[name].maps[n] - leans[n]
+                for n in range(first, min(first + _PER_PAGE, len(ids)))
+                for name in ("observed", "predicted")
+            }
+            meaning = f"{self._meaning}, less own mean"
+            figure = self._maps(own, meaning, columns=8, centre=0, size=1.3)
+            title = f"Subjects {ids[first]} to {ids[first : first + _PER_PAGE][-1]}"
+            shown = self._shown(f"figures/subject_maps_{page}", figure, title)
+            yield Section(title, [shown], f"page-{page}")

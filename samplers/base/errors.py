@@ -1,6 +1,9 @@
 """The errors that a user can mend."""
 
 import difflib
+import os
+import re
+import shlex
 from collections.abc import Iterable
 
 
@@ -10,6 +13,15 @@ class InputError(ValueError):
 
 class SamplingError(RuntimeError):
     """The sampler cannot start or go on with this target."""
+
+
+def quoted(text: str) -> str:
+    """An argument of an advised command, ready to be pasted into bash, cmd or PowerShell."""
+    if re.fullmatch(r"[\w+=:,./-]+", text):
+        return text
+    if os.name != "nt" and re.search(r'["$`\\]|!(?!=)', text):  # Double quotes let these act.
+        return shlex.quote(text)
+    return '"' + text.replace('"', '""') + '"'
 
 
 def require_one_of(what: str, given: str, known: Iterable[str]) -> None:

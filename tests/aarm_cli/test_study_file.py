@@ -1,5 +1,6 @@
 """A study file stands for its flags, in every command and in Python."""
 
+import re
 import tomllib
 from functools import cache
 from pathlib import Path
@@ -107,13 +108,15 @@ def test_it_holds_the_analysis(study, asked):
 
 def test_a_flag_overrides_it(study, asked, run):
     study('seed = 7\nmemory = "none"\npriors.theta = "normal(0, 2)"\nfixed = {beta=1, gamma0=2}')
-    line = "--seed 0 --prior 'beta=normal(0,3)' --no-fixations --column subject=Site --exclude b"
+    line = (
+        "--seed 0 --prior 'beta=normal(0,3)' --no-fixations --column condition=Site --exclude b-1"
+    )
     (model, subjects), named = asked(f"fit lab/study.toml {line}")
     priors = {"theta": "normal(0, 2)", "beta": "normal(0,3)"}
     wanted = ba.AARM(memory="none", priors=priors, fixed={"gamma0": 2})
     assert (named["seed"], model_settings(model)) == (0, model_settings(wanted))
-    assert (list(subjects), subjects["a"].fixations) == (["a"], None)
-    given = {"columns": {"subject": "Site"}, "exclude": ["b"], "fixations": []}
+    assert (list(subjects), subjects["a-1"].fixations) == (["a-1"], None)
+    given = {"columns": {"condition": "Site"}, "exclude": ["b-1"], "fixations": []}
     assert prints(ba.read_trials("lab/study.toml", **given)) == prints(subjects)
     assert "override fixations" in run("check lab/study.toml --dwell LooksSize")[1]
 
@@ -201,3 +204,48 @@ def test_a_comparison_runs_from_it_and_its_report_has_the_warnings(study, run):
     assert pd.read_csv("results/comparison.csv")["model"].tolist() == ["guessing"] * 2
     assert "no row has" in said
     assert "no row has" in Path("results/report.html").read_text()
+
+
+@pytest.mark.parametrize(
+    ("key", "value"),
+    [
+        ("where", "Age=20"),
+        ("exclude", "b-1"),
+        ("no_feedback", "LooksHue=2"),
+        ("missing", "late"),
+        ("no_response", "slow"),
+        ("recode", "k=B"),
+    ],
+)
+@pytest.mark.parametrize("tables", [False, True])
+def test_rules_add_up(study, asked, run, key, value, tables):
+    if tables:
+        text = Path("lab/study.toml").read_text()
+        text = re.sub(r"where = \[.*?\]", 'where.Phase = ["learn", "test"]', text, flags=re.S)
+        text = re.sub(r"recode = \[.*?\]", 'recode = {f = "A", j = "B"}', text, flags=re.S)
+        Path("lab/study.toml").write_text(text)
+    flag = f"--{key.replace('_', '-')} {value}"
+    wanted = prints(asked(f"fit raw.csv {FLAGS} {flag}")[0][1])
+    assert prints(asked(f"fit lab/study.toml {flag}")[0][1]) == wanted
+    assert prints(ba.read_trials("lab/study.toml", **{key: value})) == wanted
+    status, said = run(f"check lab/study.toml {flag} --save again.toml")
+    assert (status, "override" in said) == (0, False)
+    assert prints(ba.read_study("again.toml").subjects) == wanted
+
+
+def test_flags_only_narrow_its_subjects_and_add_to_what_is_free(study, asked, run):
+    study('subjects = ["a-1", "b-1"]\nfree = ["nu"]')
+    (model, subjects), _ = asked("fit lab/study.toml --exclude a-1 --free gaze_lag")
+    assert list(subjects) == list(ba.read_trials("lab/study.toml", exclude="a-1")) == ["b-1"]
+    assert model_settings(model) == model_settings(ba.AARM(free=["nu", "gaze_lag"]))
+    study('subjects = ["a-1"]')
+    for flag in ("--subject b-1", "--exclude a-1"):
+        assert run(f"check lab/study.toml {flag}")[0] == 2
+
+
+def test_reversed_attributes_add_up(run):
+    Path("picks.csv").write_text("a_1,a_2,b_1,b_2,d_1,d_2,choice\n8,200,2,100,6,400,a\n")
+    assert run("check picks.csv --less-is-better 2 --save s.toml")[0] == 0
+    assert run("check s.toml --less-is-better 1 --save t.toml")[0] == 0
+    for subjects in (ba.read_choices("t.toml"), ba.read_choices("s.toml", less_is_better=1)):
+        assert subjects["picks"].options[0, 0].tolist() == [0.25, 0.75]

@@ -55,7 +55,8 @@ def read_trials(
         columns: Your names for `subject`, `trial`, `category` and `choice`. `subject` may list
             several. Add `block` if trial numbers restart in each block, `condition` to split the
             predictive checks, `sequence` if people start learning afresh, as with each new
-            problem, `area` if a trial has a row for each area, and `stimulus` for `stimuli`.
+            problem (`restart` or `resume` if one comes back), `area` if a trial has a row for each
+            area, and `stimulus` for `stimuli`.
         features: The feature columns, by default `x1`, `x2`, ...
         fixations: The columns of fixation counts in the features' order, by default `fix1`,
             `fix2`, ... An empty list ignores fixations. With an `area`, one column.
@@ -95,6 +96,7 @@ def read_trials(
         names=names,
         stimuli=stimuli,
         exact_labels=exact_labels,
+        renames=renames,
     )
     if areas and "area" not in roles.given:
         raise InputError("--areas needs the column that holds them, as --column area=NAME.")
@@ -109,37 +111,59 @@ def read_trials(
     counts = _gaze(roles, feature_columns, count_columns, rules.words(areas), gaze)
     table = roles.table
     values = _features(table, feature_columns, scale_features)
-    _withhold_feedback(roles, untaught, no_response, renames)
-    rules.recode(table, [roles["choice"]], renames, no_response)
-    (feedback, choice), labels = table.labels(roles["category"], roles["choice"])
+    feedback, choice, labels = _responses(roles, untaught, no_response, renames)
     responded = (choice != BLANK) | (counts is not None and counts.any(axis=1))
     groups = split_subjects(roles, responded, learns=True)
     LabelChecks(roles, groups, feedback, choice, labels, bool(renames)).run()
     table.check()
 
-    subjects = []
-    for rows, common in groups:
-        taught = np.setdiff1d(feedback[rows], BLANK)
-        own_codes = np.full(len(labels) + 1, BLANK)
-        own_codes[taught] = np.arange(len(taught))
-        looked = counts[rows] if counts is not None and counts[rows].any() else None
-        subjects.append(
-            Trials(
-                **common,
-                features=values[rows],
-                feedback=own_codes[feedback[rows]],
-                choice=own_codes[choice[rows]],
-                fixations=None if dwell else looked,
-                dwell=looked if dwell else None,
-                feature_names=tuple(map(table.header, feature_columns)),
-                categories=tuple(labels[code] for code in taught),
-            )
+    headers = tuple(map(table.header, feature_columns))
+    subjects = [
+        Trials(
+            **common,
+            **_own_categories(feedback[rows], choice[rows], labels),
+            **({gaze.field: counts[rows]} if counts is not None and counts[rows].any() else {}),
+            features=values[rows],
+            feature_names=headers,
         )
+        for rows, common in groups
+    ]
     if counts is not None and (blind := [each.subject for each in subjects if each.gaze is None]):
         table.notes.append(
             f"Only choices are modelled for those without any fixation: {', '.join(blind)}."
         )
     return roles.finish(subjects)
+
+
+def _own_categories(feedback: Array, choice: Array, labels: list[str]) -> dict[str, Any]:
+    """One subject's responses, coded by the categories that this subject was taught."""
+    taught = np.setdiff1d(feedback, BLANK)
+    codes = np.full(len(labels) + 1, BLANK)
+    codes[taught] = np.arange(len(taught))
+    categories = tuple(labels[code] for code in taught)
+    return {"feedback": codes[feedback], "choice": codes[choice], "categories": categories}
+
+
+def _responses(
+    roles: Roles,
+    untaught: list[rules.Condition],
+    no_response: Sequence[str],
+    renames: Sequence[tuple[str, str]],
+) -> tuple[Array, Array, list[str]]:
+    """The codes of the feedback and of the choices, and their labels."""
+    table, category, choice = roles.table, roles["category"], roles["choice"]
+    _withhold_feedback(roles, untaught, no_response, renames)
+    renames = rules.apply_value_labels(table, [choice, category], renames, no_response)
+    rules.recode(table, [choice], renames, no_response)
+    (feedback, chosen), labels = table.labels(category, choice)
+    if not table.exact_labels and {",", "/", ";"} & set(labels):
+        table.complain(
+            table.text(category) == ".",
+            category,
+            "If that is a key, like other labels here, pass --exact-labels. If it is a blank, "
+            'pass --missing ".".',
+        )
+    return feedback, chosen, labels
 
 
 def _numbered(table: Table, prefix: str) -> list[str]:

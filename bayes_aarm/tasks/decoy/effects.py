@@ -23,12 +23,15 @@ from samplers.base.target import Array
 GRID, WITHIN, BASELINE, BETWEEN = "grid", "within people", "binary baseline", "between people"
 DESIGNS = {
     GRID: "the paper's grid, whose boxes define the effects",
-    WITHIN: "both targets within a person, compared on trials with nearly the same A and B",
+    WITHIN: "both targets within a person, compared on trials with like A and B",
     BASELINE: "a binary baseline: each share is less the person's own for that pair with no decoy",
     BETWEEN: "targets between people, compared on the pairs that were shown with both",
 }
 _MOST = 0.5
 _SAME_MIX = 0.05  # The share of trials by which two groups' pairs may differ.
+_EXACT = 1e-9
+_JITTER = (0.005, 0.02)
+"""A mean gap in an attribute under the first is harmless, and over the second is never jitter."""
 
 
 class Estimate(NamedTuple):
@@ -62,15 +65,25 @@ def over_people(values: Array, n_trials: float) -> Estimate | None:
     return Estimate(known.mean(), known.sem(), len(known) - 1, len(known), int(n_trials), values)
 
 
-def _pair_numbers(places: Array) -> Array:
-    """A number for each trial, shared only by trials whose places are less than `ALIKE` apart."""
+def _pair_numbers(places: Array, reach: float) -> Array:
+    """A number for each trial, shared only by trials whose places are less than `reach` apart."""
     distinct, which = np.unique(places, axis=0, return_inverse=True)
     numbers, tree = np.full(len(distinct), -1), KDTree(distinct)
     for leader in range(len(distinct)):
         if numbers[leader] < 0:
-            near = np.array(tree.query_ball_point(distinct[leader], ALIKE / 2, p=np.inf))
+            near = np.array(tree.query_ball_point(distinct[leader], reach / 2, p=np.inf))
             numbers[near[numbers[near] < 0]] = leader
     return np.unique(numbers, return_inverse=True)[1][which.ravel()]
+
+
+class _Pairs(NamedTuple):
+    """Which trials count as showing the same A and B."""
+
+    reach: float
+    number: Array
+    own: Array
+    """A number for each person's each pair."""
+    has_baseline: bool
 
 
 class AllTrials:
@@ -86,13 +99,9 @@ class AllTrials:
         self.has_decoy = ~np.isnan(options[:, D, 0])
         product = np.unique(products.astype(str), return_inverse=True)[1]
         self.places = np.column_stack([options[:, :D].reshape(-1, 4), product])
-        self.pair = _pair_numbers(self.places)
-        self._own_pair = np.unique(self.person * len(self.pair) + self.pair, return_inverse=True)[1]
-
         self.observed = [data.a_above_b for data in self.people]
-        binary = self._flat(self.observed)[1] * ~self.has_decoy
-        covered = np.bincount(self._own_pair, binary)[self._own_pair] > 0
-        self.has_baseline = bool(covered[self.has_decoy].mean() >= _MOST)
+        exact, near = self._pairs(_EXACT), self._pairs(ALIKE)
+        self._mapped = exact if exact.has_baseline else near
 
         names, target = self._joined("effect", "").astype(str), self._joined("target", -1)
         aimed = self.has_decoy & (target >= 0) & (names != "")
@@ -107,6 +116,36 @@ class AllTrials:
             for_a, for_b = influence.decoy_kinds(a, b, decoy), influence.decoy_kinds(b, a, decoy)
             self.aims = {name: 1 * for_a[name] - for_b[name] for name in BOXES}
 
+        self.confounded: list[str] = []
+        """The effects for which pairs that are nearly the same differ with the decoy's target."""
+        self._matching = {name: self._choose(name, exact, near) for name in self.aims}
+        if self.confounded:
+            self._mapped = exact
+        self.has_baseline = self._mapped.has_baseline
+
+    def _pairs(self, reach: float) -> _Pairs:
+        number = _pair_numbers(self.places, reach)
+        own = np.unique(self.person * len(number) + number, return_inverse=True)[1]
+        covered = np.bincount(own, self._flat(self.observed)[1] * ~self.has_decoy)[own] > 0
+        return _Pairs(reach, number, own, bool(covered[self.has_decoy].mean() >= _MOST))
+
+    def _choose(self, effect: str, exact: _Pairs, near: _Pairs) -> _Pairs:
+        """Exact pairs, unless they lose most trials and the near ones differ by jitter alone."""
+        (kind, strict), (design, loose) = (self._design(effect, pairs) for pairs in (exact, near))
+        if not (design and loose):
+            return self._mapped
+        if strict and kind == design and strict.n_trials >= _MOST * loose.n_trials:
+            return exact
+        # If the decoy seems to move the attributes themselves, unlike pairs are being compared.
+        told = self._flat(self.observed)[1]
+        for values in self.places[:, :4].T:
+            if gap := self._contrast(effect, design, near, values * told, told):
+                chance = np.nan_to_num(gap.error * stdtrit(gap.df, 0.9995), nan=1)
+                if abs(gap.mean) > np.clip(chance, *_JITTER):
+                    self.confounded.append(effect)
+                    return exact
+        return near
+
     def _joined(self, field: str, absent: Any = None) -> Array:
         parts = [(getattr(data, field), len(data)) for data in self.people]
         return np.concatenate([np.full(n, absent) if part is None else part for part, n in parts])
@@ -117,35 +156,46 @@ class AllTrials:
 
     def adjusted(self, counts: Sequence[Counts]) -> list[Counts]:
         """Less the person's share for the same pair with no decoy, if there is a baseline."""
-        if not self.has_baseline:
-            return list(counts)
-        hits, told = self._flat(counts)
-        won, seen = (
-            np.bincount(self._own_pair, part * ~self.has_decoy)[self._own_pair]
-            for part in (hits, told)
-        )
-        told = told * (seen > 0) * self.has_decoy
-        hits = np.where(told > 0, hits - told * won / np.maximum(seen, 1), 0.0)
+        hits, told = self._less_baseline(self._mapped, *self._flat(counts))
         return list(map(Counts, np.split(hits, self.ends[:-1]), np.split(told, self.ends[:-1])))
 
+    def _less_baseline(self, pairs: _Pairs, hits: Array, told: Array) -> tuple[Array, Array]:
+        if not pairs.has_baseline:
+            return hits, told
+        won, seen = (np.bincount(pairs.own, x * ~self.has_decoy)[pairs.own] for x in (hits, told))
+        told = told * (seen > 0) * self.has_decoy
+        return np.where(told > 0, hits - told * won / np.maximum(seen, 1), 0.0), told
+
     def design_of(self, effect: str) -> str | None:
+        return self._design(effect, self._matching[effect])[0]
+
+    def _design(self, effect: str, pairs: _Pairs) -> tuple[str | None, Estimate | None]:
         """Within people where that uses most of the effect's trials, or nothing else can."""
-        counts = self.adjusted(self.observed)
-        own, told = BASELINE if self.has_baseline else WITHIN, self._flat(counts)[1]
-        within, between = (self.estimate(effect, design, counts) for design in (own, BETWEEN))
-        if within and (
-            not between or within.n_trials >= _MOST * told[self.aims[effect] != 0].sum()
-        ):
-            return own
-        return BETWEEN if between else None
+        counts, own = self._flat(self.observed), BASELINE if pairs.has_baseline else WITHIN
+        told = self._less_baseline(pairs, *counts)[1][self.aims[effect] != 0]
+        within, between = (self._contrast(effect, d, pairs, *counts) for d in (own, BETWEEN))
+        if within and (not between or within.n_trials >= _MOST * told.sum()):
+            return own, within
+        return BETWEEN if between else None, between
 
     def estimate(self, effect: str, design: str, counts: Sequence[Counts]) -> Estimate | None:
-        """From `adjusted` counts."""
-        contrast = {WITHIN: self._matched, BASELINE: self._against_baseline, BETWEEN: self._between}
-        return contrast[design](self.aims[effect], *self._flat(counts))
+        return self._contrast(effect, design, self._matching[effect], *self._flat(counts))
+
+    def _contrast(
+        self, effect: str, design: str, pairs: _Pairs, hits: Array, told: Array
+    ) -> Estimate | None:
+        aim, (hits, told) = self.aims[effect], self._less_baseline(pairs, hits, told)
+        if design == BASELINE:
+            return self._against_baseline(aim, hits, told)
+        return (self._matched if design == WITHIN else self._between)(pairs, aim, hits, told)
 
     def lacking(self, effect: str) -> str:
         """Why no design gives this effect."""
+        if effect in self.confounded:
+            return (
+                "A and B are not quite the same when such a decoy is aimed at each, and that "
+                "difference would pass for an effect"
+            )
         aim = self.aims[effect]
         hits, told = self._flat(self.adjusted(self.observed))
         sides = [name for name, sign in (("A", 1), ("B", -1)) if told[aim == sign].any()]
@@ -169,15 +219,15 @@ class AllTrials:
         effects = self._means(hits, told * (aim > 0)) - self._means(hits, told * (aim < 0))
         return over_people(effects, told[(aim != 0) & ~np.isnan(effects)[self.person]].sum())
 
-    def _matched(self, aim: Array, hits: Array, told: Array) -> Estimate | None:
-        """Each person's average over their pairs of trials with nearly the same A and B."""
+    def _matched(self, pairs: _Pairs, aim: Array, hits: Array, told: Array) -> Estimate | None:
+        """Each person's average over their pairs of trials with the same A and B."""
         effects, n_trials = np.full(len(self.ends), np.nan), 0.0
         for person, rows in enumerate(np.split(np.arange(len(aim)), self.ends[:-1])):
             left, right = (rows[(aim[rows] == sign) & (told[rows] > 0)] for sign in (1, -1))
             if not (len(left) and len(right)):
                 continue
             ours, theirs = KDTree(self.places[left]), KDTree(self.places[right])
-            summed = partial(ours.count_neighbors, theirs, ALIKE, p=np.inf)
+            summed = partial(ours.count_neighbors, theirs, pairs.reach, p=np.inf)
             for_left, for_right, matches = (
                 float(summed(weights=(x[left], y[right])))
                 for x, y in [(hits, told), (told, hits), (told, told)]
@@ -185,32 +235,33 @@ class AllTrials:
             if matches:
                 effects[person] = (for_left - for_right) / matches
                 for own, other in [(left, theirs), (right, ours)]:
-                    n_trials += told[own][other.query(self.places[own], p=np.inf)[0] <= ALIKE].sum()
+                    gaps = other.query(self.places[own], p=np.inf)[0]
+                    n_trials += told[own][gaps <= pairs.reach].sum()
         return over_people(effects, n_trials)
 
-    def _between(self, aim: Array, hits: Array, told: Array) -> Estimate | None:
-        shown = [np.bincount(self.pair, told * (aim == sign)) > 0 for sign in (1, -1)]
-        aim = aim * (shown[0] & shown[1])[self.pair]
+    def _between(self, pairs: _Pairs, aim: Array, hits: Array, told: Array) -> Estimate | None:
+        shown = [np.bincount(pairs.number, told * (aim == sign)) > 0 for sign in (1, -1)]
+        aim = aim * (shown[0] & shown[1])[pairs.number]
         told = told * (aim != 0)
         if not told.any():
             return None
         # Towards the target, from even odds or the baseline. That holds whichever is called A.
-        towards = aim * (hits - (0 if self.has_baseline else told / 2)) * (told > 0)
+        towards = aim * (hits - (0 if pairs.has_baseline else told / 2)) * (told > 0)
         scores, n_trials = self._means(towards, told), int(told.sum())
         for sides in (np.where(self.swapped, -aim, aim), aim):
             side = self._means(sides, np.abs(sides))
-            mixes = [np.bincount(self.pair, sides == sign) for sign in (1, -1)]
+            mixes = [np.bincount(pairs.number, sides == sign) for sign in (1, -1)]
             apart = np.abs(mixes[0] / mixes[0].sum() - mixes[1] / mixes[1].sum()).sum() / 2
             if np.all(np.abs(side[~np.isnan(side)]) == 1) and apart < _SAME_MIX:
                 return _welch([pd.Series(scores[side == s]).dropna() for s in (1, -1)], n_trials)
-        return self._pair_by_pair(aim, towards, told)
+        return self._pair_by_pair(pairs, aim, towards, told)
 
-    def _pair_by_pair(self, aim: Array, towards: Array, told: Array) -> Estimate:
+    def _pair_by_pair(self, pairs: _Pairs, aim: Array, towards: Array, told: Array) -> Estimate:
         """For counterbalanced targets, or groups with other pairs. The error is by jackknife."""
-        cell = 2 * self.pair + (aim > 0)
+        cell = 2 * pairs.number + (aim > 0)
 
         def sums(rows: Array | slice) -> Array:
-            size = 2 * self.pair.max() + 2
+            size = 2 * pairs.number.max() + 2
             return np.array([np.bincount(cell[rows], part[rows], size) for part in (towards, told)])
 
         def effect(totals: Array) -> float:

@@ -86,6 +86,7 @@ def read_choices(
         names=names,
         stimuli=stimuli,
         exact_labels=exact_labels,
+        renames=renames,
     )
     attributes = [roles[role] for role in _ATTRIBUTES]
     if roles.stimuli:
@@ -95,9 +96,28 @@ def read_choices(
     roles.keep_trials(described, missing=missing, exclude=exclude, no_response=no_response)
     if "area" in roles.given:
         roles.merge_areas()
-    table = roles.table
-    _rename_options(roles, renames, no_response)
+    renames = _rename_options(roles, renames, no_response)
+    table, options = roles.table, _attributes(roles)
+    no_decoy = table.missing(roles["d_1"]) & table.missing(roles["d_2"])
+    arrays = _responses(roles, no_decoy, blank_unavailable) | _aims(roles, no_decoy, renames)
+    product = _text(roles, "product") if "product" in roles.given else None
+    if product is not None:
+        table.complain(product == "", roles["product"], "Every trial needs a product.")
+        arrays["product"] = product
+    directions = _directions(roles, reversed_, product)
+    groups = split_subjects(roles, arrays["choice"] != BLANK)
+    table.check()
+    _doubt_values(roles, options)
+    arrays["options"], scaling = _on_common_scale(roles, options, directions, product)
+    return roles.finish(
+        Choices(**common, **{name: a[rows] for name, a in arrays.items()}, scaling=tuple(scaling))
+        for rows, common in groups
+    )
 
+
+def _attributes(roles: Roles) -> Array:
+    """(T, 3, 2) in the file's own units."""
+    table = roles.table
     no_decoy = table.missing(roles["d_1"]) & table.missing(roles["d_2"])
     expected = (
         "Expected a finite number. On a trial with no decoy, leave both of its attributes blank."
@@ -106,7 +126,12 @@ def read_choices(
         table.numbers(roles[role], expected, optional=no_decoy & role.startswith("d"))
         for role in _ATTRIBUTES
     ]
-    options = np.column_stack(values).reshape(-1, 3, 2)
+    return np.column_stack(values).reshape(-1, 3, 2)
+
+
+def _responses(roles: Roles, no_decoy: Array, blank_unavailable: bool) -> dict[str, Array]:
+    """What could be chosen, what was, and how fast."""
+    table = roles.table
     choice, second, barred = (_option(roles, role, no_decoy) for role in _NAMING_OPTIONS)
     available = barred[:, None] != np.arange(3)
     available[:, D] &= ~no_decoy
@@ -117,21 +142,17 @@ def read_choices(
             f"Read as no response: {counted(picked.sum(), 'pick')} of an unavailable option."
         )
     _check_responses(roles, available, choice, second, barred)
-    product = _text(roles, "product") if "product" in roles.given else None
-    if product is not None:
-        table.complain(product == "", roles["product"], "Every trial needs a product.")
-    directions = _directions(roles, reversed_, product)
     second[available.sum(axis=1) < 3] = BLANK  # Of two options, the second tells nothing more.
-    rt = (
-        table.numbers(roles["rt"], "Expected a response time.", optional=True)
-        if roles.present("rt")
-        else None
-    )
-    aims = _aims(roles, no_decoy, renames)
-    groups = split_subjects(roles, choice != BLANK)
-    table.check()
-    _doubt_values(roles, options)
+    found = {"available": available.astype(int), "choice": choice, "second": second}
+    if roles.present("rt"):
+        found["rt"] = table.numbers(roles["rt"], "Expected a response time.", optional=True)
+    return found
 
+
+def _on_common_scale(
+    roles: Roles, options: Array, directions: Array, product: Array | None
+) -> tuple[Array, list[str]]:
+    table = roles.table
     options, scaling = scaled(options, directions, product)
     table.notes += scaling
     if product is None and (flat := almost_equal(options)):
@@ -141,23 +162,7 @@ def read_choices(
             f"attribute {' and '.join(map(str, flat))}. If trials are of products with their own "
             f"units, pass {flags('column', [f'product={name}'])}."
         )
-    arrays = {
-        "options": options,
-        "available": available.astype(int),
-        "choice": choice,
-        "second": second,
-        "rt": rt,
-        "product": product,
-        **aims,
-    }
-    return roles.finish(
-        Choices(
-            **common,
-            **{name: a[rows] for name, a in arrays.items() if a is not None},
-            scaling=tuple(scaling),
-        )
-        for rows, common in groups
-    )
+    return options, scaling
 
 
 def _text(roles: Roles, role: str) -> Array:
@@ -170,8 +175,9 @@ def _directions(roles: Roles, reversed_: set[int], product: Array | None) -> Arr
     table, column = roles.table, roles["less_is_better"]
     if reversed_ and "less_is_better" in roles.given:
         raise InputError("Give --less-is-better or a column for it, not both.")
-    if reversed_ or not roles.present("less_is_better"):
-        return np.tile([1 in reversed_, 2 in reversed_], (len(table), 1))
+    asked = np.tile([1 in reversed_, 2 in reversed_], (len(table), 1))
+    if not roles.present("less_is_better"):
+        return asked
     cells = pd.Series(np.where(table.missing(column), "", table.text(column))).str.casefold()
     cells = cells.str.replace(r"[.,]0$", "", regex=True).replace(
         {"both": "12", "none": "", "0": ""}
@@ -179,6 +185,10 @@ def _directions(roles: Roles, reversed_: set[int], product: Array | None) -> Arr
     valid = cells.str.fullmatch(r"([12]([ ,;+&.]*[12])?)?").to_numpy(bool)
     table.complain(~valid, column, "Expected 1, 2 or both: the attribute on which less is better.")
     found = np.column_stack([cells.str.contains(j).to_numpy(bool) for j in "12"])
+    if reversed_:
+        remedy = "--less-is-better says otherwise. Leave out that option, or this column."
+        table.complain((found & ~asked).any(axis=1), column, remedy)
+        return asked
     if product is not None and valid.all():
         first = pd.DataFrame(found).groupby(product).transform("first").to_numpy()
         table.complain((found != first).any(axis=1), column, "A product's trials must agree here.")
@@ -211,10 +221,14 @@ def _aims(roles: Roles, no_decoy: Array, renames: Sequence[tuple[str, str]]) -> 
 
 def _rename_options(
     roles: Roles, renames: Sequence[tuple[str, str]], no_response: Sequence[str]
-) -> None:
+) -> list[tuple[str, str]]:
+    """Returns the `renames`, in value labels if the columns are now read by those."""
     table = roles.table
     responses = [roles[role] for role in ("choice", "second_choice") if roles.present(role)]
     barred = [roles["unavailable"]] if roles.present("unavailable") else []
+    aimed = [roles["target"]] if roles.present("target") else []
+    naming = [*responses, *barred, *aimed]
+    renames = rules.apply_value_labels(table, naming, renames, no_response, OPTIONS)
     for column in barred:
         table.put(column, np.where(table.holds(column, ["none", "None"]), "", table.text(column)))
     for word in [word for word in no_response if word.casefold() in OPTIONS and not renames]:
@@ -222,6 +236,7 @@ def _rename_options(
         if np.any(valid & ~table.holds(barred[0], [word]) if barred else valid):
             table.warnings.append(f"--no-response {word} blanks every choice of that option.")
     rules.recode(table, responses, renames, no_response, barred)
+    return renames
 
 
 def _option(roles: Roles, role: str, no_decoy: Array) -> Array:

@@ -58,8 +58,7 @@ class Analysis:
         return np.array(list(map(influence.cell_shares, self._placed, counts)))
 
     def view(self, counts: Sequence[Counts]) -> View:
-        adjusted = self.trials.adjusted(counts)
-        raw = self._maps(adjusted if self.subtracts else counts)
+        raw = self._maps(self.trials.adjusted(counts) if self.subtracts else counts)
         maps = influence.smoothed(raw) if self.on_grid else raw
         found = {}
         for name, design in self.designs.items():
@@ -68,7 +67,7 @@ class Analysis:
                     influence.box_effects(maps)[name].to_numpy(), self._boxed(name, counts)
                 )
             elif design:
-                found[name] = self.trials.estimate(name, design, adjusted)
+                found[name] = self.trials.estimate(name, design, counts)
         return View(raw, maps, {name: each for name, each in found.items() if each})
 
     def _boxed(self, effect: str, counts: Sequence[Counts]) -> float:

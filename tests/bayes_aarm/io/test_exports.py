@@ -73,7 +73,7 @@ def twin(name):
 
 def advice(said):
     """The first options that a message says to pass."""
-    word = r"""(?:'[^']*'|[^\s']*[^\s'.,])"""
+    word = r"""(?:"[^"]*"|'[^']*'|[^\s']*[^\s'.,])"""
     return re.search(rf"pass ((?:--[a-z-]+(?: (?!--){word})? ?)+)", said)[1]
 
 
@@ -174,10 +174,10 @@ def test_areas_that_do_not_add_up_to_a_trial(check, old, new, message):
 
 
 def test_a_change_of_order_and_a_gap_are_pointed_out(check):
-    (warning,) = check("test_block_zero.csv --column block=cycle")[0].warnings
-    assert "changed the order" in warning
+    subjects, _ = check("test_block_zero.csv --column block=cycle")
+    assert (prints(subjects), subjects.warnings) == (prints(twin("test_block_zero")), [])
     restarting = frame("test_block_zero").assign(trial=[1, 2, 3, 4] * 4)
-    assert "go 0, 1, 2, 3" in ba.read_trials(restarting, columns={"block": "cycle"}).warnings[0]
+    assert "keeps that place" in ba.read_trials(restarting, columns={"block": "cycle"}).warnings[0]
     assert "skip 3 trials. The learner lacks" in check("missed_rows_removed.csv")[1]
     assert "lacks" not in check("missed_rows_removed.clean.csv")[1]
 
@@ -191,7 +191,7 @@ def test_named_blocks_go_in_each_subjects_own_order():
 
 def test_each_rule_says_how_many_rows_it_removed(check):
     said = check(f"gorilla_events.csv {GORILLA} --where 'Zone Type!=fixation'")[1]
-    assert "--where 'Zone Type!=fixation' removed 10 rows" in said
+    assert '--where "Zone Type!=fixation" removed 10 rows' in said
     assert "no stimulus and no response removed 3 rows" in said
 
 
@@ -294,7 +294,7 @@ def changed(column, rows, value, name="eyelink_long.clean"):
 @pytest.mark.parametrize(
     ("table", "message"),
     [
-        (changed("x1", [2], "-999"), "'-999'.*--where 'x1!=-999'"),
+        (changed("x1", [2], "-999"), "'-999'.*--where \"x1!=-999\""),
         (changed("fix2", [2], "999"), "'999'.*--missing 999"),
         (changed("fix2", [2], "412"), "row 3, column fix2: found '412'.*outweighs"),
         (changed(["category", "choice"], [2, 3], "-99"), "--missing -99"),

@@ -251,3 +251,37 @@ def test_the_error_for_an_unavailable_pick_offers_a_way_that_spares_the_other_pi
     )
     assert np.array_equal(choices == -1, table["choice"] == table["unavailable"])
     assert np.any(choices == 2)
+
+
+def near_pairs(*cells, subject="s"):
+    """A cell is (pair, aim, tens of trials). A wins 70% of pair 0 and 30% of pair 1."""
+    pairs, rows = np.array([[[0.79, 0.39], [0.35, 0.75]], [[0.75, 0.35], [0.39, 0.79]]]), []
+    for pair, aim, tens in cells:
+        decoy = pairs[pair, int(aim < 0)] - 0.1 if aim else [np.nan] * 2
+        picks = "aaaaaaabbb" if pair == 0 else "aaabbbbbbb"
+        rows += [[subject, *pairs[pair].ravel(), *decoy, pick] for pick in picks * tens]
+    return pd.DataFrame(
+        rows, columns=["subject", "a_1", "a_2", "b_1", "b_2", "d_1", "d_2", "choice"]
+    )
+
+
+@pytest.mark.parametrize(
+    ("design", "groups"),
+    [
+        (BASELINE, [[(0, 1, 1), (0, 0, 1), (1, -1, 1), (1, 0, 1)]]),
+        (WITHIN, [[(0, 1, 4), (0, -1, 1), (1, 1, 1), (1, -1, 4)]]),
+        (BETWEEN, [[(0, 1, 4), (1, 1, 1)], [(0, -1, 1), (1, -1, 4)]]),
+        (None, [[(0, 1, 2), (1, -1, 2)]]),
+        (None, [[(0, 1, 2)], [(1, -1, 2)]]),
+        (None, [[(0, 1, 2), (1, -1, 2), (0, 0, 2)]]),
+    ],
+)
+def test_a_difference_between_near_pairs_is_no_effect(design, groups):
+    table = pd.concat(near_pairs(*cells, subject=n) for n, cells in enumerate(groups * 4))
+    analysis = Analysis(list(ba.read_choices(table).values()))
+    view = analysis.view(analysis.trials.observed)
+    assert analysis.designs["attraction"] == design
+    if design:
+        assert view.effects["attraction"].mean == pytest.approx(0, abs=1e-9)
+    if design == BASELINE:
+        assert np.nanmax(np.abs(view.maps)) < 1e-9
