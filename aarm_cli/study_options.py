@@ -66,9 +66,10 @@ def _tell_changes(stored: StudyFile, study: StudyFile, unused: list[str]) -> Non
     for key, value in stored.settings.items():
         if (now := study.settings.get(key)) != value:
             kept = key in ADDED_UP and all(each in (now or ()) for each in rules.entries(value))
-            (added if kept or key == "subjects" else replaced).append(key)
+            if key != "subjects":  # They can only be narrowed.
+                (added if kept else replaced).append(key)
     told = {
-        "Flags add to the rules of": added,
+        "Flags add to": added,
         "Flags override": replaced,
         "Not used here:": unused,
     }

@@ -47,6 +47,10 @@ class Roles:
     """Every column that is read."""
     described: list[str] = field(default_factory=list)
     """The columns of the stimulus, the feedback and the choice."""
+    typed: Table = field(init=False)
+    """Every row, before any code was blanked."""
+    blanked: Table = field(init=False)
+    """Every row, after that."""
 
     @classmethod
     def read(
@@ -161,7 +165,7 @@ class Roles:
             whole.refuse_unsaved_formulas(condition.column)
         whole.check()
         counters = [*self.subject_columns, *map(self.__getitem__, ("trial", "block", "stimulus"))]
-        typed = replace(whole)
+        self.typed, self.blanked = replace(whole), whole
         rules.blank_codes(whole, rules.words(missing), self.used, counters)
         kept = np.ones(len(whole), bool)
 
@@ -170,8 +174,7 @@ class Roles:
             kept[rows] = False
 
         for condition in self.where:
-            # A condition may name a code that has just been blanked.
-            drop(~condition.rows(typed if all(condition.values) else whole), str(condition))
+            drop(~self.meeting(condition), str(condition))
         if excluded := rules.words(exclude):
             for subject in excluded:
                 require_one_of("subject to exclude", subject, everyone)
@@ -194,6 +197,11 @@ class Roles:
         self.table.check()
         if self.stimuli:
             self.stimuli.check(self.table)
+
+    def meeting(self, condition: rules.Condition) -> Array:
+        """Which rows meet it. It may name a code for a blank, or a value of rows that are gone."""
+        whole = self.typed if all(condition.values) else self.blanked
+        return condition.rows(whole)[self.table.cells.index]
 
     def id_parts(self) -> list[Array]:
         def whole(cell: str) -> str:

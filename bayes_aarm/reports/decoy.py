@@ -10,6 +10,9 @@ import pandas as pd
 
 from bayes_aarm.core.model import Model
 from bayes_aarm.core.subjects import Subjects, counted
+from bayes_aarm.decoy import influence
+from bayes_aarm.decoy.effects import DESIGNS, GRID, describe
+from bayes_aarm.decoy.views import Analysis, View
 from bayes_aarm.inference.fitting import current_versions
 from bayes_aarm.plots import maps, style
 from bayes_aarm.reports import methods
@@ -99,6 +102,11 @@ def _design(analysis: Analysis) -> list[str]:
         said.append("Decoys are classed by the file's effect and target columns.")
     elif not analysis.on_grid:
         said.append("Decoys are classed by where they lie relative to A and B.")
+    if exact := [n for n in analysis.trials.confounded if analysis.designs[n] not in (None, GRID)]:
+        said.append(
+            f"For {', '.join(exact)}, only pairs that are exactly the same are compared, since "
+            "those that are nearly the same differ with the decoy's target."
+        )
     if analysis.relative:
         said.append(
             "A and B vary, so maps place each decoy relative to its own pair, with any beyond the "

@@ -117,17 +117,12 @@ def read_trials(
     LabelChecks(roles, groups, feedback, choice, labels, bool(renames)).run()
     table.check()
 
-    headers = tuple(map(table.header, feature_columns))
-    subjects = [
-        Trials(
-            **common,
-            **_own_categories(feedback[rows], choice[rows], labels),
-            **({gaze.field: counts[rows]} if counts is not None and counts[rows].any() else {}),
-            features=values[rows],
-            feature_names=headers,
-        )
-        for rows, common in groups
-    ]
+    headers, subjects = tuple(map(table.header, feature_columns)), []
+    for rows, fields in groups:
+        fields.update(_own_categories(feedback[rows], choice[rows], labels))
+        if counts is not None and counts[rows].any():
+            fields[gaze.field] = counts[rows]
+        subjects.append(Trials(**fields, features=values[rows], feature_names=headers))
     if counts is not None and (blind := [each.subject for each in subjects if each.gaze is None]):
         table.notes.append(
             f"Only choices are modelled for those without any fixation: {', '.join(blind)}."
@@ -290,7 +285,7 @@ def _withhold_feedback(
             "is no feedback."
         )
     for condition in untaught:
-        marked = condition.rows(table)
+        marked = roles.meeting(condition)
         table.notes.append(f"{condition} made {counted(marked.sum(), 'transfer trial')}.")
         rows = rows | marked
     table.put(column, np.where(rows, "", table.text(column)))

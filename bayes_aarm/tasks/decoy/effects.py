@@ -170,11 +170,10 @@ class AllTrials:
         return self._design(effect, self._matching[effect])[0]
 
     def _design(self, effect: str, pairs: _Pairs) -> tuple[str | None, Estimate | None]:
-        """Within people where that uses most of the effect's trials, or nothing else can."""
+        """Within people unless a contrast between people would use over twice the trials."""
         counts, own = self._flat(self.observed), BASELINE if pairs.has_baseline else WITHIN
-        told = self._less_baseline(pairs, *counts)[1][self.aims[effect] != 0]
         within, between = (self._contrast(effect, d, pairs, *counts) for d in (own, BETWEEN))
-        if within and (not between or within.n_trials >= _MOST * told.sum()):
+        if within and (not between or within.n_trials >= _MOST * between.n_trials):
             return own, within
         return BETWEEN if between else None, between
 

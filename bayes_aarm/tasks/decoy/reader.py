@@ -109,10 +109,9 @@ def read_choices(
     table.check()
     _doubt_values(roles, options)
     arrays["options"], scaling = _on_common_scale(roles, options, directions, product)
-    return roles.finish(
-        Choices(**common, **{name: a[rows] for name, a in arrays.items()}, scaling=tuple(scaling))
-        for rows, common in groups
-    )
+    for rows, fields in groups:
+        fields.update({name: array[rows] for name, array in arrays.items()})
+    return roles.finish(Choices(**fields, scaling=tuple(scaling)) for _, fields in groups)
 
 
 def _attributes(roles: Roles) -> Array:
