@@ -7,8 +7,8 @@ from typing import Any
 
 from aarm_cli import terminal
 from bayes_aarm import catalog
-from bayes_aarm.reading import rules
-from bayes_aarm.reading.study_file import ADDED_UP, BY_NAME, MODEL, READING, StudyFile, is_study
+from bayes_aarm.io import rules
+from bayes_aarm.io.study_file import ADDED_UP, BY_NAME, MODEL, READING, StudyFile, is_study
 from samplers.base.errors import InputError
 
 _FLAGS = {

@@ -12,12 +12,12 @@ import pandas as pd
 
 from bayes_aarm.core.data import Dataset
 from bayes_aarm.core.subjects import Subjects, counted, some
-from bayes_aarm.reading import rules
-from bayes_aarm.reading.cells import SPACE_BAR, each_cell, flags
-from bayes_aarm.reading.repeats import joint_codes, repeated
-from bayes_aarm.reading.sheets import Source, key
-from bayes_aarm.reading.stimuli import Stimuli
-from bayes_aarm.reading.table import MissingColumns, Table
+from bayes_aarm.io import rules
+from bayes_aarm.io.cells import SPACE_BAR, each_cell, flags
+from bayes_aarm.io.repeats import joint_codes, repeated
+from bayes_aarm.io.sheets import Source, key
+from bayes_aarm.io.stimuli import Stimuli
+from bayes_aarm.io.table import MissingColumns, Table
 from samplers.base.errors import InputError, require_kind, require_one_of
 from samplers.base.target import Array
 

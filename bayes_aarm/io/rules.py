@@ -9,8 +9,8 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from bayes_aarm.core.subjects import counted, some
-from bayes_aarm.reading.cells import SPACE_BAR, each_cell, flags, number
-from bayes_aarm.reading.table import Table
+from bayes_aarm.io.cells import SPACE_BAR, each_cell, flags, number
+from bayes_aarm.io.table import Table
 from samplers.base.errors import InputError
 from samplers.base.target import Array
 

@@ -14,9 +14,9 @@ import xlrd
 
 from bayes_aarm.core.files import natural_order
 from bayes_aarm.core.subjects import counted, some
-from bayes_aarm.reading import frames, workbooks
-from bayes_aarm.reading.cells import SPACE_BAR
-from bayes_aarm.reading.text import TITLE_ROWS, Rows, read_rows
+from bayes_aarm.io import frames, workbooks
+from bayes_aarm.io.cells import SPACE_BAR
+from bayes_aarm.io.text import TITLE_ROWS, Rows, read_rows
 from samplers.base.errors import InputError
 
 MAX_FILE_BYTES = 250 * 2**20

@@ -12,8 +12,8 @@ from typing import Any, NamedTuple, TypeVar, cast
 import tomli_w
 
 from bayes_aarm.core.subjects import Subjects
-from bayes_aarm.reading.rules import entries, words
-from bayes_aarm.reading.text import read_text
+from bayes_aarm.io.rules import entries, words
+from bayes_aarm.io.text import read_text
 from samplers.base.errors import InputError, quoted, require_one_of
 from samplers.store import write_atomically
 

@@ -10,16 +10,13 @@ import pandas as pd
 
 from bayes_aarm.core.model import Model
 from bayes_aarm.core.subjects import Subjects, counted
-from bayes_aarm.decoy import influence
-from bayes_aarm.decoy.effects import DESIGNS, GRID, describe
-from bayes_aarm.decoy.views import Analysis, View
 from bayes_aarm.inference.fitting import current_versions
 from bayes_aarm.plots import maps, style
 from bayes_aarm.reports import methods
 from bayes_aarm.reports.page import Section, Table, Verdict, picture
 from bayes_aarm.reports.results import Results, failure_lines
 from bayes_aarm.tasks.decoy import influence
-from bayes_aarm.tasks.decoy.effects import DESIGNS, describe
+from bayes_aarm.tasks.decoy.effects import DESIGNS, GRID, describe
 from bayes_aarm.tasks.decoy.views import Analysis, View
 
 _SHARE = "Share of trials with A above B"
