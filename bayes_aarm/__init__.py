@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from bayes_aarm.inference.storage import load_group as load_group
     from bayes_aarm.models.aarm.model import AARM as AARM
     from bayes_aarm.models.decoy.model import Decoy as Decoy
-    from bayes_aarm.models.learners.model import CategoryModel as CategoryModel
+    from bayes_aarm.models.learners.category import CategoryModel as CategoryModel
     from bayes_aarm.models.rivals.alcove import ALCOVE as ALCOVE
     from bayes_aarm.models.rivals.gcm import GCM as GCM
     from bayes_aarm.models.rivals.guessing import Guessing as Guessing

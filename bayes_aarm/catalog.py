@@ -1,86 +1,55 @@
-"""The tasks and their models by name. Only this file knows which there are."""
+"""The built-in tasks and models by name. Only this file knows which there are."""
 
 import inspect
-from collections.abc import Callable, Collection, Mapping
-from functools import partial
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from numpy.random import Generator
-
-from bayes_aarm.core.data import Dataset
-from bayes_aarm.core.model import Model, constructor_arguments
+from bayes_aarm.core.model import Model, constructor_arguments, model_settings
 from bayes_aarm.core.subjects import Subjects
+from bayes_aarm.core.task import Task
+from bayes_aarm.io import migration
 from bayes_aarm.io.sheets import Source
 from bayes_aarm.io.table import MissingColumns
 from bayes_aarm.models.aarm.model import AARM
 from bayes_aarm.models.aarm.variants import VARIANTS
-from bayes_aarm.models.decoy.model import MODELS, PAPER_MODELS, Decoy
-from bayes_aarm.models.learners.model import CategoryModel
+from bayes_aarm.models.decoy import model as decoy
 from bayes_aarm.models.rivals.alcove import ALCOVE
 from bayes_aarm.models.rivals.gcm import GCM
 from bayes_aarm.models.rivals.guessing import Guessing
 from bayes_aarm.models.rivals.prototype import Prototype
 from bayes_aarm.models.rivals.sustain import SUSTAIN
-from bayes_aarm.tasks.category import designs
-from bayes_aarm.tasks.category.reader import read_trials
-from bayes_aarm.tasks.category.trials import Trials
-from bayes_aarm.tasks.decoy.choices import Choices
-from bayes_aarm.tasks.decoy.influence import grid_design
-from bayes_aarm.tasks.decoy.reader import read_choices
+from bayes_aarm.tasks.category.task import CATEGORY
+from bayes_aarm.tasks.decoy.task import DECOY
 from samplers.base.errors import InputError, require_one_of
 
-
-class Task(NamedTuple):
-    data: type[Dataset]
-    read: Callable[..., Subjects[Any]]
-    designs: Mapping[str, tuple[Callable[[int, Generator], Any], int]]
-    base: type
-    """What the task's models derive from."""
-    models: Mapping[str, Any]
-    """Classes by name. One with several names takes the name as its first argument."""
-    default: str
-    compared: Collection[str]
-    """The models of a comparison that names none."""
-    compared_memories: tuple[str | None, ...] = (None,)
+OwnModel = Model[Any] | type[Model[Any]]
+MODELS: dict[str, Any] = {
+    **dict.fromkeys(VARIANTS, AARM),
+    **{kind.__name__.lower(): kind for kind in (ALCOVE, SUSTAIN, GCM, Prototype, Guessing)},
+    **dict.fromkeys(decoy.MODELS, decoy.Decoy),
+}
+"""A class with several names takes the name as its first argument."""
 
 
-TASKS = (
-    Task(
-        Trials,
-        read_trials,
-        designs.DESIGNS,
-        CategoryModel,
-        {
-            **dict.fromkeys(VARIANTS, AARM),
-            "alcove": ALCOVE,
-            "sustain": SUSTAIN,
-            "gcm": GCM,
-            "prototype": Prototype,
-            "guessing": Guessing,
-        },
-        "competitive-lasso",
-        VARIANTS,
-        ("none", "primacy", "recency", "both"),
-    ),
-    Task(
-        Choices,
-        read_choices,
-        {
-            "decoy-grid": (partial(grid_design, True), 1000),
-            "decoy-grid-first-choices": (partial(grid_design, False), 1000),
-        },
-        Decoy,
-        dict.fromkeys(MODELS, Decoy),
-        "adaptive-gain",
-        PAPER_MODELS,
-    ),
-)
-_CLASSES = {model.__name__: model for task in TASKS for model in task.models.values()}
+class Usual(NamedTuple):
+    """What is fitted and compared where no model is named."""
+
+    model: str
+    compared: Sequence[str]
+    memories: Sequence[str | None] = (None,)
 
 
-def task_of(name: str) -> Task:
-    require_one_of("model", name, [known for task in TASKS for known in task.models])
-    return next(task for task in TASKS if name in task.models)
+TASKS = {
+    CATEGORY: Usual("competitive-lasso", tuple(VARIANTS), ("none", "primacy", "recency", "both")),
+    DECOY: Usual("adaptive-gain", decoy.PAPER_MODELS),
+}
+DESIGNS = {name: task for task in TASKS for name in task.designs}
+_CLASSES = {kind.__name__: kind for kind in MODELS.values()}
+
+
+def model_class(name: str) -> Any:
+    require_one_of("model", name, MODELS)
+    return MODELS[name]
 
 
 def call_with_given(
@@ -96,41 +65,41 @@ def call_with_given(
 
 
 def make_model(name: str, **options: Any) -> Model[Any]:
-    models = task_of(name).models
-    first = [name] if list(models.values()).count(models[name]) > 1 else []
-    return call_with_given(models[name], name, options, *first)
+    kind = model_class(name)
+    return call_with_given(kind, name, options, *[name] * (kind in (AARM, decoy.Decoy)))
 
 
 def read(
-    source: Source, model: str | None, options: Mapping[str, Any]
+    source: Source, model: OwnModel | None, options: Mapping[str, Any]
 ) -> tuple[Subjects[Any], Task]:
-    """Read for a model's task, or else for the first task whose columns are there."""
+    """Read for a model's task, or else for the first built-in task whose columns are there."""
+    options = {**options, "measures": (model.measures() if model else None) or None}
     given = {name for name, value in options.items() if value is not None}
     suited = [task for task in TASKS if given <= inspect.signature(task.read).parameters.keys()]
     errors = []
-    for task in [task_of(model)] if model else suited or TASKS:
+    for task in [model.task] if model and model.task else suited or TASKS:
         try:
-            return call_with_given(task.read, model or task.default, options, source), task
+            return call_with_given(task.read, "these data", options, source), task
         except MissingColumns as error:
             errors.append(error)
     raise min(errors, key=lambda error: len(str(error).splitlines()))
 
 
-def is_built_in(model: Model[Any]) -> bool:
-    return type(model) in _CLASSES.values()
+def as_stored(model: Model[Any], settings: Mapping[str, Any]) -> Model[Any]:
+    """With the defaults of a stored run of the same class, so that later ones never alter it."""
+    same = settings["class"] == type(model).__name__
+    return model.with_defaults(migration.defaults(model, settings)) if same else model
 
 
-def restore_model(settings: Mapping[str, Any]) -> Model[Any]:
-    """The built-in model whose `settings()` these are."""
-    if not settings.get("own_code") and (model := _CLASSES.get(settings["class"])):
-        return model(**constructor_arguments(settings))
+def restore_model(settings: Mapping[str, Any], own: Sequence[OwnModel] = ()) -> Model[Any]:
+    """The model with these `model_settings`. It is built in, or else is among `own`."""
+    name, arguments = settings["class"], constructor_arguments(settings)
+    if len(own) == 1 and isinstance(own[0], Model):
+        return as_stored(own[0], settings)
+    classes = {k.__name__: k for k in (e if isinstance(e, type) else type(e) for e in own)}
+    if kind := (classes if settings.get("own_code") or name not in _CLASSES else _CLASSES).get(name):
+        return as_stored(kind(**arguments), settings)
     raise InputError(
-        f"These results are of your own model, {settings['class']}, and files never hold code. "
-        f"Pass it again, as --model FILE.py:{settings['class']} or in Python as model=..."
+        f"These results are of your own model, {name}, and files never hold code. Pass it again, "
+        f"as --model FILE.py:{name} or in Python as model=..."
     )
-
-
-def data_class(name: str) -> type[Dataset]:
-    classes = {task.data.__name__: task.data for task in TASKS}
-    require_one_of("kind of data", name, classes)
-    return classes[name]

@@ -15,7 +15,7 @@ from bayes_aarm.core.files import csv_bytes, make_folder, write_csv
 from bayes_aarm.core.model import Model
 from bayes_aarm.core.parameters import Space
 from bayes_aarm.core.seeds import generator
-from bayes_aarm.inference.arguments import require_model
+from bayes_aarm.core.model import require_model
 from samplers.base.errors import InputError, require_count, require_one_of
 
 
@@ -64,17 +64,17 @@ class Design:
         if isinstance(self.source, Dataset):
             template = self.source.resized(self.trials or len(self.source))
         else:
-            task = next((f for f in catalog.TASKS if isinstance(model, f.base)), None)
-            known = (
-                task.designs
-                if task
-                else {n: d for f in catalog.TASKS for n, d in f.designs.items()}
-            )
+            own = model.task.designs if model.task else None
+            known = {n: t.designs[n] for n, t in catalog.DESIGNS.items()} if own is None else own
+            if not known:
+                raise InputError("This task has no design. Name a file of trials with --design.")
             name = self.source or next(iter(known))
             require_one_of("design", name, known)
             build, usual = known[name]
             template = build(self.trials or usual, rng)
             rate = template.usual_fixation_rate if rate is None else rate
+        unmeasured = {name: np.zeros(len(template)) for name in model.measures()}
+        template = template.with_arrays(unmeasured | dict(template.measures))
         return template if rate is None else template.tracked(rate, rng)
 
     def describe(self, template: Dataset) -> str:

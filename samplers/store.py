@@ -26,7 +26,7 @@ from samplers.run import Snapshot
 
 logger = logging.getLogger(__name__)
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _DRAW = ("chain", "draw")
 
 
@@ -56,10 +56,8 @@ def write_atomically(path: Path, content: bytes) -> None:
 
 def _lock(path: Path) -> filelock.BaseFileLock | None:
     """The lock, held. None if another process has it, or the file system has no locks."""
-    # Newer releases would fall back on a marker file, which a killed run leaves behind.
-    newer = "fallback_to_soft" in inspect.signature(filelock.FileLock.__init__).parameters
-    options: dict[str, Any] = {"fallback_to_soft": False} if newer else {}
-    lock = filelock.FileLock(path, blocking=False, **options)
+    # The fallback is a marker file, which a killed run would leave behind.
+    lock = filelock.FileLock(path, blocking=False, fallback_to_soft=False)
     try:
         lock.acquire()
     except (filelock.Timeout, NotImplementedError):
@@ -104,7 +102,7 @@ def to_tree(
     groups: Mapping[str, xr.Dataset],
     attributes: Mapping[str, Any],
 ) -> xr.DataTree:
-    """The snapshot's draws, with the caller's `groups`. Its `sample_stats` are added to ours."""
+    """The snapshot's draws, with the caller's `groups`."""
     draws = snapshot.draws
     coords = {name: np.arange(size) for name, size in zip(_DRAW, draws.points.shape, strict=False)}
     stats = {
@@ -118,9 +116,7 @@ def to_tree(
     nodes = {
         **groups,
         "posterior": groups["posterior"].assign_coords(coords),
-        "sample_stats": groups.get("sample_stats", xr.Dataset())
-        .assign(stats)
-        .assign_coords(coords),
+        "sample_stats": xr.Dataset(stats, coords),
         "unconstrained_posterior": xr.Dataset(points, coords={**coords, "coordinate": list(names)}),
     }
     tree = xr.DataTree.from_dict(nodes)

@@ -9,7 +9,8 @@ from scipy.special import logsumexp
 
 from samplers.base.target import Compiled
 from samplers.compute.jit import kernel
-from samplers.hierarchy import Hierarchy, Hyperprior
+from samplers.hierarchy import Hierarchy
+from samplers.base.priors import Prior
 
 Z_LIMIT = 4.5
 """With 20 checks and errors that are themselves estimated, chance exceeds it once in 2,000 runs."""
@@ -58,7 +59,7 @@ class Bumps:
 
 
 def build(priors, design, sd_of, likelihoods, correlated=()):
-    parsed = tuple(map(Hyperprior.parse, priors.values()))
+    parsed = tuple(map(Prior.parse, priors.values()))
     return Hierarchy(tuple(priors), parsed, design, sd_of, likelihoods, correlated)
 
 

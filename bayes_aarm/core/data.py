@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from samplers.base.errors import InputError
+from samplers.base.errors import InputError, require_one_of
 from samplers.base.target import Array
 
 if TYPE_CHECKING:
@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 MAX_TRIALS = 50_000
 BLANK = -1
 """The code for no response, or for no feedback."""
+_NAMED = {"predictors": "predictor", "measures": "measure"}
+"""The fields that hold columns by name, and what a file calls each column."""
 
 
 class Counts(NamedTuple):
@@ -29,7 +31,7 @@ class Counts(NamedTuple):
     out_of: Array  # (T,)
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@dataclass(frozen=True, eq=False, kw_only=True, repr=False)
 class Dataset(ABC):
     """One subject's trials, in the order that they happened."""
 
@@ -46,15 +48,26 @@ class Dataset(ABC):
     """(T,) text that names each trial's sequence: a run of trials that a learner starts afresh."""
     predictors: Mapping[str, Array] = field(default_factory=dict)
     """(T,) numbers or text by name, for the effects in a group's fit. No model reads them."""
+    measures: Mapping[str, Array] = field(default_factory=dict)
+    """(T,) further responses by name, with NaN for a blank, which an `Observation` may score."""
 
     dimensions: ClassVar[dict[str, tuple[str, ...]]]
     """The dimensions of each array that a subclass adds. Its other fields are tuples of text."""
     responses: ClassVar[tuple[str, ...]] = ("choice",)
     """The arrays that a model simulates."""
+    learning_curves: ClassVar[bool] = False
+    """Whether reports average people's responses block by block."""
     usual_fixation_rate: ClassVar[float | None] = None
 
     def __len__(self) -> int:
         return len(self.trial)
+
+    def __repr__(self) -> str:
+        facts = ", ".join(
+            f"{name} {value:.3g}" if isinstance(value, float) else f"{name} {value}"
+            for name, value in self.overview().items()
+        )
+        return f"<{type(self).__name__} of subject {self.subject}: {facts}>"
 
     @abstractmethod
     def to_frame(self) -> "pd.DataFrame":
@@ -62,15 +75,33 @@ class Dataset(ABC):
 
     @abstractmethod
     def proportions(self) -> dict[str, dict[str, Counts]]:
-        """What predictive checks compare: panel title -> series -> counts."""
+        """What predictive checks of choices compare: panel title -> series -> counts."""
 
     @abstractmethod
     def overview(self) -> dict[str, Any]:
         """A few facts that show whether the file was understood."""
 
     @abstractmethod
+    def guessed(self) -> float:
+        """The log-likelihood of the choices, if each were made at random."""
+
     def only(self, kept: Array) -> Self:
         """With the responses of all other trials blank. Those trials are still shown."""
+        blanked = {name: np.where(kept, v, np.nan) for name, v in self.measures.items()}
+        for name in self.responses:
+            if (array := getattr(self, name)) is not None:  # Rows of amounts are blank at 0.
+                blanked[name] = array * kept[:, None] if array.ndim > 1 else np.where(kept, array, BLANK)
+        return self.with_arrays(blanked)
+
+    def array(self, name: str) -> Array | None:
+        """A field or a measure, if there is one."""
+        return getattr(self, name) if name in self.dimensions else self.measures.get(name)
+
+    def with_arrays(self, arrays: Mapping[str, Any]) -> Self:
+        """With these fields and measures replaced."""
+        own = {name: array for name, array in arrays.items() if name in self.dimensions}
+        others = {name: array for name, array in arrays.items() if name not in own}
+        return replace(self, **own, measures={**self.measures, **others})
 
     @cached_property
     def sequence_rows(self) -> list[Array]:
@@ -96,30 +127,35 @@ class Dataset(ABC):
         """Every field that has a value for each trial, at these rows."""
         arrays = {name: getattr(self, name) for name in ["trial", *self._stored_shapes()]}
         cut = {name: np.asarray(array)[rows] for name, array in arrays.items() if array is not None}
-        return cut | {"predictors": {name: v[rows] for name, v in self.predictors.items()}}
+        return cut | {part: {n: v[rows] for n, v in getattr(self, part).items()} for part in _NAMED}
 
     def with_responses(self, parts: Sequence[Self]) -> Self:
         """The inverse of `sequences`, for parts whose responses have been replaced."""
-        return replace(self, **self.joined(parts))
+        return self.with_arrays(self.joined(parts))
 
     def joined(self, parts: Sequence[Self]) -> dict[str, Any]:
         """The arrays of one dataset for each sequence, in the order of this one's trials."""
         order = np.argsort(np.concatenate(self.sequence_rows))
-        arrays = {name: [getattr(part, name) for part in parts] for name in self.dimensions}
+        arrays: Any = {n: [part.array(n) for part in parts] for n in [*self.dimensions, *self.measures]}
         return {
             name: None if each[0] is None else np.concatenate(each)[order]
             for name, each in arrays.items()
         }
 
     def with_labels(self, columns: Mapping[str, Any]) -> "pd.DataFrame":
-        """`columns` as a table, followed by the condition, the sequence and the predictors."""
+        """`columns` as a table, followed by any measures, condition, sequence and predictors."""
         import pandas as pd
 
-        labels = {"condition": self.condition, "sequence": self.sequence}
+        labels = {**self.measures, "condition": self.condition, "sequence": self.sequence}
         table = {
             name: column for name, column in {**columns, **labels}.items() if column is not None
         }
         return pd.DataFrame(table | {n: v for n, v in self.predictors.items() if n not in table})
+
+    @property
+    def names(self) -> list[str]:
+        """Those that results are labelled with, such as the features'."""
+        return []
 
     def layout(self) -> list[str]:
         """Sentences on how the columns were understood, which hold for every subject."""
@@ -147,12 +183,11 @@ class Dataset(ABC):
 
     def check_shapes(self, sizes: dict[str, int]) -> None:
         """Compiled likelihoods do not check their indices, so nothing ill-formed may reach them."""
-        object.__setattr__(
-            self, "predictors", {n: np.asarray(v) for n, v in self.predictors.items()}
-        )
+        for part in _NAMED:
+            object.__setattr__(self, part, {n: np.asarray(v) for n, v in getattr(self, part).items()})
         if self.sequence is not None:
             object.__setattr__(self, "sequence", np.asarray(self.sequence).astype(str))
-        for name, array in [("sequence", self.sequence), *self.predictors.items()]:
+        for name, array in [("sequence", self.sequence), *self.predictors.items(), *self.measures.items()]:
             if array is not None and array.shape != (len(self),):
                 raise InputError(f"{name} needs one value for each of the {len(self)} trials.")
         for name, dimensions in self.dimensions.items():
@@ -186,8 +221,8 @@ class Dataset(ABC):
     def fingerprint(self) -> str:
         """A hash of everything that a model can read."""
         digest = hashlib.sha256()
-        for name in self.dimensions:
-            if (array := getattr(self, name)) is not None:
+        for name in [*self.dimensions, *self.measures]:
+            if (array := self.array(name)) is not None:
                 digest.update(f"{name}{array.shape}".encode())
                 digest.update((np.ascontiguousarray(array, dtype="<f8") + 0.0).tobytes())
         if len(self.sequence_rows) > 1:
@@ -205,26 +240,32 @@ class Dataset(ABC):
 
         shapes = self._stored_shapes()
         arrays = {name: (shape, getattr(self, name)) for name, shape in shapes.items()}
-        skipped = {*shapes, "trial", "predictors"}
+        skipped = {*shapes, "trial", *_NAMED}
         text = {f.name: getattr(self, f.name) for f in fields(self) if f.name not in skipped}
         attributes = {"kind": type(self).__name__, "labels": json.dumps(text)}
-        if self.predictors:  # They go by number, since HDF5 does not allow every name.
-            attributes["predictors"] = json.dumps(list(self.predictors))
-            for k, column in enumerate(self.predictors.values()):
-                arrays[f"predictor_{k}"] = (("trial",), column)
+        for part, prefix in _NAMED.items():  # They go by number: HDF5 does not allow every name.
+            for k, column in enumerate(getattr(self, part).values()):
+                attributes[part] = json.dumps(list(getattr(self, part)))
+                arrays[f"{prefix}_{k}"] = (("trial",), column)
         return xr.Dataset(
             {name: entry for name, entry in arrays.items() if entry[1] is not None},
             coords={"trial": self.trial},
             attrs=attributes,
         )
 
-    @classmethod
-    def from_xarray(cls, stored: "xr.Dataset") -> Self:
-        text = json.loads(stored.attrs["labels"])
-        arguments: dict[str, Any] = {
-            k: tuple(v) if isinstance(v, list) else v for k, v in text.items()
-        }
-        arguments |= {str(name): stored[name].to_numpy() for name in [*stored.data_vars, "trial"]}
-        names = json.loads(stored.attrs.get("predictors", "[]"))
-        predictors = {name: arguments.pop(f"predictor_{k}") for k, name in enumerate(names)}
-        return cls(**arguments, predictors=predictors)
+
+
+def from_xarray(stored: "xr.Dataset") -> Dataset:
+    """The dataset that `to_xarray` made this from. Its class must have been imported."""
+    kinds = [Dataset]
+    for kind in kinds:
+        kinds += kind.__subclasses__()
+    named = {kind.__name__: kind for kind in reversed(kinds)}
+    require_one_of("kind of data", stored.attrs["kind"], named)
+    text = json.loads(stored.attrs["labels"])
+    arguments: dict[str, Any] = {k: tuple(v) if isinstance(v, list) else v for k, v in text.items()}
+    arguments |= {str(name): stored[name].to_numpy() for name in [*stored.data_vars, "trial"]}
+    for part, prefix in _NAMED.items():
+        names = json.loads(stored.attrs.get(part, "[]"))
+        arguments[part] = {name: arguments.pop(f"{prefix}_{k}") for k, name in enumerate(names)}
+    return named[stored.attrs["kind"]](**arguments)

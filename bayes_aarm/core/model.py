@@ -1,5 +1,8 @@
 """The model interface, against which fitting, comparison, recovery and reports are written."""
 
+from copy import copy
+from typing import Self
+from bayes_aarm.core.task import Task
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -9,16 +12,23 @@ import numpy as np
 
 from bayes_aarm.core.data import Dataset
 from bayes_aarm.core.parameters import Parameter, Space, Values
-from bayes_aarm.core.priors import Prior
+from samplers.base.priors import Prior
 from bayes_aarm.core.sequences import honour_sequences
 from bayes_aarm.core.target import ModelTarget
-from samplers.base.errors import InputError
+from samplers.base.errors import InputError, require_kind
 from samplers.base.target import Array, Compiled
 from samplers.compute import parallel
 
 Data = TypeVar("Data", bound=Dataset)
 PROBES = 16
 """How many draws from the prior show what a model does with some data."""
+POPULATION = {
+    "shares": "softmax",
+    "predictors": "checked",
+    "sd": "halfnormal(1)",
+    "tau": "halfnormal(0.5)",
+}
+"""How people are pooled. The spreads' priors are in units of the sd of one person's prior."""
 
 
 class Model(ABC, Generic[Data]):
@@ -30,11 +40,18 @@ class Model(ABC, Generic[Data]):
         free: Parameters to estimate that are fixed by default, such as `["nu"]`.
     """
 
+    task: ClassVar[Task | None] = None
+    """What it is a model of. Without one, a file's columns tell which built-in task it holds."""
+    observations: ClassVar[tuple[Any, ...]] = ()
+    """The `Observation`s that it scores. The built-in ones are also known by their kinds alone."""
+    default_priors: ClassVar[Mapping[str, str]] = {}
+    """What `default_prior` looks up."""
     flag_meanings: ClassVar[Mapping[str, str]] = {}
     """For each name that `flags` gives, what it means in a few words. The gravest comes first."""
     idle_parameters: ClassVar[tuple[str, ...]] = ()
     """Parameters that some data do without. Values given for them are then ignored."""
     free: tuple[str, ...] = ()
+    stored_defaults: Mapping[str, Any] = {}
     learns: ClassVar[bool] = True
     """Whether a trial can depend on earlier ones. If not, predictors may change on any trial."""
 
@@ -84,6 +101,29 @@ class Model(ABC, Generic[Data]):
         """Tells this model from others in a comparison."""
         return self.name
 
+    @property
+    def defaults(self) -> dict[str, Any]:
+        """What the library chooses where the user does not. A stored run keeps its own copy."""
+        usual, stored = self._library_defaults(), self.stored_defaults
+        return {**usual, **stored, "priors": usual["priors"] | stored.get("priors", {})}
+
+    def _library_defaults(self) -> dict[str, Any]:
+        return {"priors": dict(self.default_priors), "population": POPULATION}
+
+    @classmethod
+    def measures(cls) -> list[str]:
+        """The columns that its observations need, beyond those of its task."""
+        own = cls.task.data.dimensions if cls.task else ()
+        return [each.field for each in cls.observations if each.field not in own]
+
+    def with_defaults(self, stored: Mapping[str, Any]) -> Self:
+        model = copy(self)
+        model.stored_defaults = stored
+        return model
+
+    def default_prior(self, name: str) -> Prior:
+        return Prior.parse(self.defaults["priors"][name])
+
     def options(self) -> dict[str, Any]:
         """The constructor's arguments, other than `priors` and `fixed`, as JSON values."""
         return {}
@@ -92,8 +132,13 @@ class Model(ABC, Generic[Data]):
         """For a methods section, to follow "The model was"."""
         return self.label
 
+    @property
+    def family(self) -> str:
+        """Models of one family are variants, and share one prior weight in a comparison."""
+        return self.name
+
     def facets(self) -> dict[str, str]:
-        """Ways to group models into families, such as `{"competition": "yes"}`."""
+        """Further ways to group models, such as `{"competition": "yes"}`."""
         return {}
 
     def likelihood(self, data: Data, space: Space) -> Callable[[Values], Array]:
@@ -131,6 +176,10 @@ class Model(ABC, Generic[Data]):
         """Sentences that a reader of any posterior of this model for these data must see."""
         return []
 
+    def advice(self, finding: str, data: Data, values: Values) -> str:
+        """What to try about a finding of `adequacy.csv`, if the model knows better than the check."""
+        return ""
+
     def defined(self, values: Values, data: Data) -> Array:
         """Which parameter sets these stimuli allow, (n,). The prior is cut to them."""
         return np.ones(len(values.matrix), bool)
@@ -144,6 +193,15 @@ class Model(ABC, Generic[Data]):
     def embed(self, other: "Model[Any]", values: Mapping[str, Any]) -> dict[str, Any] | None:
         """If this model contains `other`, its values that act as `other` does at `values`."""
         return None
+
+    @property
+    def free_terms(self) -> tuple[str, ...]:
+        """The terms that have a neutral value, and are estimated."""
+        return ()
+
+    def freeing(self, names: Iterable[str]) -> Self:
+        """A copy with each of these terms free, if the model can use it and it is not fixed."""
+        return self
 
     def space(self, data: Data) -> Space:
         """The parameters for this subject, with the user's priors and fixed values."""
@@ -161,7 +219,15 @@ class Model(ABC, Generic[Data]):
 
     def _all_parameters(self, data: Data) -> Sequence[Parameter]:
         """`parameters`, and any that a base class adds to them."""
+        self._require_data(data)
         return self.parameters(data)
+
+    def _require_data(self, data: Data) -> None:
+        if self.task and type(data) is not self.task.data:
+            raise InputError(
+                f"{type(self).__name__} needs one subject's {self.task.data.__name__}, such as "
+                f"subjects['s1'] from its task's reader, not {type(data).__name__}."
+            )
 
     def log_likelihood(self, parameters: Mapping[str, Any], data: Data) -> float:
         """The log-likelihood of one subject's data at parameters on their natural scale."""
@@ -197,6 +263,11 @@ def require_initialised(model: Model[Any]) -> None:
         )
 
 
+def require_model(model: Model[Any]) -> None:
+    require_kind("A model", model, Model, "ba.AARM('lasso') or ba.Decoy()")
+    require_initialised(model)
+
+
 def is_own_code(model: Model[Any]) -> bool:
     """Whether a user wrote the model, and so may have edited it since a run was stored."""
     return not type(model).__module__.startswith("bayes_aarm.")
@@ -208,10 +279,11 @@ def model_settings(model: Model[Any]) -> dict[str, Any]:
     settings = {"class": type(model).__name__, **model.options(), "priors": priors}
     # A user's class may have the name of a built-in one.
     unusual = {"free": list(model.free), "own_code": is_own_code(model)}
-    return settings | {"fixed": model.fixed} | {key: v for key, v in unusual.items() if v}
+    settings |= {"fixed": model.fixed, "defaults": model.defaults}
+    return settings | {key: value for key, value in unusual.items() if value}
 
 
 def constructor_arguments(settings: Mapping[str, Any]) -> dict[str, Any]:
     """Of `model_settings`. Empty priors and values are left out, as a class may not take them."""
-    unused = {"class", "own_code", *(key for key in ("priors", "fixed") if not settings.get(key))}
-    return {key: value for key, value in settings.items() if key not in unused}
+    empty = [key for key in ("priors", "fixed") if not settings.get(key)]
+    return {k: v for k, v in settings.items() if k not in ("class", "own_code", "defaults", *empty)}

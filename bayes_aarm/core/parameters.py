@@ -1,5 +1,6 @@
 """Parameters, and the space that they span for one subject."""
 
+from scipy.special import gammaln, xlogy
 import math
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
@@ -9,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from bayes_aarm.core.priors import Prior
+from samplers.base.priors import Prior
 from bayes_aarm.core.transforms import LOG_SQRT_2PI, Identity, Log, Probit, StickBreaking, Transform
 from samplers.base.errors import InputError, require_one_of
 from samplers.base.target import Array
@@ -36,6 +37,10 @@ class Parameter:
     """Stands in for `transform` while the parameter keeps this prior."""
     hidden: bool = False
     """A term fixed where it does nothing. Reports and a run's identity leave it out."""
+    neutral: float | None = None
+    """The value at which a term does nothing. It stands in where no value is given."""
+    meaning: str = ""
+    """For a results section, such as "the learning rate of attention"."""
 
     @classmethod
     def positive(
@@ -65,8 +70,12 @@ class Parameter:
         return len(self.labels) or 1
 
     @property
+    def is_shares(self) -> bool:
+        return isinstance(self.transform, StickBreaking)
+
+    @property
     def n_free(self) -> int:
-        return 0 if self.fixed else self.size - isinstance(self.transform, StickBreaking)
+        return 0 if self.fixed else self.size - isinstance(self.scale, StickBreaking)
 
     @property
     def columns(self) -> list[str]:
@@ -76,7 +85,7 @@ class Parameter:
     @property
     def axis(self) -> Transform:
         """The scale on which each value is drawn and compared with its prior."""
-        if isinstance(self.transform, StickBreaking):
+        if self.is_shares:
             return Probit()
         if self.prior.family == "beta" and isinstance(self.scale, Probit):
             return replace(self.scale, high=min(self.scale.high, self.prior.unit))
@@ -87,10 +96,50 @@ class Parameter:
         inside = np.nextafter([self.axis.low, self.axis.high], [np.inf, -np.inf])
         return self.axis.unconstrain(np.clip(natural, *inside))
 
+    @property
+    def prior_mass(self) -> float:
+        """The prior's probability of the support, to which it is cut.
+
+        A `normal` prior is on the unconstrained scale, and any other on the natural scale.
+        """
+        family = self.prior.family
+        if family == "normal":
+            return 1.0
+        if self.is_shares or family in ("dirichlet", "lkj"):
+            return float(self.is_shares and family == "dirichlet")
+        return float(np.diff(self.prior.cdf([self.scale.low, self.scale.high]))[0])
+
+    def log_prior(self, free: Array) -> Array:
+        """Of unconstrained values, (n, values) -> (n,), before dividing by `prior_mass`."""
+        if self.prior.family == "normal":
+            return self.prior.log_density(free).sum(axis=1)
+        natural = self.scale.constrain(free)
+        if self.prior.family == "dirichlet":
+            (weight,), size = self.prior.arguments, natural.shape[1]
+            density = xlogy(weight - 1, natural) - gammaln(weight) + gammaln(size * weight) / size
+        else:
+            density = self.prior.log_density(natural)
+        # A density without bound at an edge is +inf where a far-out value rounds onto that edge.
+        total = density.sum(axis=1) + self.scale.log_jacobian(free).sum(axis=1)
+        return np.where(total < np.inf, total, -np.inf)
+
+    def sample_prior(self, rng: np.random.Generator, n: int, size: int | None = None) -> Array:
+        """Unconstrained values, (n, size), by default of every free coordinate."""
+        prior, shape, ends = self.prior, (n, size or self.n_free), [self.scale.low, self.scale.high]
+        if prior.family == "normal":
+            return rng.normal(prior.arguments[0], prior.arguments[1], shape)
+        if prior.family == "dirichlet":
+            natural = rng.dirichlet(prior.arguments * self.size, n)
+        else:
+            low, high = prior.cdf(ends)
+            natural = prior.quantile(rng.uniform(low, high, shape))
+        return self.scale.unconstrain(np.clip(natural, *np.nextafter(ends, [np.inf, -np.inf])))
+
     def with_prior(self, prior: Prior) -> "Parameter":
-        if prior.mass_inside(self.transform) < 1e-9:
+        other = replace(self, prior=prior, prior_scale=None, fixed=None, hidden=False)
+        if other.prior_mass < 1e-9:
             raise InputError(f"The prior {prior} does not suit {self.name}, {self._support()}.")
-        return replace(self, prior=prior, prior_scale=None, fixed=None, hidden=False)
+        return other
 
     def fixed_at(self, value: Any) -> "Parameter":
         fixed = tuple(self.checked(value).tolist())
@@ -107,14 +156,13 @@ class Parameter:
             raise InputError(f"{self.name} needs {wanted}, not {value!r}.") from None
         low, high = self.transform.low, self.transform.high
         above = values > low if self.open_below else values >= low
-        shares = isinstance(self.transform, StickBreaking)
         if not np.all(np.isfinite(values) & above & (values <= high)) or (
-            shares and abs(values.sum() - 1) > 1e-6
+            self.is_shares and abs(values.sum() - 1) > 1e-6
         ):
             raise InputError(
                 f"{self.name} cannot be {value!r}: it is a parameter {self._support()}."
             )
-        return values / values.sum() if shares else values
+        return values / values.sum() if self.is_shares else values
 
     def describe(self) -> str:
         """The prior or the fixed value, for reports."""
@@ -126,19 +174,28 @@ class Parameter:
         return f"{self.name}{unit} ~ {self.prior}"
 
     def _support(self) -> str:
-        if isinstance(self.transform, StickBreaking):
+        if self.is_shares:
             return "whose shares are positive and sum to 1"
         low, high = self.transform.low, self.transform.high
         between = f"which lies between {low:g} and {high:g}"
         return f"{between}, above {low:g}" if self.open_below else between
 
 
-class Values(Mapping[str, Array]):
-    """A batch of parameter sets on the natural scale: name -> (n,), or (n, size) for a vector."""
+def evenly(total: int, n: int | None) -> Array:
+    """The numbers of all rows, or of n that are evenly spaced."""
+    return np.arange(total) if n is None or n >= total else np.linspace(0, total - 1, n).astype(int)
 
-    def __init__(self, matrix: Array, places: Mapping[str, int | slice]) -> None:
-        self.matrix = matrix
-        self.places = places
+
+class Values(Mapping[str, Array]):
+    """A batch of parameter sets on the natural scale: name -> (n,), or (n, size) for a vector.
+
+    Where effects give each of a person's sequences its own values, `by_sequence` holds them.
+    """
+
+    def __init__(
+        self, matrix: Array, places: Mapping[str, int | slice], by_sequence: Sequence["Values"] = ()
+    ) -> None:
+        self.matrix, self.places, self.by_sequence = matrix, places, by_sequence
 
     def __getitem__(self, name: str) -> Array:
         return self.matrix[:, self.places[name]]
@@ -150,7 +207,11 @@ class Values(Mapping[str, Array]):
         return len(self.places)
 
     def take(self, rows: Array | slice) -> "Values":
-        return Values(np.ascontiguousarray(self.matrix[rows]), self.places)
+        parts = [part.take(rows) for part in self.by_sequence]
+        return Values(np.ascontiguousarray(self.matrix[rows]), self.places, parts)
+
+    def spread(self, n: int | None) -> "Values":
+        return self.take(evenly(len(self.matrix), n))
 
     def batches(self, size: int) -> Iterator["Values"]:
         return (self.take(slice(first, first + size)) for first in range(0, len(self.matrix), size))
@@ -173,6 +234,8 @@ class Space:
         self.parameters = {parameter.name: parameter for parameter in parameters}
         self.free = [parameter for parameter in parameters if parameter.n_free]
         self.names = tuple(name for p in self.free for name in p.columns[: p.n_free])
+        self.owners = {column: p for p in self.free for column in p.columns}
+        """The parameter of each column."""
         self._natural = _slices({p.name: p.size for p in parameters})
         self.coordinates = _slices({p.name: p.n_free for p in self.free})
         self.places: dict[str, int | slice] = {
@@ -192,20 +255,16 @@ class Space:
             if p.prior.family == "normal":
                 mean, precision = float(p.prior.arguments[0]), p.prior.arguments[1] ** -2.0
                 constant += p.n_free * (0.5 * math.log(precision) - LOG_SQRT_2PI)
-            constant -= p.n_free * math.log(p.prior.mass_inside(p.scale))
-            kind, low, high = KINDS.index(type(p.scale)), float(p.scale.low), float(p.scale.high)
-            rows += [(kind, len(template) + k, low, high, mean, precision) for k in range(p.n_free)]
+            constant -= p.n_free * math.log(p.prior_mass)
+            kind, rest = KINDS.index(type(p.scale)), (p.scale.low, p.scale.high, mean, precision)
+            rows += [
+                (kind, len(template) + k, p.size * (k == p.n_free - 1), *rest)
+                for k in range(p.n_free)
+            ]
             template += p.fixed or [1.0] * p.size
-        kind, column, low, high, mean, precision = np.reshape(rows, (-1, 6)).T.copy()
-        return Tables(
-            np.array(template, float),
-            kind.astype(int),
-            column.astype(int),
-            low,
-            high,
-            mean,
-            precision,
-            constant,
+        columns = np.reshape(rows, (-1, 7)).T.copy()
+        return Tables._make(
+            [np.array(template, float), *columns[:3].astype(int), *columns[3:], constant]
         )
 
     @property
@@ -233,12 +292,11 @@ class Space:
         return used
 
     def values(self, given: Mapping[str, Any]) -> Values:
-        """A batch of one from a user's values, checked. Fixed parameters may be left out."""
+        """A batch of one from a user's values, checked. Fixed ones and terms may be left out."""
         self.used(given)
-        missing = [p.name for p in self.free if p.name not in given]
-        if missing:
+        if missing := [p.name for p in self.free if p.name not in given and p.neutral is None]:
             raise InputError(f"No value was given for {', '.join(missing)}.")
-        parts = [p.checked(given.get(name, p.fixed)) for name, p in self.parameters.items()]
+        parts = [p.checked(given.get(n, p.fixed or p.neutral)) for n, p in self.parameters.items()]
         return Values(np.concatenate([[], *parts])[None], self.places)
 
     def row(self, values: Values) -> dict[str, Any]:
@@ -271,12 +329,11 @@ class Space:
         total = normal_log_prior(self.tables, np.array(points, float, order="C"))
         for p in self._other_priors:
             with np.errstate(all="ignore"):
-                total += p.prior.log_density(points[:, self.coordinates[p.name]], p.scale)
+                total += p.log_prior(points[:, self.coordinates[p.name]])
         return total
 
     def sample_prior(self, rng: np.random.Generator, n: int) -> Array:
-        samples = [p.prior.sample(rng, n, p.n_free, p.scale) for p in self.free]
-        return np.hstack([np.empty((n, 0)), *samples])
+        return np.hstack([np.empty((n, 0)), *(p.sample_prior(rng, n) for p in self.free)])
 
 
 def _require_usable(parameters: Sequence[Parameter], owner: str) -> None:

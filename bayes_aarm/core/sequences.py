@@ -1,9 +1,10 @@
-"""How any model runs on data with several sequences: afresh in each, with one parameter set.
+"""How any model runs on data with several sequences: afresh in each.
 
 A model is written for one run of trials. `Model` passes each of its methods in `_BY_SEQUENCE`
 through `honouring`, so neither the model nor its callers have to know of sequences.
 """
 
+from bayes_aarm.core.parameters import Values
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from functools import wraps
@@ -70,25 +71,31 @@ _BY_SEQUENCE: dict[str, Callable[[Dataset, Any], Any]] = {
 """For each method of a model that runs through trials, how its results are put together."""
 
 
-def honouring(method: Callable[..., Any], join: Callable[[Dataset, Any], Any]) -> Any:
-    """`method`, called once for each sequence of the dataset among its arguments."""
+def by_sequence(method: Callable[..., Any], /, *positional: Any, **named: Any) -> list[Any]:
+    """The results of `method` on each sequence of the dataset among its arguments."""
+    data = next(a for a in (*positional, *named.values()) if isinstance(a, Dataset))
 
+    def own(given: Any, k: int) -> Any:
+        if isinstance(given, Values) and given.by_sequence:
+            return given.by_sequence[k]
+        return data.sequences()[k] if given is data else given
+
+    return [
+        method(*(own(a, k) for a in positional), **{name: own(a, k) for name, a in named.items()})
+        for k in range(len(data.sequence_rows))
+    ]
+
+
+def honouring(method: Callable[..., Any], join: Callable[[Dataset, Any], Any]) -> Any:
     @wraps(method)
-    def by_sequence(*positional: Any, **named: Any) -> Any:
+    def joined(*positional: Any, **named: Any) -> Any:
         data = next((a for a in (*positional, *named.values()) if isinstance(a, Dataset)), None)
         if data is None or len(data.sequence_rows) == 1:
             return method(*positional, **named)
-        results = [
-            method(
-                *(part if given is data else given for given in positional),
-                **{name: part if given is data else given for name, given in named.items()},
-            )
-            for part in data.sequences()
-        ]
-        return join(data, results)
+        return join(data, by_sequence(method, *positional, **named))
 
-    by_sequence.honours_sequences = True  # type: ignore[attr-defined]
-    return by_sequence
+    joined.honours_sequences = True  # type: ignore[attr-defined]
+    return joined
 
 
 def honour_sequences(model_class: type) -> None:

@@ -5,12 +5,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bayes_aarm.core.transforms import Identity, Log, Logit, LogRate, Probit, StickBreaking
+from bayes_aarm.core.transforms import Identity, Log, Logit, LogRate, Probit, Softmax, StickBreaking
 from samplers.base.target import Array, Compiled, State
-from samplers.compute.jit import kernel, specialise
+from samplers.compute.jit import helper, kernel, specialise
 
-KINDS = (Identity, Log, Probit, LogRate, StickBreaking, Logit)
-_IDENTITY, _LOG, _PROBIT, _LOG_RATE, _STICK, _LOGIT = range(len(KINDS))
+KINDS = (Identity, Log, Probit, LogRate, StickBreaking, Logit, Softmax)
+_IDENTITY, _LOG, _PROBIT, _LOG_RATE, _STICK, _LOGIT, _SOFTMAX = range(len(KINDS))
 
 
 class Tables(NamedTuple):
@@ -19,11 +19,24 @@ class Tables(NamedTuple):
     template: Array  # Fixed values, and 1 elsewhere.
     kind: Array
     column: Array
+    closes: Array  # The size of the parameter whose last coordinate this is, or else 0.
     low: Array
     high: Array
     mean: Array
     precision: Array  # 0 where the prior is not normal.
     constant: float  # Of the whole log prior.
+
+
+@helper
+def _softmax(numbers: Array) -> None:
+    top, total = numbers[0], 0.0
+    for number in numbers:
+        top = max(top, number)
+    for j in range(len(numbers)):
+        numbers[j] = math.exp(numbers[j] - top)
+        total += numbers[j]
+    for j in range(len(numbers)):
+        numbers[j] /= total
 
 
 @kernel
@@ -50,6 +63,8 @@ def constrain(tables: Tables, points: Array) -> Array:
                 values[row, column + 1] = left * 0.5 * math.erfc(free / math.sqrt(2))
             else:
                 values[row, column] = free
+            if kind == _SOFTMAX and tables.closes[k]:
+                _softmax(values[row, column + 1 - tables.closes[k] : column + 1])
     return values
 
 

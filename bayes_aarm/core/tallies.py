@@ -48,8 +48,10 @@ def gather(tally: Tally, positions: Array, places: Array) -> Tally:
     return Tally(sums[0].T, sums[1].T)
 
 
-def pool(first: Check, second: Check, title: str) -> Check:
+def pool(first: Check | None, second: Check) -> Check:
     """Two checks as one, in which every trial counts alike."""
+    if first is None:
+        return second
     step = max(first.step, second.step)
     places = np.union1d(*(each.places[:: step // each.step] for each in (first, second)))
     tallies: dict[tuple[str, str, str], Tally] = {}
@@ -57,7 +59,7 @@ def pool(first: Check, second: Check, title: str) -> Check:
         for key, tally in each.tallies.items():
             moved = gather(tally, each.places, places)
             tallies[key] = Tally(*np.add(moved, tallies[key])) if key in tallies else moved
-    return Check(title, first.axis | second.axis, places, tallies, step)
+    return Check(first.title, first.axis | second.axis, places, tallies, step)
 
 
 class Curve(NamedTuple):
@@ -94,6 +96,8 @@ def curve(tally: Tally, places: Array, bins: int) -> Curve:
 
 def bins_for(result: Check) -> int:
     """About eight observations a bin, and no more bins than can be read."""
+    if not result.tallies:
+        return 1
     typical = max(
         np.median([np.count_nonzero(t.weight.any(axis=0)) for t in result.tallies.values()]), 1
     )
@@ -120,8 +124,20 @@ def numbers(result: Check) -> pd.DataFrame:
         )
         for (condition, panel, series), each in sorted(drawn(result).items())
     ]
+    tables = tables or [pd.DataFrame(columns=["condition", "measure", "series", *columns])]
     # Rounding hides the order in which subjects were pooled.
     return pd.concat(tables, ignore_index=True).round(6)
+
+
+def totals(result: Check) -> pd.DataFrame:
+    """The rows of `checks.csv`: each observed series over all trials of a condition."""
+    columns = ["condition", "measure", "series", "observed", "q025", "predicted", "q975"]
+    rows = [
+        (*key, *np.ravel(curve(tally, result.places, 1)[1:]))
+        for key, tally in sorted(result.tallies.items())
+        if tally.weight[0].any()
+    ]
+    return pd.DataFrame(rows, columns=columns)[[*columns[:4], "predicted", "q025", "q975"]]
 
 
 def misses(result: Check) -> str:

@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import expit, log_expit, log_ndtr, logit, ndtr, ndtri
+from scipy.special import expit, log_expit, log_ndtr, logit, ndtr, ndtri, softmax
 
 from samplers.base.target import Array
 
@@ -25,9 +25,9 @@ class Transform(ABC):
     @abstractmethod
     def unconstrain(self, natural: Array) -> Array: ...
 
-    @abstractmethod
     def log_jacobian(self, free: Array) -> Array:
-        """log |d natural / d free|, for each value."""
+        """log |d natural / d free|, for each value. Only priors on the natural scale need it."""
+        raise NotImplementedError
 
     @abstractmethod
     def describe(self, name: str) -> str:
@@ -148,3 +148,23 @@ class StickBreaking(Transform):
 
     def describe(self, name: str) -> str:
         return f"probit(stick fractions of {name})"
+
+
+@dataclass(frozen=True)
+class Softmax(Transform):
+    """D shares in proportion to the exponentials of D numbers, whose common part is left open.
+
+    A population of shares is on this scale, because it treats every share alike.
+    """
+
+    low: float = 0.0
+    high: float = 1.0
+
+    def constrain(self, free: Array) -> Array:
+        return softmax(free, axis=-1)
+
+    def unconstrain(self, natural: Array) -> Array:
+        return np.log(natural)
+
+    def describe(self, name: str) -> str:
+        return f"log({name})"

@@ -1,8 +1,8 @@
-"""Fitting one subject, with checkpoints."""
+"""The one loop that runs any sampler, keeps its checkpoints and resumes them."""
 
 import json
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 from functools import cache
@@ -13,24 +13,31 @@ from typing import Any
 from threadpoolctl import threadpool_limits
 
 from bayes_aarm import catalog
-from bayes_aarm.core.data import Dataset
+from bayes_aarm.core.data import Dataset, from_xarray
 from bayes_aarm.core.files import make_folder
-from bayes_aarm.core.model import Model
+from bayes_aarm.core.model import Model, require_model
 from bayes_aarm.core.seeds import task_seed
-from bayes_aarm.inference.arguments import require_model, sampler_or_default
-from bayes_aarm.inference.posterior import Fit, natural_columns, to_tree
+from bayes_aarm.inference.group_fit import GroupFit
+from bayes_aarm.inference.person_fit import PersonFit
+from bayes_aarm.inference.posterior import Fit
 from bayes_aarm.inference.soundness import require_sound
-from bayes_aarm.io.identity import FIRST_RELEASE_CLASSES, REMEDY, Identity
+from bayes_aarm.io import migration, packing
+from bayes_aarm.io.identity import REMEDY, Identity
+from bayes_aarm.pooling.joint import Joint, PersonModel, sampler_for
+from bayes_aarm.pooling.population import GroupModel
 from samplers import DEMCMC, Emcee, Tempered, store
-from samplers.analysis.diagnostics import Diagnosis
-from samplers.base.draws import Draws
-from samplers.base.errors import InputError, require_count, require_one_of
+from samplers.base.errors import InputError, SamplingError, require_count, require_one_of
 from samplers.compute import parallel
+from samplers.hierarchy import Hierarchical
+from samplers.hierarchy.target import Impossible
 from samplers.run import Sampler, Snapshot
 
-SAMPLERS: dict[str, type[Sampler]] = {kind.name: kind for kind in (Tempered, DEMCMC, Emcee)}
+SAMPLERS: dict[str, type[Sampler]] = {
+    kind.name: kind for kind in (Tempered, DEMCMC, Emcee, Hierarchical)
+}
 _CHECKPOINT_SECONDS = 3.0
 _WARM_UP_CHECKPOINT_SECONDS = 30.0
+Progress = Callable[[Snapshot], None]
 
 
 def fit(
@@ -42,82 +49,107 @@ def fit(
     path: str | Path | None = None,
     overwrite: bool = False,
     threads: int | None = None,
-    progress: Callable[[Snapshot], None] | None = None,
-) -> Fit:
+    progress: Progress | None = None,
+) -> PersonFit:
     """Sample one subject's posterior. Read `Fit.converged` or `Fit.verdict()` before using it.
 
     Args:
         seed: With the subject's id, it fixes the draws, whatever the number of threads.
         sampler: By default `Tempered()`, which runs until it converges or spends its budget.
         path: An HDF5 file for the draws and checkpoints. A run that is stored there is resumed,
-            or extended if the sampler's limits have been raised.
+            or extended if the sampler's limits have been raised. It keeps its own defaults.
         overwrite: Start afresh, rather than resume or refuse a stored run.
         threads: By default, all cores.
         progress: Called with each snapshot of the run.
     """
-    sampler, threads = (
-        sampler_or_default(sampler),
-        parallel.available() if threads is None else threads,
-    )
     require_model(model)
-    require_count("threads", threads, 1)
-    if not isinstance(data, Dataset):
-        raise InputError(
-            "fit takes one subject's data, such as subjects['s1']. fit_all takes many."
-        )
-    require_sound(model, data)
-    target = model.target(data, threads=threads)
-    stream = task_seed(seed, "fit", data.subject)
-    file = None if path is None else make_folder(Path(path).parent) / Path(path).name
+    if path and Path(path).exists() and not overwrite:
+        model = catalog.as_stored(model, _identity_in(Path(path))["model"])
+    return sample(PersonModel(model, data), seed, sampler, path, overwrite, threads, progress)
 
-    def judge(draws: Draws) -> Diagnosis:
-        return sampler.diagnose(natural_columns(target.space, draws), draws, threads)
+
+def sample(
+    joint: Joint,
+    seed: int = 0,
+    sampler: Sampler | None = None,
+    path: str | Path | None = None,
+    overwrite: bool = False,
+    threads: int | None = None,
+    progress: Progress | None = None,
+    **spread: Any,
+) -> Any:
+    """The `Fit` of any joint distribution. `spread` may give a group's sampler its `map`."""
+    sampler = sampler_for(joint.pooled, sampler)
+    threads = parallel.available() if threads is None else threads
+    require_count("threads", threads, 1)
+    for data in joint.people.values():
+        require_sound(joint.model, data)
+    target, stream = joint.target(threads), task_seed(seed, *joint.stream)
+    file = None if path is None else make_folder(Path(path).parent) / Path(path).name
+    run, stored = joint.identity(sampler, seed), None
 
     with store.exclusive(file) if file else nullcontext(), threadpool_limits(1):
-        stored = None
         if file and file.exists() and not overwrite:
-            require_same(file, Identity(model, data, seed, sampler))
-            stored = load_fit(file, model=model)
-        latest, saved = stored, stored
-        began = last_saved = time.monotonic()
-        wait = _CHECKPOINT_SECONDS / 3
+            require_same(file, run)
+            stored = load(file, [joint.model])
+        snapshots = sampler.snapshots(
+            target,
+            stream,
+            resume=stored.snapshot if stored else None,
+            judge=lambda draws: sampler.diagnose(joint.columns(draws), draws, threads),
+            threads=threads,
+            **spread,
+        )
+        kind = GroupFit if joint.pooled else PersonFit
+        fits = (kind(joint, sampler, seed, each, current_versions()) for each in snapshots)
         try:
-            for snapshot in sampler.snapshots(
-                target,
-                stream,
-                resume=stored.snapshot if stored else None,
-                judge=judge,
-                threads=threads,
-            ):
-                latest = Fit(model, data, sampler, seed, snapshot, current_versions())
-                if stored and _nothing_new(stored, latest):
-                    latest = saved = replace(latest, versions=stored.versions)
-                now = time.monotonic()
-                due = now - last_saved > wait and (
-                    snapshot.draws.points.size or now - began > _WARM_UP_CHECKPOINT_SECONDS
-                )
-                if file and due and not snapshot.finished:
-                    save(latest, file)
-                    saved, last_saved = latest, time.monotonic()
-                    wait = max(_CHECKPOINT_SECONDS, 30 * (last_saved - now))
-                if progress:
-                    progress(snapshot)
-        except KeyboardInterrupt:
-            if file and latest and latest is not saved:
-                save(latest, file)
-            raise
-        assert latest is not None
-        if file and latest is not saved:
-            save(latest, file)
-        return latest
+            return _follow(fits, file, run, stored, progress or (lambda _: None))
+        except Impossible as error:
+            raise SamplingError(
+                f"The likelihood of subject {list(joint.people)[error.person]} is zero or "
+                "undefined wherever it was tried. Check the priors, and the fixed and shared "
+                "parameters, against their data."
+            ) from None
 
 
-def _nothing_new(stored: Fit, latest: Fit) -> bool:
-    return (stored.snapshot.evaluations, stored.snapshot.finished, stored.sampler) == (
-        latest.snapshot.evaluations,
-        latest.snapshot.finished,
-        latest.sampler,
-    ) and stored.data.to_xarray().identical(latest.data.to_xarray())
+def _follow(
+    fits: Iterator[Fit], file: Path | None, run: Identity, stored: Fit | None, progress: Progress
+) -> Fit:
+    """The last of `fits`. Saving takes a small share of the time, and follows an interrupt."""
+    latest, saved, began = stored, stored, time.monotonic()
+    due, record = began + _CHECKPOINT_SECONDS / 3, cache(run.record)
+
+    def save() -> None:
+        nonlocal saved, due
+        if file and latest and latest is not saved:
+            start, tree, state = time.monotonic(), latest.to_tree(record()), latest.snapshot.state
+            if latest.joint.pooled:
+                tree["packed_data"] = latest.joint.packed
+            store.write(file, tree, {k: v for k, v in state.items() if k not in tree.children})
+            now = time.monotonic()
+            saved, due = latest, now + max(_CHECKPOINT_SECONDS, 30 * (now - start))
+
+    try:
+        for latest in fits:
+            if stored and _nothing_new(stored, latest):
+                latest = saved = replace(latest, versions=stored.versions)
+            now, snapshot = time.monotonic(), latest.snapshot
+            worth_it = snapshot.draws.points.size or now - began > _WARM_UP_CHECKPOINT_SECONDS
+            if now > due and worth_it and not snapshot.finished:
+                save()
+            progress(snapshot)
+    except KeyboardInterrupt:
+        save()
+        raise
+    save()
+    assert latest is not None
+    return latest
+
+
+def _nothing_new(*fits: Fit) -> bool:
+    old, new = ((f.snapshot.evaluations, f.snapshot.finished, f.sampler) for f in fits)
+    pairs = zip(*(f.joint.people.values() for f in fits), strict=True)
+    return old == new and all(a.to_xarray().identical(b.to_xarray()) for a, b in pairs)
 
 
 @cache
@@ -125,49 +157,56 @@ def current_versions() -> dict[str, str]:
     return {name: version(name) for name in ("bayes-aarm", "numpy", "numba", "arviz")}
 
 
-def stored_identity(attributes: Mapping[str, Any]) -> dict[str, Any]:
-    """The `Identity.record` of a draws file."""
-    if "identity" in attributes:
-        return dict(json.loads(attributes["identity"]))
-    model = json.loads(attributes["model"])
-    return {  # The first release spread it over several attributes.
-        "subject": attributes["subject"],
-        "data": attributes["data_hash"],
-        "model": model | {"own_code": model["class"] not in FIRST_RELEASE_CLASSES},
-        "seed": int(attributes["seed"]),
-        "settings": json.loads(attributes["sampler"]),
-        "priors": json.loads(attributes["priors"]),
-    }
+def _identity_in(path: Path) -> dict[str, Any]:
+    try:
+        return migration.identity_in(store.read_attributes(path))
+    except InputError as error:
+        raise InputError(f"{error} {REMEDY}") from error
 
 
 def require_same(path: Path, wanted: Identity) -> None:
     """Refuse to go on from a stored run that is of other data, or another model or sampler."""
-    try:
-        stored = stored_identity(store.read_attributes(path))
-    except InputError as error:
-        raise InputError(f"{error} {REMEDY}") from error
-    if differences := wanted.differences(stored):
+    if differences := wanted.differences(_identity_in(path)):
         raise InputError(f"{path} holds a run with {'; '.join(differences)}. {REMEDY}")
 
 
-def save(result: Fit, path: Path) -> None:
-    store.write(path, to_tree(result), result.snapshot.state)
-
-
-def load_fit(path: str | Path, *, model: Model[Any] | None = None) -> Fit:
-    """The fit in a draws file. Pass `model` if it is your own rather than a built-in one."""
-    snapshot, groups, attributes = store.read(Path(path))
-    settings, observed = json.loads(attributes["sampler"]), groups["observed_data"]
+def load(path: Path, own: Sequence[catalog.OwnModel] = (), pooled: bool | None = None) -> Any:
+    """The `Fit` in any draws file. Its model is built in, or else is among `own`."""
+    snapshot, groups, attributes = store.read(path)
+    if pooled not in (None, "group" in attributes):
+        held, other = ("one person", "load_fit") if pooled else ("a group", "load_group")
+        raise InputError(f"{path} holds the fit of {held}. Open it with {other}.")
+    stored, settings = migration.identity_in(attributes), json.loads(attributes["sampler"])
     require_one_of("sampler", settings["name"], SAMPLERS)
-    data = catalog.data_class(observed.attrs["kind"]).from_xarray(observed)
-    stored = stored_identity(attributes)
-    if model is not None and (changes := Identity(model, data, 0).model_differences(stored)):
+    model, state = catalog.restore_model(stored["model"], own), dict(snapshot.state)
+    if "group" in attributes:
+        people, state["people"] = packing.unpacked(groups["packed_data"]), groups["people"]["vector"].data
+    else:
+        people = {attributes["subject"]: from_xarray(groups["observed_data"])}
+    first, *others = people.values()
+    if changes := Identity(model, first, 0, others=others).model_differences(stored):
         raise InputError(f"{path} holds a run with {'; '.join(changes)}. It is not of {model!r}.")
-    return Fit(
-        model or catalog.restore_model(stored["model"]),
-        data,
+    run = (
         SAMPLERS[settings.pop("name")](**settings),
         int(attributes["seed"]),
-        snapshot,
+        replace(snapshot, state=migration.sampler_state(state, attributes)),
         json.loads(attributes["versions"]),
     )
+    if "group" in attributes:
+        return GroupFit(_group(model, people, json.loads(attributes["group"])), *run)
+    return PersonFit(PersonModel(model, first), *run)
+
+
+def _group(model: Model[Any], people: Mapping[str, Dataset], options: dict[str, Any]) -> GroupModel:
+    left_out = options.pop("left_out")
+    return GroupModel(model, people, **options).without(*left_out)
+
+
+def load_fit(path: str | Path, *, model: Model[Any] | None = None) -> PersonFit:
+    """The fit in a draws file. Pass `model` if it is your own rather than a built-in one."""
+    return load(Path(path), [model] if model else [], pooled=False)
+
+
+def load_group(path: str | Path, *, model: Model[Any] | None = None) -> GroupFit:
+    """The fit in a group's draws file. Pass `model` if it is your own rather than a built-in."""
+    return load(Path(path), [model] if model else [], pooled=True)

@@ -10,7 +10,7 @@ from bayes_aarm.core.model import Model
 from bayes_aarm.core.parameters import Values
 from bayes_aarm.inference.predictive import batch_size
 from bayes_aarm.inference.soundness import observed_trials
-from samplers.analysis.pareto import MAX_PARETO_K, smooth_tail, tail_length
+from samplers.analysis.pareto import pareto_k_limit, smooth_tail, tail_length
 from samplers.base.target import Array
 
 DRAWS = 4000
@@ -51,18 +51,17 @@ class LeaveOneOut:
         elpd = weighted - np.logaddexp(self._other_ratios, logsumexp(smoothed, axis=1))
         return {
             "elpd_loo": float(elpd.sum()),
-            "elpd_loo_se": float(np.sqrt(len(elpd) * elpd.var())),
+            "elpd_loo_se": float(np.sqrt(len(elpd) * elpd.var(ddof=len(elpd) > 1))),
             "p_loo": float(np.sum(self._likelihoods - np.log(self._n_draws) - elpd)),
             "pareto_k_max": float(shapes.max()),
-            "pareto_k_high": int(np.sum(~(shapes <= MAX_PARETO_K))),
+            "pareto_k_high": int(np.sum(~(shapes <= pareto_k_limit(self._n_draws)))),
         }
 
 
 def loo_by_kind(model: Model[Any], data: Dataset, values: Values) -> dict[str, dict[str, float]]:
     """Scores for each kind of observation alone, and under `both` for whole trials.
 
-    Leaving out a response is exact even for a learner, whose state depends on the stimuli and
-    feedback but not on its own responses.
+    A trial's term is left out. A learner who is told their choices still learns from that one.
     """
     seen = observed_trials(model, data)
     seen["both"] = np.any(list(seen.values()), axis=0)

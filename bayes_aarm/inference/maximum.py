@@ -27,7 +27,7 @@ _REAL_BOUND = 4.0  # Prior standard deviations.
 
 def _reach(parameter: Parameter) -> Array:
     """The range to search for an unbounded parameter, in round numbers."""
-    sample = parameter.prior.sample(np.random.default_rng(0), 20_000, 1, parameter.scale)
+    sample = parameter.sample_prior(np.random.default_rng(0), 20_000, 1)
     width = _REAL_BOUND * sample.std()
     ends = np.median(sample) + np.array([-width, width])
     return ends.round(int(np.ceil(np.log10(5 / width))))

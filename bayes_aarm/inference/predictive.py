@@ -1,5 +1,7 @@
 """Posterior predictive checks."""
 
+from collections.abc import Collection
+from bayes_aarm.inference.soundness import observations_of, observed_trials
 import math
 from collections import defaultdict
 from collections.abc import Callable, Mapping
@@ -46,7 +48,7 @@ def check(
     values = values.take(np.arange(REPLICATES) % len(values.matrix))
     if shuffle:  # Subjects are pooled replicate by replicate.
         values = values.take(rng.permutation(REPLICATES))
-    conditions = data.check_conditions()
+    conditions, kinds = data.check_conditions(), observed_trials(model, data)
     subsets = {str(name): np.flatnonzero(conditions == name) for name in np.unique(conditions)}
     positions = {name: data.check_axis(rows)[1] for name, rows in subsets.items()}
     places = np.unique(np.concatenate(list(positions.values())))
@@ -60,7 +62,7 @@ def check(
             batches[condition, panel, name].append(gather(own, positions[condition], places))
 
     def count(datasets: list[Dataset]) -> None:
-        counted = [each.proportions() for each in datasets]
+        counted = [curves(model, each, kinds) for each in datasets]
         for panel, names in counted[0].items():
             for name in names:
                 add(panel, name, *np.array([each[panel][name] for each in counted]).swapaxes(0, 1))
@@ -71,15 +73,21 @@ def check(
         count(simulated)
         if watch:
             watch(batch, simulated)
-        for panel, curves in _hidden_states(model, batch, data).items():
-            for name, curve in curves.items():
+        for panel, states in _hidden_states(model, batch, data).items():
+            for name, curve in states.items():
                 if index == 0:  # A hidden state has no weight in the data's row.
                     add(panel, name, *np.zeros((2, 1, len(data))))
                 add(panel, name, curve, np.ones_like(curve))
     tallies = {key: Tally(*np.concatenate(parts, axis=1)) for key, parts in batches.items()}
     axes = {name: data.check_axis(rows)[0] for name, rows in subsets.items()}
-    blocks = _blocks(data, subsets) if isinstance(data, Trials) else None
+    blocks = _blocks(data, subsets) if data.learning_curves else None
     return Check(title, axes, places, tallies, step, blocks)
+
+
+def curves(model: Model[Any], data: Dataset, kinds: Collection[str]) -> dict[str, Any]:
+    """The panels of the observations of these kinds, where they are understood."""
+    known = [o for k, o in observations_of(model).items() if k in kinds and o.of(data) is not None]
+    return {panel: series for each in known for panel, series in each.curves(data).items()}
 
 
 def shares(parts: Mapping[str, Array]) -> dict[str, Array]:
@@ -100,7 +108,7 @@ def _hidden_states(model: Model[Any], values: Values, data: Dataset) -> dict[str
     return panels
 
 
-def _blocks(data: Trials, subsets: Mapping[str, Array]) -> Blocks:
+def _blocks(data: Dataset, subsets: Mapping[str, Array]) -> Blocks:
     if data.block is None:  # A few trials at the end join the block before them.
         ends = {name: max(len(rows) - _BLOCK // 2 + 1, 1) for name, rows in subsets.items()}
         return Blocks({name: 1 + np.arange(0, end, _BLOCK) for name, end in ends.items()}, _BLOCK)

@@ -27,7 +27,7 @@ def _series(model: Model[Any], data: Dataset, values: Values) -> tuple[dict[str,
     """The model's predictions and its log-likelihoods by kind, each (draws, T)."""
     per_draw = len(data) * (len(model.predictions(values.take(slice(1)), data)) + 2)
     n = min(len(values.matrix), max(_MOST_NUMBERS // per_draw, _FEWEST_DRAWS))
-    values = values.take(np.linspace(0, len(values.matrix) - 1, n).astype(int))
+    values = values.spread(n)
     found = []
     for method in (model.predictions, model.pointwise):
         parts = defaultdict(list)

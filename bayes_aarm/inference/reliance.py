@@ -1,5 +1,9 @@
 """Plain words for an estimate that is only its prior, or that rests on one or two people."""
 
+from bayes_aarm.inference.posterior import WEAK_CONTRACTION
+from bayes_aarm.pooling.effects import FEWEST_PEOPLE, holders
+from bayes_aarm.core.parameters import evenly
+from bayes_aarm.pooling.population import GroupModel
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -7,12 +11,9 @@ import pandas as pd
 
 from bayes_aarm.core.subjects import counted
 from bayes_aarm.inference.estimates import residuals
-from bayes_aarm.inference.result import GroupFit
+from bayes_aarm.inference.group_fit import GroupFit
 from samplers.base.target import Array
 
-_WEAK_CONTRACTION = 0.25
-_MOST_OF_IT = 0.8
-_FEWEST_PEOPLE = 8  # Among fewer, two people often hold most of a sum by chance.
 _DRAWS = 16
 
 
@@ -20,13 +21,13 @@ def on_the_prior(fit: GroupFit, contrasts: pd.DataFrame) -> list[str]:
     """Widths are between quartiles, which a prior has even if it has no variance."""
     still: list[str] = []
     moved: list[str] = []
-    for quantity in fit.structure.quantities:
+    for quantity in fit.joint.quantities:
         low, middle, high = quantity.prior.quantile(np.array([0.25, 0.5, 0.75]))
         own_low, own_middle, own_high = np.quantile(fit.draws[quantity.name], [0.25, 0.5, 0.75])
-        weak = 1 - ((own_high - own_low) / (high - low)) ** 2 < _WEAK_CONTRACTION
+        weak = 1 - ((own_high - own_low) / (high - low)) ** 2 < WEAK_CONTRACTION
         if weak and quantity.statistic != "effect":
             (moved if abs(own_middle - middle) > (high - low) / 2 else still).append(quantity.name)
-    for row in contrasts[contrasts["contraction"] < _WEAK_CONTRACTION].itertuples():
+    for row in contrasts[contrasts["contraction"] < WEAK_CONTRACTION].itertuples():
         name = f"the contrast {row.contrast} of {row.predictor} in {row.parameter}"
         (moved if abs(row.p_positive - 0.5) > 0.25 else still).append(name)
     said = []
@@ -43,8 +44,28 @@ def on_the_prior(fit: GroupFit, contrasts: pd.DataFrame) -> list[str]:
     return said
 
 
+def on_leverage(joint: GroupModel) -> list[str]:
+    """A sentence for each contrast that one or two people's predictors decide."""
+    said = []
+    for name, effects in joint.effects.items():
+        for contrast in (each for each in effects.contrasts if each.rests_on):
+            theirs = np.isin(joint.person_of, contrast.rests_on)
+            reasons = [
+                f", whose {p.name} is {p.values[theirs][np.abs(p.columns[theirs, 0]).argmax()]:.4g} "
+                f"where the others' run from {p.values[~theirs].min():.4g} to {p.values[~theirs].max():.4g}"
+                for p in effects.predictors
+                if not p.levels and p.name in contrast.predictor.split(":")
+            ]
+            who = " and ".join(f"subject {joint.subjects[k]}" for k in contrast.rests_on)
+            said.append(
+                f"DOUBTFUL: the contrast {contrast.label} of {contrast.predictor} in {name} rests on "
+                f"{who}{''.join(reasons)}. Check that value, and the result without them."
+            )
+    return said
+
+
 def on_few_people(fit: GroupFit, contrasts: pd.DataFrame) -> list[str]:
-    subjects = fit.structure.subjects
+    subjects = fit.joint.subjects
     if len(subjects) <= 2:
         return ["With so few people, nothing here describes a population."]
     said = [
@@ -52,11 +73,10 @@ def on_few_people(fit: GroupFit, contrasts: pd.DataFrame) -> list[str]:
         for predictor, n in contrasts.groupby("predictor")["fewest_people"].min().items()
         if n <= 2
     ]
-    if len(subjects) < _FEWEST_PEOPLE:
+    if len(subjects) < FEWEST_PEOPLE:
         return [*said, f"With {len(subjects)} people, the spreads depend heavily on their priors."]
-    for name, (distances, sd) in residuals(fit).items():
-        k = fit.structure.dimensions.index(name)
-        information = _information(fit.person_draws.vectors[..., k], distances, sd)
+    for name, (own, distances, sd) in residuals(fit).items():
+        information = _information(own, distances, sd)
         if information.sum() > 1 and (few := _holders(information, subjects)):
             said.append(f"The group's {name} rests on {few}. The others' data say little of it.")
         elif few := _holders(np.mean((distances / sd) ** 2, axis=0), subjects):
@@ -81,25 +101,19 @@ def _information(own: Array, distances: Array, sd: Array) -> Array:
 
 def _holders(amounts: Array, subjects: Sequence[str]) -> str:
     """The one or two people who hold most of a sum, or nothing."""
-    order = np.argsort(-amounts)
-    for n in (1, 2):
-        if amounts[order[:n]].sum() > _MOST_OF_IT * amounts.sum():
-            return " and ".join(f"subject {subjects[k]}" for k in sorted(order[:n]))
-    return ""
+    return " and ".join(f"subject {subjects[k]}" for k in holders(amounts))
 
 
 def _information_on_shared(fit: GroupFit) -> Iterator[tuple[str, Array]]:
     """How sharply each person's log-likelihood bends over one posterior sd of a shared value."""
-    structure, points = fit.structure, fit.points(_DRAWS)
-    for name in structure.shared:
-        step = fit.draws[f"mean[{name}]"].std() * (np.array(structure.space.names) == name)
-        bends = np.zeros(len(structure.subjects))
-        for s, person in enumerate(structure.person_of):
-            around = np.concatenate([points[:, s] + sign * step for sign in (-1, 0, 1)])
-            parts = structure.model.pointwise(structure.values(s, around), structure.sequences[s])
-            below, at, above = np.nansum(list(parts.values()), axis=(0, 2)).reshape(3, -1)
+    joint, vectors = fit.joint, fit.person_draws.vectors
+    vectors = vectors[evenly(len(vectors), _DRAWS)]
+    for name in joint.shared:
+        step = fit.draws[f"mean[{name}]"].std() * (np.array(joint.dimensions) == name)
+        bends = np.zeros(len(joint.subjects))
+        for person, own in enumerate(vectors.swapaxes(0, 1)):
+            below, at, above = (joint.likelihoods.log_likelihood(person, own + sign * step) for sign in (-1, 0, 1))
             with np.errstate(invalid="ignore"):
-                bend = np.nan_to_num(2 * at - below - above, nan=0, posinf=0, neginf=0)
-            bends[person] += bend.mean()
-        if np.abs(bends).sum() > _WEAK_CONTRACTION:
+                bends[person] = np.nan_to_num(2 * at - below - above, nan=0, posinf=0, neginf=0).mean()
+        if np.abs(bends).sum() > WEAK_CONTRACTION:
             yield name, np.abs(bends)

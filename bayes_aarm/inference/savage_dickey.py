@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.special import logsumexp
-from scipy.stats import norm
+from scipy.stats import gaussian_kde, norm
 
-from samplers.analysis.pareto import MAX_PARETO_K, smooth_importance_weights
+from samplers.analysis.pareto import pareto_k_limit, smooth_importance_weights
 from samplers.base.target import Array
 
 _FEWEST_TERMS = 30
@@ -75,10 +75,18 @@ def _smoothed(draws: Array) -> Normals:
     return Normals(mean, np.full(len(draws), width * draws.std()))
 
 
+def smoothed_log_density(draws: Array) -> Callable[[Array], Array]:
+    """For a prior that is known only by its draws. Beyond them it is not to be believed."""
+    kernel = gaussian_kde(draws, 0.1)
+    grid = np.linspace(draws.min(), draws.max(), 400)
+    heights = kernel.logpdf(grid)
+    return lambda values: np.interp(values, grid, heights, left=-np.inf, right=-np.inf)
+
+
 def _log_gain(draws: Array, log_prior: Callable[[Array], Array], stretch: float) -> float:
     """How the log evidence changes when the prior is stretched. The null's stays as it is."""
     log_ratios = log_prior(draws / stretch) - np.log(stretch) - log_prior(draws)
     if not np.isfinite(log_ratios).all():
         return np.nan
     _, (shape,) = smooth_importance_weights(log_ratios[None])
-    return float(logsumexp(log_ratios) - np.log(len(draws))) if shape <= MAX_PARETO_K else np.nan
+    return float(logsumexp(log_ratios) - np.log(len(draws))) if shape <= pareto_k_limit(len(draws)) else np.nan

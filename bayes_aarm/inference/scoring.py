@@ -13,7 +13,7 @@ from bayes_aarm.core.data import Dataset
 from bayes_aarm.core.model import Model
 from bayes_aarm.core.parameters import Values
 from bayes_aarm.core.seeds import generator
-from bayes_aarm.inference.arguments import sampler_or_default
+from bayes_aarm.pooling.joint import sampler_for
 from bayes_aarm.inference.fitting import fit
 from bayes_aarm.inference.loo import DRAWS, loo_by_kind
 from bayes_aarm.inference.maximum import Surface
@@ -88,6 +88,12 @@ def by_kind(model: Model[Any], data: Dataset, values: Values) -> dict[str, float
     return {kind: total / len(values.matrix) for kind, total in sums.items()}
 
 
+def _learns_from_responses(model: Model[Any], data: Dataset) -> bool:
+    kept, values = np.arange(len(data)) % 2 == 1, model.space(data).prior_values(3)
+    whole, half = (model.pointwise(values, each) for each in (data, data.only(kept)))
+    return not all(np.allclose(whole[k][:, kept], half[k][:, kept], equal_nan=True) for k in half)
+
+
 def with_search_gap(own: Record, polished: Record) -> Record:
     """With the gap between the two best maxima that were found apart from each other.
 
@@ -112,7 +118,7 @@ class Scorer:
     def __post_init__(self) -> None:
         require_one_of("method", self.method, METHODS)
         require_count("The number of searches", self.searches, 4)
-        sampler_or_default(self.sampler)
+        sampler_for(False, self.sampler)
         require_count("The seed", self.seed, 0)
         if self.observed != "both" and self.method != "loo":
             raise InputError(
@@ -146,13 +152,18 @@ class Scorer:
                         f"{first} and {label} score the {kind} of different trials of subject "
                         f"{data.subject}. They cannot be ranked together."
                     )
-        for model in models.values():
+        for label, model in models.items():
+            if self.method == "cv" and _learns_from_responses(model, data):
+                raise InputError(
+                    f"{label} learns from its own choices, so hiding half of them would change "
+                    "what it learns. Use --method loo, evidence or aic."
+                )
             if self.sampler and (n := len(model.space(data).names)):
                 self.sampler.check(n)
 
     def identity(self, model: Model[Any], data: Dataset, **more: Any) -> Identity:
         if METHODS[self.method].samples:
-            return Identity(model, data, self.seed, sampler_or_default(self.sampler), more)
+            return Identity(model, data, self.seed, sampler_for(False, self.sampler), more)
         return Identity(model, data, self.seed, None, {"searches": self.searches, **more})
 
     def score(
@@ -210,7 +221,7 @@ class Scorer:
         return {"n_trials": n_trials, "log_likelihood": total, **found}
 
     def parts(self, model: Model[Any], data: Dataset, record: Record) -> dict[str, float]:
-        """A record's score for each kind of observation. The first release kept only some."""
+        """A record's score for each kind of observation."""
         if self.method == "aic":
             return by_kind(model, data, model.space(data).values(record["parameters"]))
         if self.method == "loo":

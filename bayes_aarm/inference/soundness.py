@@ -11,7 +11,8 @@ import numpy as np
 
 from bayes_aarm.core.data import BLANK, Dataset
 from bayes_aarm.core.model import PROBES, Model
-from bayes_aarm.inference.arguments import require_model
+from bayes_aarm.core.model import require_model
+from bayes_aarm.observations import BUILT_IN
 from samplers.base.errors import InputError
 from samplers.base.target import Array
 
@@ -22,15 +23,9 @@ class ModelCrashed(InputError):
     """A model's own code raised an error."""
 
 
-def _responses(data: Dataset) -> dict[str, Array]:
-    """The trials with a response, for the kinds of observation that the data can tell of."""
-    found = {}
-    if (choice := getattr(data, "choice", None)) is not None:
-        found["choices"] = choice != BLANK
-    for kind in ("fixations", "dwell"):
-        if (gaze := getattr(data, kind, None)) is not None:
-            found[kind] = gaze.any(axis=1)
-    return found
+def observations_of(model: Model[Any]) -> dict[str, Any]:
+    """The kinds of observation that are understood, for this model."""
+    return BUILT_IN | {each.kind: each for each in model.observations}
 
 
 @contextmanager
@@ -69,13 +64,14 @@ def observed_trials(model: Model[Any], data: Dataset) -> dict[str, Array]:
             f"{parts!r:.40}."
         )
     found = {
-        kind: _checked(f"{model.label}.pointwise", kind, part, len(values.matrix), data)
+        kind: _checked(model, kind, part, len(values.matrix), data)
         for kind, part in parts.items()
     }
     return {kind: trials for kind, trials in found.items() if trials.any()}
 
 
-def _checked(source: str, kind: str, part: Any, n: int, data: Dataset) -> Array:
+def _checked(model: Model[Any], kind: str, part: Any, n: int, data: Dataset) -> Array:
+    source, known = f"{model.label}.pointwise", observations_of(model).get(kind)
     if not isinstance(part, np.ndarray) or part.dtype.kind not in "fiu":
         raise InputError(f"{source} must give {kind!r} as a NumPy array of log-likelihoods.")
     if part.shape != (n, len(data)):
@@ -92,7 +88,7 @@ def _checked(source: str, kind: str, part: Any, n: int, data: Dataset) -> Array:
     if np.any(part == np.inf):
         raise InputError(f"{source} gave {kind!r} a log-likelihood of +inf.")
     scored = np.asarray(~np.isnan(part).all(axis=0))
-    responded = _responses(data).get(kind, scored)
+    responded = scored if known is None or known.of(data) is None else known.present(data)
     if (missed := responded & ~scored).any():
         raise InputError(
             f"{source} gave NaN for the {kind} on trial {data.trial[missed][0]} of subject "

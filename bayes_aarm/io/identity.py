@@ -1,5 +1,7 @@
 """What makes two runs the same run. Draws files, stored scores and reports all ask here."""
 
+from collections.abc import Sequence
+from bayes_aarm.io import migration
 import inspect
 import json
 from collections.abc import Callable, Iterator, Mapping
@@ -18,19 +20,14 @@ from samplers.base.target import Array
 from samplers.run import Sampler
 
 REMEDY = "Pass --overwrite (overwrite=True) to replace it, or write elsewhere."
-_RESOLVED = ("priors", "fixed", "free", "own_code")  # These are not compared as options.
-FIRST_RELEASE_CLASSES = ("AARM", "Decoy")
-"""It did not say whose code a class was. Any other was a user's."""
-_PROBES = 24
+_RESOLVED = ("priors", "fixed", "free", "defaults", "own_code")  # Not compared as options.
+_DERIVED = {"people": "other data or predictors", "hyperpriors": "other hyperpriors"}
+"""Settings that follow from all the others, and what to say if they alone differ."""
+_PROBES, _FEWEST_PROBES = 24, 4
 
 
 def as_json(value: Any) -> Any:
     return json.loads(json.dumps(value, default=lambda number: number.tolist()))
-
-
-def names_in(data: Dataset) -> list[str]:
-    """The names that results are labelled with."""
-    return [*getattr(data, "feature_names", ()), *getattr(data, "categories", ())]
 
 
 @dataclass(frozen=True)
@@ -43,103 +40,105 @@ class Identity:
     sampler: Sampler | None = None
     settings: Mapping[str, Any] = field(default_factory=dict)
     """Of the method, beside the sampler's."""
-
-    @cached_property
-    def _space(self) -> Space:
-        return self.model.space(self.data)
+    others: Sequence[Dataset] = ()
+    """The rest of a group. They may have parameters that its first person lacks."""
 
     @property
     def limits(self) -> dict[str, Any]:
         """What may differ in a stored run, which is then extended or labelled afresh."""
         stop = self.sampler.limits if self.sampler else ()
-        names = [*self._space.names, *names_in(self.data)]
+        names = [*self.model.space(self.data).names, *self.data.names]
         return {name: getattr(self.sampler, name) for name in stop} | {"names": names}
 
     def record(self) -> dict[str, Any]:
         """What to store with a result, as JSON values."""
+        people = [self.data, *self.others] if is_own_code(self.model) else []
+        n_probes = max(_PROBES // (1 + len(self.others)), _FEWEST_PROBES)
         record = {
             "subject": self.data.subject,
             "data": self.data.fingerprint(),
             "model": model_settings(self.model),
             "seed": self.seed,
             "settings": self._method(),
-            "parameters": {p.name: _exactly(p) for p in self._space.shown},
+            "parameters": self._parameters(self.model),
+            "probes": [self._probes(data, n_probes) for data in people],
         }
-        if is_own_code(self.model):
-            rng = np.random.default_rng(0)
-            points = self._space.sample_prior(rng, 4 * _PROBES)
-            values = self._likelihood(points)
-            nudged = self._likelihood(points + 1e-13 * rng.standard_normal(points.shape))
-            # Where a model is chaotic or simulated, the same code can give another total.
-            steady = np.isfinite(values) & np.isclose(values, nudged, rtol=1e-10, atol=1e-10)
-            record["probes"] = {
-                "points": points[steady][:_PROBES],
-                "values": values[steady][:_PROBES],
-            }
         return as_json(record)
 
     def differences(self, stored: Mapping[str, Any]) -> list[str]:
         """How a `record` differs from this run, in phrases. What it lacks is not compared."""
+        stored = migration.completed(stored, self.model, self.data, self._parameters)
         found = ["other data"] if stored["data"] != self.data.fingerprint() else []
         found += _changes("", stored, {"subject": self.data.subject, "seed": self.seed})
-        kind = type(self.sampler) if self.sampler else None
-        found += _changes("sampler " if kind else "", stored["settings"], self._method(), kind)
-        return found or self.model_differences(stored)
+        kind, old, new = type(self.sampler) if self.sampler else None, stored["settings"], self._method()
+        own = {key: value for key, value in new.items() if key not in self.settings}
+        found += _changes("sampler ", old, own, kind)
+        found += _changes("", old, {k: v for k, v in self.settings.items() if k not in _DERIVED})
+        derived = [said for k, said in _DERIVED.items() if as_json(new.get(k)) != old.get(k)]
+        return found or self._model_differences(stored) or derived
 
     def model_differences(self, stored: Mapping[str, Any]) -> list[str]:
+        return self._model_differences(
+            migration.completed(stored, self.model, self.data, self._parameters)
+        )
+
+    def _model_differences(self, stored: Mapping[str, Any]) -> list[str]:
         options = {k: v for k, v in model_settings(self.model).items() if k not in _RESOLVED}
         old = {k: v for k, v in stored["model"].items() if k not in _RESOLVED}
         own = stored["model"].get("own_code", False)
-        if "parameters" not in stored:
-            own = is_own_code(self.model) or old["class"] not in FIRST_RELEASE_CLASSES
         if own != is_own_code(self.model) and old["class"] == options["class"]:
             return [f"{'your own' if own else 'the built-in'} model class {old['class']}"]
         defaults = _defaults(type(self.model))
         options = {name: defaults.get(name) for name in old} | options
         return (
             list(_changes("model ", old, options, type(self.model)))
-            or self._prior_differences(stored)
-            or self._code_differences(stored)
+            or self._prior_differences(stored["parameters"])
+            or self._code_differences(stored["probes"])
         )
 
     def _method(self) -> dict[str, Any]:
         settings = self.sampler.settings() if self.sampler else {}
         return {k: v for k, v in settings.items() if k not in self.limits} | dict(self.settings)
 
-    def _likelihood(self, points: Array) -> Array:
-        with np.errstate(all="ignore"):
-            return self.model.likelihood(self.data, self._space)(self._space.constrain(points))
+    def _parameters(self, model: Model[Any]) -> dict[str, Any]:
+        """Each as the first person who has it does. The others' follow from their data."""
+        found: dict[str, Any] = {}
+        for data in (self.data, *self.others):
+            found |= {p.name: _exactly(p) for p in model.space(data).shown if p.name not in found}
+        return found
 
-    def _prior_differences(self, stored: Mapping[str, Any]) -> list[str]:
-        now = {p.name: _exactly(p) for p in self._space.shown}
-        if "parameters" in stored:
-            before = stored["parameters"]
-        else:  # The first release kept the user's choices, and in draws files all priors, rounded.
-            described = [p.describe() for p in self._space.shown]
-            if changed := [text for text in stored.get("priors", ()) if text not in described]:
-                return [f"model priors or fixed values such as {changed[0]}"]
-            if len(stored.get("priors", described)) != len(described):
-                return ["other parameters"]
-            old = copy(self.model)
-            Model.__init__(old, priors=stored["model"]["priors"], fixed=stored["model"]["fixed"])
-            try:
-                before = {p.name: _exactly(p) for p in old.space(self.data).shown}
-            except InputError:
-                return ["priors or fixed values for other parameters"]
+    def _likelihood(self, data: Dataset, points: Array) -> Array:
+        space = self.model.space(data)
+        with np.errstate(all="ignore"):
+            return self.model.likelihood(data, space)(space.constrain(points))
+
+    def _probes(self, data: Dataset, n: int) -> dict[str, Array]:
+        """The likelihood at a few points, by which an edit of a user's code shows."""
+        rng = np.random.default_rng(0)
+        points = self.model.space(data).sample_prior(rng, 4 * n)
+        values = self._likelihood(data, points)
+        nudged = self._likelihood(data, points + 1e-13 * rng.standard_normal(points.shape))
+        # Where a model is chaotic or simulated, the same code can give another total.
+        steady = np.isfinite(values) & np.isclose(values, nudged, rtol=1e-10, atol=1e-10)
+        return {"points": points[steady][:n], "values": values[steady][:n]}
+
+    def _prior_differences(self, before: Mapping[str, Any]) -> list[str]:
+        now = self._parameters(self.model)
         if list(before) == list(now) and all(_agree(before[name], now[name]) for name in now):
             return []
-        changed = [n for n in before | now if not _agree(before.get(n), now.get(n))]
+        changed = [n for n in {**before, **now} if not _agree(before.get(n), now.get(n))]
         return [
             f"model fixed values or priors that differ for {', '.join(changed) or 'their order'}"
         ]
 
-    def _code_differences(self, stored: Mapping[str, Any]) -> list[str]:
-        probes = stored.get("probes", {})
-        if not probes.get("values") or not is_own_code(self.model):
-            return []
-        if np.allclose(self._likelihood(np.array(probes["points"])), probes["values"], rtol=1e-7):
-            return []
-        return [f"another likelihood, since the code of {self.model.label} has changed"]
+    def _code_differences(self, probes: Sequence[Mapping[str, Any]]) -> list[str]:
+        for data, probe in zip((self.data, *self.others), probes, strict=False):
+            points = np.array(probe["points"])
+            if len(points) and points.shape[1] != len(self.model.space(data).names):
+                return ["other data"]
+            if len(points) and not np.allclose(self._likelihood(data, points), probe["values"], 1e-7):
+                return [f"another likelihood, since the data or the code of {self.model.label} has changed"]
+        return []
 
 
 def _exactly(p: Parameter) -> dict[str, Any]:

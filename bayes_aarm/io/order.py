@@ -29,6 +29,8 @@ def split_subjects(roles: Roles, responded: Array, learns: bool = False) -> list
     condition = _text_labels(roles, roles["condition"]) if "condition" in roles.given else None
     sequence_codes, sequence = _sequences(roles)
     predictors = {name: _predictor(roles, name) for name in roles.predictors}
+    expected = "Expected a number or a blank."
+    measures = {n: table.numbers(roles[n], expected, optional=True) for n in roles.measures}
     order = _Order(roles, _places(roles, joint_codes(ids, sequence_codes)), learns)
     places = order.places
     filed = {str(s): rows for s, rows in pd.Series(ids).groupby(ids, sort=False).indices.items()}
@@ -54,6 +56,7 @@ def split_subjects(roles: Roles, responded: Array, learns: bool = False) -> list
             "condition": None if condition is None else condition[rows],
             "sequence": None if sequence is None else sequence[rows],
             "predictors": {name: column[rows] for name, column in predictors.items()},
+            "measures": {name: column[rows] for name, column in measures.items()},
         }
         if "block" in roles.given:
             fields["block"] = table.text(roles["block"])[rows].astype(str)

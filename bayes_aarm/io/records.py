@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from samplers.base.errors import InputError
 from samplers.store import write_atomically
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 class Damaged(InputError):
@@ -18,13 +18,17 @@ class Record(NamedTuple):
     result: Any
     identity: dict[str, Any] = {}  # noqa: RUF012
     limits: dict[str, Any] = {}  # noqa: RUF012
+    version: int = FORMAT_VERSION
+
+
+_KEYS = ("result", "identity", "limits", "format_version")
 
 
 def read_record(file: Path) -> Record | None:
     try:
         stored = json.loads(file.read_bytes())
         newer = stored["format_version"] > FORMAT_VERSION
-        record = None if newer else Record(*(stored[key] for key in Record._fields))
+        record = None if newer else Record(*(stored[key] for key in _KEYS))
     except (FileNotFoundError, NotADirectoryError):
         return None
     except (ValueError, KeyError, TypeError) as error:
@@ -35,5 +39,5 @@ def read_record(file: Path) -> Record | None:
 
 
 def write_record(file: Path, record: Record) -> None:
-    stored = {"format_version": FORMAT_VERSION, **record._asdict()}
+    stored = dict(zip(_KEYS, record, strict=True))
     write_atomically(file, json.dumps(stored, indent=1, default=int).encode())

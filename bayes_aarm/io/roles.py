@@ -1,4 +1,4 @@
-"""What both readers share: which column plays which part, and which rows are trials."""
+"""What all readers share: which column plays which part, and which rows are trials."""
 
 import logging
 import re
@@ -43,6 +43,7 @@ class Roles:
     predictors: list[str]
     where: list[rules.Condition]
     stimuli: Stimuli | None
+    measures: list[str]
     used: list[str] = field(default_factory=list)
     """Every column that is read."""
     described: list[str] = field(default_factory=list)
@@ -63,13 +64,16 @@ class Roles:
         predictors: Sequence[str],
         where: rules.Conditions | None,
         names: Sequence[str] | None,
-        stimuli: Source | None,
-        exact_labels: bool,
         renames: Sequence[tuple[str, str]],
+        stimuli: Source | None = None,
+        exact_labels: bool = False,
+        measures: Sequence[str] = (),
     ) -> "Roles":
         predictors = [predictors] if isinstance(predictors, str) else list(predictors or ())
         if not all(isinstance(name, str) for name in predictors):
             raise InputError("predictors takes the names of columns, as in predictors=['group'].")
+        measures = rules.words(measures or ())
+        roles = [*roles, *measures]
         listed = _listed(columns, (*_SHARED, *roles))
         given = {role: each[0] for role, each in listed.items()}
         kept = rules.conditions("where", where)
@@ -90,7 +94,7 @@ class Roles:
             lender = Stimuli(stimuli, column, expected)
         elif "stimulus" in given:
             raise InputError("A stimulus column needs the table of stimuli, as --stimuli FILE.")
-        return cls(table, given, subject, predictors, kept, lender)
+        return cls(table, given, subject, predictors, kept, lender, measures)
 
     def __getitem__(self, role: str) -> str:
         return self.given.get(role, role)
@@ -122,6 +126,7 @@ class Roles:
         ):
             self.given["trial"] = self.lookalikes("trial")[0]
             table.notes.append(f"The rows of a trial are those that share {self['trial']}.")
+        roles = (*roles, *self.measures)
         used = [*roles, *filter(self.present, ("subject", "trial", *optional)), *self.given]
         if not self.subject_columns:
             # Pooling people who were meant to be apart would be a silent error.

@@ -83,6 +83,7 @@ GROUP = {
     "shared": _LIST,
     "correlated": _Kind('[["gamma0", "theta"]]', _several(_several(_is_text))),
     "hyperpriors": _PRIORS,
+    "levels": _Kind('{ phase = ["pre", "post"] }', _table(_several(_is_cell))),
 }
 """The arguments of `fit_group`."""
 _KEYS = {
@@ -96,7 +97,7 @@ _KEYS = {
 }
 _PATHS = ("data", "stimuli")
 _GAZE = {"fixations", "dwell"}
-BY_NAME = ("columns", "priors", "fixed", "hyperpriors")
+BY_NAME = ("columns", "priors", "fixed", "hyperpriors", "levels")
 """Of these, an override replaces only the entries that it names."""
 ADDED_UP = (
     *("where", "exclude", "no_feedback", "no_response", "recode", "missing"),
@@ -251,7 +252,7 @@ def takes_study(reader: Reader) -> Reader:
         accepted = inspect.signature(reader).parameters
         for key in sorted(study.part(READING).keys() - accepted.keys()):
             if study.settings[key]:
-                raise InputError(f"{study.path} has {key}, which {reader.__name__} does not take.")
+                raise InputError(f"{study.path} has {key}, which this task does not take.")
         study = study.overridden({key: v for key, v in given.items() if v is not None})
         options = study.part(accepted)
         subjects = reader(study.settings["data"], **given | options)

@@ -1,14 +1,16 @@
-"""The terms of `terms.py` for SIMD lanes. A rule's kernel calls `observe` once on each trial.
+"""`links.py` for SIMD lanes. A rule's kernel calls `observe` once on each trial.
 
-The terms beyond the multinomial are compiled only for a model that has one of them: `extras` is
-otherwise None, and Numba drops the branches that would read it.
+Lapses and lags are compiled only for a model that has some term: `extras` is otherwise None, and
+Numba drops the branches that would read it.
 """
 
+from collections.abc import Sequence
+from functools import cache
+from typing import Any
+from samplers.compute.jit import specialise_helper
 import math
 from typing import NamedTuple
 
-from bayes_aarm.observations import count_kernel
-from bayes_aarm.observations.terms import MOST_NU
 from samplers.base.target import Array
 from samplers.compute import lanes
 from samplers.compute.jit import helper
@@ -26,24 +28,18 @@ from samplers.compute.lanes import (
     store,
 )
 
-ROWS = ("theta", "lapse", "gaze_lag", "gaze_lapse", "nu", "looks", "precision")
-"""The table of terms."""
-THETA, LAPSE, GAZE_LAG, GAZE_LAPSE, NU, LOOKS, PRECISION, N_TERMS = range(len(ROWS) + 1)
+ROWS = {"theta": 1.0, "lapse": 0.0, "gaze_lag": 0.0, "gaze_lapse": 0.0}
+"""The first rows of the table of terms, with their values in a model that lacks them."""
+THETA, LAPSE, GAZE_LAG, GAZE_LAPSE, N_TERMS = range(len(ROWS) + 1)
 
-# Rows of the scratch space: logs that hold for all trials, then gaze, then what `nu` needs.
-_KEPT, _GUESSED, _OLD, _NEW, _RATE, _ANY_LOOK, _GAZE = range(7)
+# Rows of the scratch space: logs that hold for all trials, and then the lagged gaze.
+_KEPT, _GUESSED, _OLD, _NEW, GAZE = range(5)
 
 _NO_LAPSE = 1e-250  # A smaller lapse would be lost in the floor of `exp`, and counts as 0.
-
-SCORES = 2
-"""A trace this wide gets each trial's two log-likelihoods. A wider one gets its `Path`."""
 
 
 class Responses(NamedTuple):
     choice: Array  # (T,) category, or -1
-    gaze: Array  # (T, D) counts, or the logs of dwell shares with NaN for a feature not seen
-    looked: Array  # (T,) the total count, or 1 for any dwell
-    log_coefficient: Array  # (T,) of the multinomial
     n_categories: int
     power_link: bool
     tracked: bool  # Whether any trial has gaze.
@@ -55,9 +51,6 @@ class Extras(NamedTuple):
     lapse: bool
     gaze_lag: bool
     gaze_lapse: bool
-    nu: bool
-    dwell: bool
-    log_factorial: Array  # Up to the largest total.
 
 
 class Observer(NamedTuple):
@@ -66,45 +59,31 @@ class Observer(NamedTuple):
     per_feature: tuple[int, ...]
     responses: Responses
     extras: Extras | None
+    parts: Any  # For each tuned observation: its data, and where its terms and its work begin.
     terms: Buffer
     work: Buffer
     total: Buffer  # One vector: the log-likelihood so far.
-    trace: Array  # (T, columns, WIDTH), or empty
+    trace: Array  # (T, columns, WIDTH): each part's log-likelihood, then any `Latent`. Or empty.
     n_lanes: int  # The lanes beyond these repeat the last.
 
 
-def n_work(n_features: int, extras: Extras | None) -> int:
-    """How many vectors of scratch space an observer needs."""
-    if extras is None:
-        return 0
-    return _GAZE + n_features + count_kernel.n_work(len(extras.log_factorial) - 1)
-
-
 @helper
-def _nu(observer: Observer) -> Lanes:
-    return if_less(MOST_NU, observer.terms[NU], MOST_NU, observer.terms[NU])
-
-
-@helper
-def prepare(observer: Observer, extras: Extras | None) -> None:
+def prepare_links(observer: Observer, extras: Extras | None) -> None:
     """Work out what holds for all trials."""
     if extras is None:
         return
-    terms, work, n_features = observer.terms, observer.work, len(observer.per_feature)
-    rate = terms[LOOKS] * n_features
+    terms, work = observer.terms, observer.work
     work[_KEPT], work[_GUESSED] = 1.0 - terms[LAPSE], terms[LAPSE] / observer.responses.n_categories
     work[_OLD], work[_NEW] = terms[GAZE_LAG], 1.0 - terms[GAZE_LAG]
-    work[_RATE], work[_ANY_LOOK] = rate, rate * exprel(-rate)
-    for row in range(_GAZE):
+    for row in range(GAZE):
         work[row] = log_or_zero(work[row])
-    count_kernel.prepare(_nu(observer), extras.log_factorial, skip(work, _GAZE + n_features))
 
 
 @helper
 def wanted(observer: Observer, t: int) -> range:
     """The categories whose log probability `observe` will read."""
     chosen = observer.responses.choice[t]
-    if observer.trace.shape[1] > SCORES:
+    if observer.trace.shape[1] > len(observer.parts):
         return range(observer.responses.n_categories)
     return range(max(chosen, 0), chosen + 1)
 
@@ -118,7 +97,7 @@ def take_logs(observer: Observer, alpha: Buffer, log_alpha: Buffer) -> None:
 
 
 @helper
-def _with_lapse(log_p: Lanes, work: Buffer, extras: Extras | None) -> Lanes:
+def with_lapse(log_p: Lanes, work: Buffer, extras: Extras | None) -> Lanes:
     if extras is not None and extras.lapse:
         return log_add(log_p + work[_KEPT], work[_GUESSED])
     return log_p
@@ -131,10 +110,10 @@ def _lag(observer: Observer, extras: Extras | None, t: int, drive: Buffer) -> No
     lag, work = observer.terms[GAZE_LAG], observer.work
     for j in range(len(observer.per_feature)):
         if t > 0 and observer.responses.power_link:
-            drive[j] = log_add(work[_OLD] + work[_GAZE + j], work[_NEW] + drive[j])
+            drive[j] = log_add(work[_OLD] + work[GAZE + j], work[_NEW] + drive[j])
         elif t > 0:
-            drive[j] = fma(lag, work[_GAZE + j], (1.0 - lag) * drive[j])
-        work[_GAZE + j] = drive[j]
+            drive[j] = fma(lag, work[GAZE + j], (1.0 - lag) * drive[j])
+        work[GAZE + j] = drive[j]
 
 
 @helper
@@ -160,37 +139,7 @@ def _share_out(observer: Observer, extras: Extras | None, drive: Buffer) -> None
         drive[j] -= log_summed
 
 
-@helper
-def _log_dwell(observer: Observer, t: int, log_share: Buffer) -> Lanes:
-    terms, work, n_features = observer.terms, observer.work, len(observer.per_feature)
-    total, weights = -work[_ANY_LOOK], filled(0.0)
-    for j in range(n_features):
-        share, log_time = exp(log_share[j]), observer.responses.gaze[t, j]
-        rate = terms[LOOKS] * n_features * share
-        if math.isnan(log_time):
-            total -= rate
-        else:
-            excess = terms[PRECISION] * share
-            total += work[_RATE] + log_share[j] + log(exprel(-rate))
-            total += excess * log_time - log_gamma(1.0 + excess)
-            weights += 1.0 + excess
-    return total + log_gamma(weights)
-
-
-@helper
-def _log_gaze(observer: Observer, extras: Extras | None, t: int, log_share: Buffer) -> Lanes:
-    per_feature, responses = observer.per_feature, observer.responses
-    if extras is not None and extras.dwell:
-        return _log_dwell(observer, t, log_share)
-    log_p = filled(responses.log_coefficient[t])
-    for j in range(len(per_feature)):
-        log_p = fma(log_share[j], responses.gaze[t, j], log_p)
-    if extras is not None and extras.nu:
-        nu, work = _nu(observer), skip(observer.work, _GAZE + len(per_feature))
-        return nu * log_p - count_kernel.log_normaliser(
-            responses.looked[t], per_feature, log_share, nu, extras.log_factorial, work
-        )
-    return log_p
+score_parts: Any = None  # `combined` puts the observations' helpers in its place.
 
 
 @helper
@@ -198,30 +147,56 @@ def observe(
     observer: Observer, t: int, log_choice: Buffer, alpha: Buffer, log_alpha: Buffer
 ) -> None:
     """Score trial t, given the learner's log choice probabilities and attention before it."""
-    per_feature, responses, extras, _, work, total, trace, _ = observer
+    per_feature, responses, extras, parts, _, work, total, trace, _ = observer
     n_features, n_categories = len(per_feature), responses.n_categories
-    log_share, choice, gaze = lanes.local(per_feature), filled(0.0), filled(0.0)
-    if responses.choice[t] >= 0:
-        choice = _with_lapse(log_choice[responses.choice[t]], work, extras)
+    log_gaze = lanes.local(per_feature)
     if responses.tracked or trace.size:
         for j in range(n_features):
-            log_share[j] = log_alpha[j] if responses.power_link else alpha[j]
-        _lag(observer, extras, t, log_share)
-        _share_out(observer, extras, log_share)
-        if responses.looked[t]:
-            gaze = _log_gaze(observer, extras, t, log_share)
-    total[0] += choice + gaze
-
-    row = t * trace.shape[1]
-    if trace.shape[1] == SCORES:
-        store(trace, row * WIDTH, choice)
-        store(trace, (row + 1) * WIDTH, gaze)
-    elif trace.size:
+            log_gaze[j] = log_alpha[j] if responses.power_link else alpha[j]
+        _lag(observer, extras, t, log_gaze)
+        _share_out(observer, extras, log_gaze)
+    total[0] += score_parts(observer, t, log_choice, log_gaze)
+    if trace.shape[1] > len(parts):
+        row = t * trace.shape[1] + len(parts)
         for c in range(n_categories):
-            store(trace, (row + c) * WIDTH, _with_lapse(log_choice[c], work, extras))
+            store(trace, (row + c) * WIDTH, with_lapse(log_choice[c], work, extras))
         for j in range(n_features):
-            store(trace, (row + n_categories + j) * WIDTH, log_share[j])
+            store(trace, (row + n_categories + j) * WIDTH, log_gaze[j])
             store(trace, (row + n_categories + n_features + j) * WIDTH, alpha[j])
+
+
+def _with_part(k: int, prepare: Any, score: Any, prepare_rest: Any, score_rest: Any) -> Any:
+    @helper
+    def prepare_all(observer: Observer, extras: Extras | None) -> None:
+        prepare_rest(observer, extras)
+        own, terms, work = observer.parts[k]
+        prepare(own, observer, skip(observer.terms, terms), skip(observer.work, work))
+
+    @helper
+    def score_all(observer: Observer, t: int, log_choice: Buffer, log_gaze: Buffer) -> Lanes:
+        rest, trace = score_rest(observer, t, log_choice, log_gaze), observer.trace
+        own, first_term, first_work = observer.parts[k]
+        terms, work = skip(observer.terms, first_term), skip(observer.work, first_work)
+        value = score(own, t, observer, terms, work, log_choice, log_gaze)
+        if trace.size:
+            store(trace, (t * trace.shape[1] + k) * WIDTH, value)
+        return rest + value
+
+    return prepare_all, score_all
+
+
+@helper
+def _nothing(first: Any, second: Any, third: Any, fourth: Any) -> Lanes:
+    return filled(0.0)
+
+
+@cache
+def combined(parts: Sequence[tuple[Any, Any]]) -> tuple[Any, Any]:
+    """From each part's `prepare` and `score`: a helper that prepares all, and their `observe`."""
+    helpers = prepare_links, _nothing
+    for k, (prepare, score) in enumerate(parts):
+        helpers = _with_part(k, prepare or _nothing, score, *helpers)
+    return helpers[0], specialise_helper(observe, score_parts=helpers[1])
 
 
 @helper

@@ -1,5 +1,6 @@
 """From a formula to a design matrix, with its priors' scales and the contrasts to report."""
 
+from bayes_aarm.io.sheets import key
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import reduce
@@ -9,11 +10,13 @@ from typing import NamedTuple
 import numpy as np
 
 from bayes_aarm.core.data import Dataset
-from bayes_aarm.pooling.formulas import terms_of
+from bayes_aarm.pooling.formulas import require_no_lost_term, terms_of
 from bayes_aarm.pooling.predictors import Predictor, code, level_coding
-from bayes_aarm.pooling.predictors import split_people as split_people
 from samplers.base.errors import InputError
 from samplers.base.target import Array
+
+FEWEST_PEOPLE = 8
+"""Among fewer, two people often hold most of a sum by chance."""
 
 
 class Contrast(NamedTuple):
@@ -23,8 +26,13 @@ class Contrast(NamedTuple):
     label: str
     weights: Array
     """(c,) on the coefficients."""
+    signs: Array
+    rows: Array
+    """The rows of a design whose sum, with those signs, is `weights`."""
     n_people: int
     """The fewest people in any of the cells that it compares."""
+    rests_on: tuple[int, ...]
+    """One or two people whose predictors give them most of the say in it."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,12 +55,20 @@ class Effects:
     """A row of the matrix for each combination of levels that occurs, with covariates at 0."""
 
 
-def design(formula: str, people: Mapping[str, Dataset]) -> Effects:
+def design(
+    formula: str,
+    people: Mapping[str, Dataset],
+    levels: Mapping[str, Sequence[str]] | None = None,
+    checked: bool = True,
+) -> Effects:
     """Rows follow the people, and each one's `sequences()`. An unusable design is refused."""
-    mentions = terms_of(formula)
+    mentions, orders = terms_of(formula), {key(n): own for n, own in (levels or {}).items()}
+    if checked:
+        require_no_lost_term(formula)
     if not mentions:
         raise InputError(f"The formula {formula!r} has no predictor.")
-    coded = {each: code(each, people) for term in mentions if len(term) == 1 for each in term}
+    alone = [term[0] for term in mentions if len(term) == 1]
+    coded = {each: code(each, people, orders.get(key(each.name), ()), checked) for each in alone}
     terms = {":".join(map(str, term)): [coded[each] for each in term] for term in mentions}
     person = np.repeat(np.arange(len(people)), [len(d.sequence_rows) for d in people.values()])
     blocks = {label: _product([p.columns for p in term]) for label, term in terms.items()}
@@ -62,14 +78,11 @@ def design(formula: str, people: Mapping[str, Dataset]) -> Effects:
     _require_spare_people(terms, blocks, len(people))
 
     owners = [label for label, block in blocks.items() for _ in block.T]
-    contrasts = [
-        contrast
-        for label, term in terms.items()
-        for contrast in _contrasts(term, np.array(owners) == label, person)
-    ]
+    matrix, every = np.hstack(list(blocks.values())), list(terms.values())
+    contrasts = [each for term in every for each in _contrasts(term, every, matrix, person)]
     return Effects(
         formula=formula.strip(),
-        matrix=np.hstack(list(blocks.values())),
+        matrix=matrix,
         names=tuple(
             label if block.shape[1] == 1 else f"{label}[{k + 1}]"
             for label, block in blocks.items()
@@ -80,7 +93,7 @@ def design(formula: str, people: Mapping[str, Dataset]) -> Effects:
         within=np.array([all(p.within for p in terms[owner]) for owner in owners]),
         predictors=tuple(coded.values()),
         contrasts=tuple(contrasts),
-        cells=_cells(list(terms.values()), [p for p in coded.values() if p.levels]),
+        cells=_cells(every, [p for p in coded.values() if p.levels]),
     )
 
 
@@ -97,21 +110,30 @@ def _occurring(factors: Sequence[Predictor]) -> list[tuple[int, ...]]:
     return sorted(set(zip(*(p.codes.tolist() for p in factors), strict=True)))
 
 
-def _cells(terms: Sequence[Sequence[Predictor]], factors: Sequence[Predictor]) -> dict[str, Array]:
-    cells = {}
-    for codes in _occurring(factors):
-        rows = {p.name: level_coding(len(p.levels))[k] for p, k in zip(factors, codes, strict=True)}
-        parts = [reduce(np.kron, [rows.get(p.name, np.zeros(1)) for p in term]) for term in terms]
-        cells[cell_label(factors, codes)] = np.concatenate(parts)
-    return cells
+Terms = Sequence[Sequence[Predictor]]
 
 
-def _contrasts(term: Sequence[Predictor], columns: Array, person: Array) -> list[Contrast]:
-    factors, found = [p for p in term if p.levels], []
+def _row(terms: Terms, places: Mapping[str, Array]) -> Array:
+    """Of the design, with the named predictors at these places and the others at their average."""
+    parts = ([places.get(p.name, 0 * p.columns[0]) for p in term] for term in terms)
+    return np.concatenate([reduce(np.kron, each) for each in parts])
+
+
+def _cells(terms: Terms, factors: Sequence[Predictor]) -> dict[str, Array]:
+    return {
+        cell_label(factors, codes): _row(
+            terms, {p.name: level_coding(len(p.levels))[k] for p, k in zip(factors, codes, strict=True)}
+        )
+        for codes in _occurring(factors)
+    }
+
+
+def _contrasts(term: Sequence[Predictor], terms: Terms, matrix: Array, person: Array) -> list[Contrast]:
+    factors, names, found = [p for p in term if p.levels], [p.name for p in term], []
+    signs = np.prod(list(product([-1, 1], repeat=len(term))), axis=1)
     for parts in product(*(p.comparisons() for p in term)):
-        labels, own_weights, levels = zip(*parts, strict=True)
-        weights = np.zeros(len(columns))
-        weights[columns] = reduce(np.kron, own_weights)
+        labels, ends, levels = zip(*parts, strict=True)
+        rows = np.array([_row(terms, dict(zip(names, at, strict=True))) for at in product(*ends)])
         sizes = []
         for cell in product(*filter(None, levels)):
             inside = np.ones(len(person), bool)
@@ -119,8 +141,20 @@ def _contrasts(term: Sequence[Predictor], columns: Array, person: Array) -> list
                 inside &= factor.codes == level
             sizes.append(len(set(person[inside].tolist())))
         label = labels[0] if len(term) == 1 else " x ".join(f"({each})" for each in labels)
-        found.append(Contrast(":".join(p.name for p in term), label, weights, min(sizes)))
+        weights = signs @ rows
+        # What each person's values add to the variance of the least-squares estimate.
+        say = np.bincount(person, (weights @ np.linalg.pinv(matrix - matrix.mean(axis=0))) ** 2)
+        found.append(Contrast(":".join(names), label, weights, signs, rows, min(sizes), holders(say, 0.5)))
     return found
+
+
+def holders(amounts: Array, one: float = 0.8) -> tuple[int, ...]:
+    """The person who holds over this share of a sum, or else the two who hold four fifths of it."""
+    order = np.argsort(-amounts).tolist()
+    shares = np.cumsum(amounts[order]) / amounts.sum()
+    if shares[0] > one + 1e-9:
+        return (order[0],)
+    return tuple(sorted(order[:2])) if len(order) >= FEWEST_PEOPLE and shares[1] > 0.8 else ()
 
 
 def _require_full_cells(label: str, term: Sequence[Predictor]) -> None:

@@ -1,5 +1,6 @@
 """A group's predictors: one value for each sequence, coded as columns of a design matrix."""
 
+from collections.abc import Sequence
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from itertools import combinations
@@ -14,11 +15,12 @@ from bayes_aarm.core.files import natural_order
 from bayes_aarm.core.model import Model
 from bayes_aarm.io.sheets import key
 from bayes_aarm.pooling.formulas import Mention, predictors_in
-from samplers.base.errors import InputError
+from samplers.base.errors import InputError, quoted
 from samplers.base.target import Array
 
 MOST_LEVELS = 24
 MOST_SEQUENCES = 200
+_FEW_VALUES = 6
 
 
 class Predictor(NamedTuple):
@@ -39,13 +41,23 @@ class Predictor(NamedTuple):
     def name(self) -> str:
         return self.mention.name
 
+    @property
+    def splits(self) -> bool:
+        """Whether predictive checks have a row for each of its values."""
+        return bool(self.levels) or len(np.unique(self.columns)) <= 4
+
+    @property
+    def values(self) -> Array:
+        """(S,) of a covariate, in its own units."""
+        return self.centre + self.unit * self.columns[:, 0]
+
     def comparisons(self) -> list[tuple[str, Array, tuple[int, ...]]]:
-        """Each pair of levels, or the slope: its label, weights on the columns, and levels."""
+        """Each pair of levels, or the slope: its label, its two ends on the columns, and levels."""
         if not self.levels:
-            return [("slope", np.ones(1), ())]
+            return [("slope", np.array([[-0.5], [0.5]]), ())]
         coding = level_coding(len(self.levels))
         return [
-            (f"{self.levels[b]} - {self.levels[a]}", coding[b] - coding[a], (a, b))
+            (f"{self.levels[b]} - {self.levels[a]}", coding[[a, b]], (a, b))
             for a, b in combinations(range(len(self.levels)), 2)
         ]
 
@@ -54,8 +66,9 @@ class Predictor(NamedTuple):
         if self.levels:
             return f"{self.name} is a factor {where}, with the levels {', '.join(self.levels)}."
         return (
-            f"{self.name} is a covariate {where}, with mean {self.centre:.4g}. Its slope is for "
-            f"one sd, which is {self.unit:.4g}."
+            f"{self.name} is a covariate {where}, from {self.values.min():.4g} to "
+            f"{self.values.max():.4g}, with mean {self.centre:.4g}. Its slope is for one sd, which is "
+            f"{self.unit:.4g}."
         )
 
 
@@ -128,42 +141,74 @@ def _refuse_change(data: Dataset, name: str) -> None:
     raise InputError(
         f"For subject {data.subject}, {name} changes on trial {data.trial[row]}{where}, but a "
         "learner keeps one parameter set through a sequence. If people start afresh there, name "
-        f"the column that says so, as in --column sequence={name} (in Python, "
-        f"columns={{'sequence': {name!r}}}). Otherwise give each sequence one value."
+        f"the column that says so, as in --column {quoted(f'restart={name}')} (in Python, "
+        f"columns={{'restart': {name!r}}}). Otherwise give each sequence one value."
     )
 
 
-def code(mention: Mention, people: Mapping[str, Dataset]) -> Predictor:
-    """Text, and anything in C(), is a factor. Other numbers are a standardised covariate."""
+def code(
+    mention: Mention, people: Mapping[str, Dataset], order: Sequence[str] = (), checked: bool = True
+) -> Predictor:
+    """Text, and anything in C(), is a factor. Other numbers are a standardised covariate.
+
+    Unless predictors are `checked`, text is in alphabetical order and numbers are not questioned.
+    """
     name, each = mention.name, []
     for data in people.values():
         if _first_change(data, name) is not None:
             _refuse_change(data, name)
         each.append(values_of(data, name)[[rows[0] for rows in data.sequence_rows]])
     within = any(len(set(own.tolist())) > 1 for own in each)
-    labels = np.concatenate([as_labels(own) for own in each])
-    distinct = pd.Series(np.unique(labels))
-    if len(distinct) < 2:
+    labels = np.concatenate([as_labels(own) for own in each]).tolist()
+    if len(set(labels)) < 2:
         raise InputError(f"{name} is {labels[0]} for everyone, so it can have no effect.")
-    numbers = pd.to_numeric(distinct.str.replace(",", "."), errors="coerce")
-    if not mention.as_factor and all(own.dtype.kind in "fiu" for own in each):
-        values = np.concatenate(each).astype(float)
-        units = values if within else np.array([own[0] for own in each], float)
-        centre, unit = float(units.mean()), float(units.std(ddof=1))
-        return Predictor(
-            mention, ((values - centre) / unit)[:, None], within, (), centre=centre, unit=unit
-        )
-    if not mention.as_factor and 0 < numbers.notna().sum() < len(numbers):
+    if mention.call == "C" or order or any(own.dtype.kind not in "fiu" for own in each):
+        levels = _levels(mention, list(dict.fromkeys(labels)), order, checked)
+        codes = np.array([levels.index(label) for label in labels])
+        return Predictor(mention, level_coding(len(levels))[codes], within, tuple(levels), codes)
+    values = np.concatenate(each).astype(float)
+    if checked and not mention.call:
+        _refuse_codes(mention, values)
+    units = values if within else np.array([own[0] for own in each], float)
+    size = 2.0 ** np.floor(np.log2(np.abs(units).max()))  # Keeps the squares within range.
+    centre, unit = float(size * (units / size).mean()), float(size * (units / size).std(ddof=1))
+    return Predictor(mention, ((values - centre) / unit)[:, None], within, centre=centre, unit=unit)
+
+
+def _refuse_codes(mention: Mention, values: Array) -> None:
+    """A few numbers that recur may as well name conditions as measure anything."""
+    distinct = np.unique(values)
+    counted_off = distinct[0] in (0, 1) and np.all(np.diff(distinct) == 1)
+    numbered = counted_off and len(distinct) <= min(MOST_LEVELS, len(values) / 2)
+    if numbered or len(distinct) <= min(_FEW_VALUES, len(values) - 1):
         raise InputError(
-            f"{name} holds numbers, and also {distinct[numbers.isna()].iloc[0]!r}. Mend that, or "
-            f"write {mention._replace(as_factor=True)} to take each value as a level."
+            f"{mention.name} has only the values {', '.join(as_labels(distinct))}. If they name "
+            f"conditions, write C({mention}) in the formula. If they are amounts with one "
+            f"straight-line effect, write slope({mention})."
         )
-    if len(distinct) > MOST_LEVELS:
+
+
+def _levels(mention: Mention, found: list[str], order: Sequence[str], checked: bool) -> list[str]:
+    """In the user's order, or else in that of numbers, or as they first appear."""
+    name, text = mention.name, pd.Series(found)
+    numbers = pd.to_numeric(text.str.replace(",", "."), errors="coerce")
+    amounts = text.str.fullmatch(r"[-+]?\d[\d.,]*\s*\D*").all() and len(found) > _FEW_VALUES
+    doubtful = mention.call == "slope" or 0 < numbers.count() < len(found) or (amounts and checked)
+    if mention.call != "C" and doubtful and numbers.isna().any():
         raise InputError(
-            f"The factor {name} has {len(distinct)} levels, and the limit is {MOST_LEVELS}. For "
+            f"{name} should hold numbers alone, but has {text[numbers.isna()].iloc[0]!r}. Mend that, "
+            f"leaving out any unit, or write C({mention}) to take each value as a level."
+        )
+    if len(found) > MOST_LEVELS:
+        raise InputError(
+            f"The factor {name} has {len(found)} levels, and the limit is {MOST_LEVELS}. For "
             "the slope of a column of numbers, leave out C()."
         )
-    order = dict(zip(distinct, numbers.fillna(np.inf), strict=True))
-    levels = sorted(order, key=lambda level: (order[level], natural_order(level.casefold())))
-    codes = np.array([levels.index(label) for label in labels])
-    return Predictor(mention, level_coding(len(levels))[codes], within, tuple(levels), codes)
+    if order:
+        if sorted(order) != sorted(found) or mention.call == "slope":
+            raise InputError(f"The levels of {name} must be those of a factor, each once: {', '.join(found)}.")
+        return list(order)
+    if checked and numbers.isna().any():
+        return found
+    rank = dict(zip(found, numbers.fillna(np.inf), strict=True))
+    return sorted(found, key=lambda level: (rank[level], natural_order(level.casefold())))

@@ -1,11 +1,14 @@
 """A group's quantities, with their names and priors."""
 
+from collections.abc import Collection
+from dataclasses import replace
+from bayes_aarm.pooling.effects import Effects
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from bayes_aarm.core.parameters import Space
 from samplers.base.errors import InputError, require_kind, require_one_of
-from samplers.hierarchy import Hyperprior
+from samplers.base.priors import Prior
 
 _CONCENTRATION = 2.0
 
@@ -21,32 +24,37 @@ class Quantity(NamedTuple):
     """Of a formula. For a correlation, the other coordinate."""
     column: str
     """For an effect, its column in the design."""
-    prior: Hyperprior
+    prior: Prior
 
 
-def mean(parameter: str, middle: float, width: float) -> Quantity:
-    prior = Hyperprior("normal", (middle, width))
-    return Quantity(f"mean[{parameter}]", "mean", parameter, "", "", prior)
+def listed(
+    moments: Mapping[str, tuple[float, float]],
+    effects: Mapping[str, Effects],
+    shared: Collection[str],
+    blocks: Sequence[Sequence[str]],
+    spreads: Mapping[str, str],
+) -> list[Quantity]:
+    """With their default priors, from each coordinate's `moments` and the model's `spreads`."""
 
+    def spread(statistic: str, name: str, term: str = "") -> Quantity:
+        own = spreads.get(f"{statistic}[{name}]", spreads[statistic])
+        label = f"{statistic}[{name}, {term}]" if term else f"{statistic}[{name}]"
+        return Quantity(label, statistic, name, term, "", Prior.parse(own).scaled(moments[name][1]))
 
-def effect(parameter: str, term: str, column: str, width: float) -> Quantity:
-    prior = Hyperprior("normal", (0.0, width))
-    return Quantity(f"effect[{parameter}, {column}]", "effect", parameter, term, column, prior)
-
-
-def sd(parameter: str, width: float) -> Quantity:
-    prior = Hyperprior("halfnormal", (width,))
-    return Quantity(f"sd[{parameter}]", "sd", parameter, "", "", prior)
-
-
-def tau(parameter: str, term: str, width: float) -> Quantity:
-    prior = Hyperprior("halfnormal", (width / 2,))
-    return Quantity(f"tau[{parameter}, {term}]", "tau", parameter, term, "", prior)
-
-
-def correlation(first: str, second: str, block_size: int) -> Quantity:
-    prior = Hyperprior("lkj", (_CONCENTRATION,), block_size)
-    return Quantity(f"correlation[{first}, {second}]", "correlation", first, second, "", prior)
+    found = [Quantity(f"mean[{n}]", "mean", n, "", "", Prior("normal", m)) for n, m in moments.items()]
+    taus = {}
+    for name, own in effects.items():
+        for term, column, scale, within in zip(own.terms, own.names, own.scale, own.within, strict=True):
+            prior = Prior("normal", (0.0, float(scale) * moments[name][1]))
+            found.append(Quantity(f"effect[{name}, {column}]", "effect", name, term, column, prior))
+            if within and name not in shared:
+                taus[name, term] = spread("tau", name, term)
+    found += [*(spread("sd", name) for name in moments if name not in shared), *taus.values()]
+    for block in blocks:
+        prior = Prior("lkj", (_CONCENTRATION,), size=len(block))
+        pairs = [(first, second) for k, second in enumerate(block) for first in block[:k]]
+        found += [Quantity(f"correlation[{a}, {b}]", "correlation", a, b, "", prior) for a, b in pairs]
+    return found
 
 
 def coordinates(space: Space, name: str, role: str) -> tuple[str, ...]:
@@ -65,31 +73,32 @@ def with_hyperpriors(
 ) -> list[Quantity]:
     """Each quantity takes the prior of the most specific key that names it."""
     require_kind("hyperpriors", given, Mapping, "{'sd': 'halfcauchy(5)'}")
-    owner = {c: name for name, place in space.coordinates.items() for c in space.names[place]}
-    keys = [_keys(quantity, owner[quantity.parameter]) for quantity in quantities]
+    keys = [keys_of(quantity, space) for quantity in quantities]
     known = {key.replace(" ", ""): key for own in keys for key in reversed(own)}
     priors = {}
     for key, text in given.items():
         key = known.get(str(key).replace(" ", ""), key)
         require_one_of("quantity for a hyperprior", key, known.values())
-        priors[key] = Hyperprior.parse(text)
+        priors[key] = Prior.parse(text)
     return [
         next((_replaced(quantity, priors[key]) for key in own if key in priors), quantity)
         for quantity, own in zip(quantities, keys, strict=True)
     ]
 
 
-def _keys(quantity: Quantity, vector: str) -> list[str]:
-    """The most specific comes first."""
+def keys_of(quantity: Quantity, space: Space) -> list[str]:
+    """Those by which a hyperprior may name it, the most specific first."""
     if quantity.statistic == "correlation":
         return ["correlation"]
     endings = [f", {part}" for part in (quantity.column, quantity.term) if part]
-    names = quantity.parameter, vector
+    names = quantity.parameter, space.owners[quantity.parameter].name
     keys = [f"{quantity.statistic}[{name}{ending}]" for ending in [*endings, ""] for name in names]
     return [*keys, quantity.statistic]
 
 
-def _replaced(quantity: Quantity, prior: Hyperprior) -> Quantity:
+def _replaced(quantity: Quantity, prior: Prior) -> Quantity:
+    if prior.family in ("beta", "dirichlet"):
+        raise InputError(f"{quantity.name} is on an unconstrained scale, which {prior} does not suit.")
     if (quantity.statistic == "correlation") != (prior.family == "lkj"):
         raise InputError(
             f"{quantity.name} cannot have the prior {prior}. Correlations take lkj(concentration), "
@@ -100,4 +109,4 @@ def _replaced(quantity: Quantity, prior: Hyperprior) -> Quantity:
             f"{quantity.name} cannot be negative, so it cannot have the prior {prior}. Use one "
             "such as halfnormal(1) or halfcauchy(1)."
         )
-    return quantity._replace(prior=Hyperprior(prior.family, prior.arguments, quantity.prior.size))
+    return quantity._replace(prior=replace(prior, size=quantity.prior.size))

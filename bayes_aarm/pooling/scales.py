@@ -1,5 +1,6 @@
 """One scale and one prior for each parameter of a group, from those of its people."""
 
+from samplers.base.priors import Prior
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -10,7 +11,7 @@ import numpy as np
 from bayes_aarm.core.data import Dataset
 from bayes_aarm.core.model import Model
 from bayes_aarm.core.parameters import Parameter, Space
-from bayes_aarm.core.transforms import StickBreaking
+from bayes_aarm.core.transforms import Softmax
 from samplers.base.errors import InputError
 
 _PRIOR_DRAWS = 20_000
@@ -29,7 +30,8 @@ class Scales(NamedTuple):
 
 def common_scales(model: Model[Any], people: Mapping[str, Dataset]) -> Scales:
     whole = {subject: model.space(data) for subject, data in people.items()}
-    _require_same_labels(whole)
+    softmax = model.defaults["population"]["shares"] == "softmax"
+    _require_same_labels(whole, softmax)
     own = [
         whole[subject] if part is data else model.space(part)
         for subject, data in people.items()
@@ -44,7 +46,10 @@ def common_scales(model: Model[Any], people: Mapping[str, Dataset]) -> Scales:
     for name, every in versions.items():
         free = [p for p in every if p.n_free]
         common[name] = _widest(free) if free else every[0]
-        if free:
+        if free and softmax and common[name].is_shares:
+            moments |= dict.fromkeys(common[name].columns, (0.0, _sd_of_log_shares(free[0])))
+            common[name] = replace(common[name], prior_scale=Softmax(), prior=Prior("normal", (0, 1)))
+        elif free:
             moments |= _moments(common[name], free)
             notes += _notes(
                 common[name], free, sum(name in s.coordinates for s in whole.values()), len(whole)
@@ -59,13 +64,19 @@ def common_scales(model: Model[Any], people: Mapping[str, Dataset]) -> Scales:
     return Scales(group, [spaces[key] for key in keys], moments, notes)
 
 
-def _require_same_labels(spaces: Mapping[str, Space]) -> None:
-    """Values are matched by label, so only shares, which depend on their order, must keep it."""
+def _sd_of_log_shares(shares: Parameter) -> float:
+    """That of independent numbers whose softmax is about as uneven as the prior's shares."""
+    drawn = shares.scale.constrain(shares.sample_prior(np.random.default_rng(0), _PRIOR_DRAWS))
+    return float(f"{np.sqrt(np.log(drawn).var(axis=1, ddof=1).mean()):.3g}")
+
+
+def _require_same_labels(spaces: Mapping[str, Space], softmax: bool) -> None:
+    """Values are matched by label, so only stick-breaking, which has an order, must keep it."""
     seen: dict[str, tuple[str, tuple[str, ...]]] = {}
     for subject, space in spaces.items():
         for p in space.free:
             other, labels = seen.setdefault(p.name, (subject, p.labels))
-            ordered = isinstance(p.transform, StickBreaking)
+            ordered = p.is_shares and not softmax
             if labels != p.labels and (ordered or set(labels) != set(p.labels)):
                 raise InputError(
                     f"{p.name} is for {', '.join(labels)} in subject {other}, and for "
@@ -81,7 +92,7 @@ def _widest(versions: Sequence[Parameter]) -> Parameter:
     if len({type(p.scale) for p in versions}) > 1:
         raise InputError(f"{widest.name} is on different scales for different people.")
     labels = tuple(dict.fromkeys(label for p in versions for label in p.labels))
-    if isinstance(widest.transform, StickBreaking) and any(p.labels != labels for p in versions):
+    if widest.is_shares and any({*p.labels} != {*labels} for p in versions):
         raise InputError(f"{widest.name} must have the same shares in every sequence.")
     return replace(widest, labels=labels)
 
@@ -93,8 +104,8 @@ def _moments(common: Parameter, versions: Sequence[Parameter]) -> dict[str, tupl
         if prior.family == "normal" and scale == common.scale:
             total += count * np.array(prior.arguments)[:, None]
             continue
-        size = common.n_free if isinstance(scale, StickBreaking) else 1
-        draws = prior.sample(np.random.default_rng(0), _PRIOR_DRAWS, size, scale)
+        own, size = replace(common, prior=prior, prior_scale=scale), common.n_free if common.is_shares else 1
+        draws = own.sample_prior(np.random.default_rng(0), _PRIOR_DRAWS, size)
         if scale != common.scale:
             draws = common.unbounded(scale.constrain(draws))
         total += count * np.array([draws.mean(axis=0), draws.std(axis=0)])

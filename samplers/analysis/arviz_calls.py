@@ -1,5 +1,8 @@
 """Every use of ArviZ, whose 0.23 and 1.x releases differ in ways that raise no error."""
 
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 import importlib
 import tempfile
 import threading
@@ -7,7 +10,6 @@ import warnings
 from functools import cache
 from types import ModuleType
 from typing import Any
-from unittest.mock import patch
 
 import numpy as np
 from scipy.special import ndtri
@@ -17,19 +19,29 @@ from samplers.base.target import Array
 _IMPORTING = threading.Lock()
 
 
+@contextmanager
+def _cache_in(folder: str) -> Iterator[None]:
+    before = os.environ.get("XDG_CACHE_HOME")
+    os.environ["XDG_CACHE_HOME"] = folder
+    try:
+        yield
+    finally:
+        del os.environ["XDG_CACHE_HOME"]
+        os.environ.update({"XDG_CACHE_HOME": before} if before else {})
+
+
 @cache
 def load() -> ModuleType:
     """Import ArviZ as late as possible: it takes seconds."""
-    # 0.23 writes a stamp file to the user's cache, which may be read-only, and on which processes
-    # that start together race.
-    with (
-        _IMPORTING,
-        warnings.catch_warnings(),
-        tempfile.TemporaryDirectory() as scratch,
-        patch("platformdirs.user_cache_dir", return_value=scratch),
-    ):
+    with _IMPORTING, warnings.catch_warnings():
         warnings.simplefilter("ignore", FutureWarning)
-        module = importlib.import_module("arviz")
+        try:
+            module = importlib.import_module("arviz")
+        except OSError:
+            # 0.23 writes a stamp file to the user's cache, which may be read-only, and on which
+            # processes that start together race.
+            with tempfile.TemporaryDirectory() as scratch, _cache_in(scratch):
+                module = importlib.import_module("arviz")
     if hasattr(module, "Numba"):  # 0.23 would compile its own helpers afresh in every process.
         module.Numba.disable_numba()
     return module

@@ -11,9 +11,13 @@ from scipy.special import exprel, logsumexp, softmax
 
 from samplers.base.target import Array
 
-MAX_PARETO_K = 0.7
 _FEWEST_IN_TAIL = 5
 _LOG_TINY = math.log(np.finfo(float).tiny)
+
+
+def pareto_k_limit(n_draws: int) -> float:
+    """The largest k at which an estimate from this many draws can be trusted."""
+    return min(1 - 1 / math.log10(max(n_draws, 2)), 0.7)
 
 
 def tail_length(n_draws: int) -> int:

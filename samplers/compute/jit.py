@@ -55,9 +55,19 @@ def specialise(function: Any, **kernels: Any) -> Any:
 
     Passing a kernel as an argument would do the same, but Numba cannot cache the result.
     """
-    special = FunctionType(function.__code__, function.__globals__ | kernels)
+    return kernel(_bound(function, kernels))
+
+
+@cache
+def specialise_helper(compiled: Any, **helpers: Any) -> Any:
+    """As `specialise`, for a `helper`."""
+    return helper(_bound(compiled.py_func, helpers))
+
+
+def _bound(function: Any, names: dict[str, Any]) -> FunctionType:
+    special = FunctionType(function.__code__, function.__globals__ | names)
     special.__qualname__ += f"_{fingerprint(special)[:12]}"
-    return kernel(special)
+    return special
 
 
 def _layout(kind: Any) -> str:

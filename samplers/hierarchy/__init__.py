@@ -1,7 +1,7 @@
-"""A sampler for people whose parameters are drawn from a normal group. It knows no model."""
+"""A sampler for people whose parameters are drawn from a normal population. It knows no model."""
 
-from samplers.hierarchy.hyperpriors import Hyperprior
+from samplers.base.priors import Prior
 from samplers.hierarchy.sampler import Hierarchical
 from samplers.hierarchy.target import Hierarchy, Likelihoods
 
-__all__ = ["Hierarchical", "Hierarchy", "Hyperprior", "Likelihoods"]
+__all__ = ["Hierarchical", "Hierarchy", "Prior", "Likelihoods"]

@@ -98,8 +98,8 @@ def refit(
     overall, d = _single(points), points.shape[1]
     if size == 1:
         return overall
-    colour = np.linalg.cholesky(overall.covariances[0])
-    whiten, middle = np.linalg.inv(colour), overall.means[0]
+    root = np.linalg.cholesky(overall.covariances[0])
+    whiten, middle = np.linalg.inv(root), overall.means[0]
     white, mixture = (points - middle) @ whiten.T, mixture.mapped(whiten, -whiten @ middle)
     features = _features(white)
     for step in range(_STEPS):
@@ -107,4 +107,4 @@ def refit(
         if step == 1 and len(shares) < size:
             shares = _seeded(mixture, white, shares, log_density - fitted, size, rng)
         mixture = _estimate(shares, features, d)
-    return mixture.mapped(colour, middle)
+    return mixture.mapped(root, middle)

@@ -1,4 +1,4 @@
-"""A site times the group's normal: the algebra, compiled, with one chain in each SIMD lane.
+"""A surrogate times the population's normal: the algebra, compiled, with one chain in each SIMD lane.
 
 The last axis of every array here has a value for each lane.
 """
@@ -12,7 +12,7 @@ from samplers.base.target import Array
 from samplers.compute.jit import helper, kernel
 from samplers.compute.lane_math import exp, log
 from samplers.compute.lanes import WIDTH, Lanes, filled, fma, load, maximum, store
-from samplers.hierarchy.sites import Sites
+from samplers.hierarchy.surrogates import Surrogates
 
 
 class Normal(NamedTuple):
@@ -24,7 +24,7 @@ class Normal(NamedTuple):
 
 
 class Gaussians(NamedTuple):
-    """Components of a site, each multiplied by the normal."""
+    """Components of a surrogate, each multiplied by the normal."""
 
     factor: Array  # (K, q, q, WIDTH) Cholesky factor of the precision, with its diagonal inverted
     mean: Array  # (K, Q, WIDTH)
@@ -88,25 +88,25 @@ def log_density(normal: Normal, slot: int, vector: Array) -> Lanes:
 
 @kernel
 def multiply(
-    sites: Sites, row: int, c: int, normal: Normal, slot: int, out: Gaussians, k: int
+    surrogates: Surrogates, row: int, c: int, normal: Normal, slot: int, out: Gaussians, k: int
 ) -> None:
-    """Make Gaussian k the product of component c of a site and the normal of a slot."""
+    """Make Gaussian k the product of component c of a surrogate and the normal of a slot."""
     factor, mean, log_mass, log_height, gap = out
     d, q = len(gap), len(normal.precision)
     base, height = k * q * q, filled(0.0)
     for i in range(d):
-        put(gap, i, get(normal.means, slot * d + i) - sites.centre[row, c, i])
-    total = sites.height[row, c] + get(normal.log_height, 0)
+        put(gap, i, get(normal.means, slot * d + i) - surrogates.centre[row, c, i])
+    total = surrogates.height[row, c] + get(normal.log_height, 0)
     for i in range(d):
-        slope, pull = sites.slope[row, c, i], filled(0.0)
+        slope, pull = surrogates.slope[row, c, i], filled(0.0)
         for j in range(np.uintp(d)):
-            pull = fma(get(gap, np.intp(j)), sites.curvature[row, c, i, j], pull)
+            pull = fma(get(gap, np.intp(j)), surrogates.curvature[row, c, i, j], pull)
         total = fma(get(gap, i), slope - 0.5 * pull, total)
         put(mean, k * d + i, slope - pull if i < q else filled(0.0))
     for i in range(q):
         solved = get(mean, k * d + i)
         for j in range(i + 1):
-            entry = sites.curvature[row, c, i, j] + get(normal.precision, i * q + j)
+            entry = surrogates.curvature[row, c, i, j] + get(normal.precision, i * q + j)
             for m in range(j):
                 entry -= get(factor, base + i * q + m) * get(factor, base + j * q + m)
             if j < i:

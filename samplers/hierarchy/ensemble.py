@@ -7,11 +7,11 @@ from numpy.random import Generator
 
 from samplers.base.target import Array
 from samplers.compute.lanes import WIDTH
-from samplers.hierarchy import group_moves, joint_moves, person_moves, transport
+from samplers.hierarchy import population_moves, joint_moves, person_moves, transport
 from samplers.hierarchy.conditional import Normal
 from samplers.hierarchy.joint_moves import Proposals
 from samplers.hierarchy.person_moves import People
-from samplers.hierarchy.sites import Sites
+from samplers.hierarchy.surrogates import Surrogates
 from samplers.hierarchy.target import Hierarchy
 
 CHAINS = WIDTH
@@ -24,8 +24,8 @@ class Ensemble(NamedTuple):
 
     free: Array  # (chains, G)
     people: People
-    sites: Sites
-    guides: Sites
+    surrogates: Surrogates
+    approximations: Surrogates
     steps: Array  # (people,) in each sweep
     fewest_steps: Array  # (people,) since a short window of tuning can miss a long wait
     proposals: Proposals
@@ -63,19 +63,19 @@ def offer(
     A chain whose proposal is outside the prior is offered its own place, at a ratio of zero.
     """
     proposed, log_ratio = joint_moves.propose(ensemble.proposals, block, ensemble.free, rng)
-    normal, log_prior = group_moves.normal_of(hierarchy.layout, proposed)
+    normal, log_prior = population_moves.normal_of(hierarchy.layout, proposed)
     outside = ~np.isfinite(log_prior)
     if outside.any():
         proposed[outside], log_ratio[outside] = ensemble.free[outside], -np.inf
-        normal, log_prior = group_moves.normal_of(hierarchy.layout, proposed)
+        normal, log_prior = population_moves.normal_of(hierarchy.layout, proposed)
     return proposed, normal, log_prior, log_ratio
 
 
 def advance(
     hierarchy: Hierarchy, ensemble: Ensemble, schedule: Schedule, rng: Generator, threads: int = 1
 ) -> tuple[Ensemble, Record]:
-    """A sweep moves each person, then the group given the people, then both together."""
-    layout, likelihoods, sites = hierarchy.layout, hierarchy.likelihoods, ensemble.sites
+    """A sweep moves each person, then the population given the people, then both together."""
+    layout, likelihoods, surrogates = hierarchy.layout, hierarchy.likelihoods, ensemble.surrogates
     free, people = ensemble.free.copy(), People(*(part.copy() for part in ensemble.people))
     proposals = ensemble.proposals._replace(size=ensemble.proposals.size.copy())
     ensemble = ensemble._replace(free=free, people=people, proposals=proposals)
@@ -86,15 +86,15 @@ def advance(
     spent = CHAINS * len(sweeps) * int(ensemble.steps.sum())
     kept, totals, vectors = [], [], []
 
-    normal, log_prior = group_moves.normal_of(layout, free)
+    normal, log_prior = population_moves.normal_of(layout, free)
     for sweep, blocks in zip(sweeps, chosen.tolist(), strict=True):
         if hierarchy.sd_of:
             n_nan += person_moves.move(
-                likelihoods, people, normal, sites, ensemble.steps, rng, threads=threads
+                likelihoods, people, normal, surrogates, ensemble.steps, rng, threads=threads
             )
             waited += people.waiting
-            group_moves.move(layout, free, people.vectors, normal, rng)
-            normal, log_prior = group_moves.normal_of(layout, free)
+            population_moves.move(layout, free, people.vectors, normal, rng)
+            normal, log_prior = population_moves.normal_of(layout, free)
         for block in blocks:
             proposed, other, other_prior, margin = offer(hierarchy, ensemble, block, rng)
             carried, evaluations = transport.carry(
@@ -102,7 +102,7 @@ def advance(
                 people,
                 normal,
                 other,
-                ensemble.guides,
+                ensemble.approximations,
                 proposals.follows[block],
                 rng,
                 threads,
@@ -110,7 +110,7 @@ def advance(
             margin += other_prior - log_prior + rng.standard_exponential(CHAINS)
             moved, nans = joint_moves.accept(free, people, proposed, carried, margin)
             if moved.any():
-                normal, log_prior = group_moves.normal_of(layout, free)
+                normal, log_prior = population_moves.normal_of(layout, free)
             accepted, n_nan = accepted + moved, n_nan + nans
             spent += evaluations
             if schedule.adapt:

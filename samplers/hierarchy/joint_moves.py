@@ -1,6 +1,6 @@
-"""Metropolis moves of some of the group's values, with the people carried along.
+"""Metropolis moves of some of the population's values, with the people carried along.
 
-Warm-up fits a Gaussian to the group's free form. A block of it takes a Crank-Nicolson step under
+Warm-up fits a Gaussian to the population's free form. A block of it takes a Crank-Nicolson step under
 the Student t that has the block's conditional mean and covariance.
 """
 
@@ -24,10 +24,10 @@ class Proposals(NamedTuple):
     member: Array  # (blocks, G) which quantities a block moves
     centre: Array  # (G,)
     whiten: Array  # (blocks, G, G) free - centre -> the block's standardised place, given the rest
-    colour: Array  # (blocks, G, G) a change in that place -> a change in the free form
+    root: Array  # (blocks, G, G) a change in that place -> a change in the free form
     size: Array  # (blocks,) of a step, where 1 or more is a fresh draw
     chance: Array  # (blocks,)
-    follows: Array  # (blocks, people) the number of each one's guide: see `transport`
+    follows: Array  # (blocks, people) the number of each one's approximation: see `transport`
 
 
 def blocks(layout: Layout) -> Array:
@@ -46,12 +46,12 @@ def blocks(layout: Layout) -> Array:
 def shaped(proposals: Proposals, centre: Array, covariance: Array) -> Proposals:
     scale = np.sqrt(np.diag(covariance))
     precision = np.linalg.inv(covariance / scale / scale[:, None]) / scale / scale[:, None]
-    whiten, colour = np.zeros((2, len(proposals.member), *covariance.shape))
+    whiten, root = np.zeros((2, len(proposals.member), *covariance.shape))
     for block, member in enumerate(proposals.member):
         inside = np.ix_(member, member)
         inverse = np.linalg.inv(np.linalg.cholesky(precision[inside]))
-        whiten[block, member], colour[block][inside] = inverse @ precision[member], inverse.T
-    return proposals._replace(centre=centre, whiten=whiten, colour=colour)
+        whiten[block, member], root[block][inside] = inverse @ precision[member], inverse.T
+    return proposals._replace(centre=centre, whiten=whiten, root=root)
 
 
 def propose(proposals: Proposals, block: int, free: Array, rng: Generator) -> tuple[Array, Array]:
@@ -65,7 +65,7 @@ def propose(proposals: Proposals, block: int, free: Array, rng: Generator) -> tu
     noise *= (size * np.sqrt(reach / rng.chisquare(degrees, WIDTH)))[:, None]
     moved = np.sqrt(1 - size * size)[:, None] * place + noise
     log_ratio = degrees / 2 * np.log((_DEGREES + (moved * moved).sum(axis=1)) / reach)
-    return free + (moved - place) @ proposals.colour[block].T, log_ratio
+    return free + (moved - place) @ proposals.root[block].T, log_ratio
 
 
 @kernel

@@ -1,4 +1,4 @@
-"""Learning one person's site, from particles that sample their posterior under a reference.
+"""Learning one person's surrogate, from particles that sample their posterior under a reference.
 
 Fresh particles are annealed from the reference, which may find a new mode. They join the places
 that the chains have visited, and then fitting and moving take turns, with more components each
@@ -15,7 +15,7 @@ from samplers.compute.lanes import WIDTH
 from samplers.hierarchy import clusters, person_moves
 from samplers.hierarchy.conditional import Normal
 from samplers.hierarchy.person_moves import JUMPS, People
-from samplers.hierarchy.sites import Reference, Sites, mixture_from, remembering, site_from
+from samplers.hierarchy.surrogates import Reference, Surrogates, mixture_from, remembering, surrogate_from
 from samplers.hierarchy.target import IMPOSSIBLE, Hierarchy, Likelihoods, floored, log_likelihood
 from samplers.tempering import annealing
 
@@ -25,7 +25,7 @@ _MOST_STAGES = 40
 _MOST_COMPONENTS = 32
 _MOST_TRIES = 8
 _FIRST_LOOK = 8  # Draws from the reference for each particle, so that narrow modes are hit.
-_WIDENING = 1.2  # Of the reference's variance, so that sites reach into the tails.
+_WIDENING = 1.2  # Of the reference's variance, so that surrogates reach into the tails.
 
 
 class Particles(NamedTuple):
@@ -50,12 +50,12 @@ def references(hierarchy: Hierarchy, mean: Array, spread: Array, within: Array) 
     return list(map(Reference, design @ mean, np.linalg.cholesky(covariances)))
 
 
-def references_from(hierarchy: Hierarchy, group: Array) -> list[Reference]:
-    """A little wider than the people whom these draws of the group, (n, G), predict."""
-    mean = group[:, : hierarchy.n_coefficients].mean(axis=0)
-    centred = group[:, : hierarchy.n_coefficients] - mean
-    within = _WIDENING * hierarchy.covariance(group).mean(axis=0)
-    return references(hierarchy, mean, 2 * centred.T @ centred / len(group), within)
+def references_from(hierarchy: Hierarchy, population: Array) -> list[Reference]:
+    """A little wider than the people whom these draws of the population, (n, G), predict."""
+    mean = population[:, : hierarchy.n_coefficients].mean(axis=0)
+    centred = population[:, : hierarchy.n_coefficients] - mean
+    within = _WIDENING * hierarchy.covariance(population).mean(axis=0)
+    return references(hierarchy, mean, 2 * centred.T @ centred / len(population), within)
 
 
 class Learner:
@@ -66,21 +66,21 @@ class Learner:
     ) -> None:
         self.likelihoods, self.person, self.reference = likelihoods, person, reference
         self.rng, self.evaluations = rng, 0
-        self.whiten = np.linalg.inv(reference.colour)
+        self.whiten = np.linalg.inv(reference.root)
         self.mixture = clusters.standard(len(reference.mean))
 
-    def _fit(self, particles: Particles, size: int, power: float = 1.0) -> Sites:
+    def _fit(self, particles: Particles, size: int, power: float = 1.0) -> Surrogates:
         white = (particles.vectors - self.reference.mean) @ self.whiten.T
         log_density = power * particles.log_likelihood - np.sum(white**2, axis=1) / 2
         self.mixture = clusters.refit(self.mixture, white, log_density, size, self.rng)
-        return site_from(self.mixture, self.reference)
+        return surrogate_from(self.mixture, self.reference)
 
     def evaluate(self, vectors: Array) -> Particles:
         self.evaluations += len(vectors)
         vectors = np.array(vectors, float, order="C")
         return Particles(vectors, floored(log_likelihood(self.likelihoods, self.person, vectors)))
 
-    def _move(self, particles: Particles, site: Sites, power: float) -> tuple[Particles, float]:
+    def _move(self, particles: Particles, surrogate: Surrogates, power: float) -> tuple[Particles, float]:
         """The particles after some steps, and the share of jumps that were accepted."""
         n, d = len(particles.vectors) // WIDTH, len(self.reference.mean)
         normal = Normal(
@@ -95,7 +95,7 @@ class Learner:
         )
         steps = np.full(n, _STEPS)
         person_moves.move(
-            self.likelihoods, people, normal, site, steps, self.rng, person=self.person, power=power
+            self.likelihoods, people, normal, surrogate, steps, self.rng, person=self.person, power=power
         )
         self.evaluations += _STEPS * n * WIDTH
         moved = Particles(people.vectors.mT.reshape(-1, d), people.log_likelihood.ravel())
@@ -103,10 +103,10 @@ class Learner:
 
     def _from_reference(self, n: int) -> Particles:
         """Draws that are possible, if any are found, with repeats if there are too few."""
-        mean, colour = self.reference
+        mean, root = self.reference
         found = Particles(np.empty((0, len(mean))), np.empty(0))
         for _ in range(_MOST_TRIES):
-            drawn = self.evaluate(mean + self.rng.standard_normal((n, len(mean))) @ colour.T)
+            drawn = self.evaluate(mean + self.rng.standard_normal((n, len(mean))) @ root.T)
             found = joined(found, drawn.take(drawn.log_likelihood > IMPOSSIBLE))
             if len(found.vectors) >= n / 2:
                 break
@@ -122,8 +122,8 @@ class Learner:
             reach = np.cumsum(np.exp(rise * centred))
             marks = (np.arange(n) + self.rng.random()) * (reach[-1] / n)
             particles = particles.take(np.minimum(np.searchsorted(reach, marks), len(reach) - 1))
-            site = self._fit(particles, min(self._affordable(n), 4), power)
-            particles = self._move(particles, site, power)[0]
+            surrogate = self._fit(particles, min(self._affordable(n), 4), power)
+            particles = self._move(particles, surrogate, power)[0]
             if last:
                 break
         return particles
@@ -143,10 +143,10 @@ class Learner:
         found = concatenate([ensemble.chains, ensemble.scouts])
         return Particles(found.points, floored(found.log_likelihood))
 
-    def refine(self, particles: Particles, n: int, turns: int, old: Sites | None = None) -> Sites:
-        """A site from any number of particles that are roughly in the right places.
+    def refine(self, particles: Particles, n: int, turns: int, old: Surrogates | None = None) -> Surrogates:
+        """A surrogate from any number of particles that are roughly in the right places.
 
-        An `old` site has the first turn, so that no mode that it knows is lost.
+        An `old` surrogate has the first turn, so that no mode that it knows is lost.
         """
         particles = particles.some(n, self.rng)
         if old is not None:
@@ -160,8 +160,8 @@ class Learner:
             if accepted >= _EASY:
                 break
             size = min(2 * size, self._affordable(2 * n))
-        site = self._fit(seen, size)
-        return site if old is None else remembering(site, old, self.reference)
+        surrogate = self._fit(seen, size)
+        return surrogate if old is None else remembering(surrogate, old, self.reference)
 
 
 class _Alone:
@@ -179,8 +179,8 @@ class _Alone:
         return np.where(np.isfinite(values), values, -np.inf)
 
     def sample_prior(self, rng: Generator, n: int) -> Array:
-        mean, colour = self.learner.reference
-        return mean + rng.standard_normal((n, len(mean))) @ colour.T
+        mean, root = self.learner.reference
+        return mean + rng.standard_normal((n, len(mean))) @ root.T
 
 
 def joined(first: Particles, second: Particles) -> Particles:

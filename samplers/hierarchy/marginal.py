@@ -10,17 +10,17 @@ from samplers.compute.lanes import WIDTH
 from samplers.hierarchy.conditional import Normal
 from samplers.hierarchy.learning import Learner, references_from
 from samplers.hierarchy.person_moves import Plan, Scratch, bound, plan_of, prepare, propose, scratch
-from samplers.hierarchy.sites import Sites
+from samplers.hierarchy.surrogates import Surrogates
 from samplers.hierarchy.target import Hierarchy, floored, log_likelihood
 
-_PARTICLES = 2048  # For a site that has to be learned.
+_PARTICLES = 2048  # For a surrogate that has to be learned.
 
 
 def _loop(
-    likelihoods: Any, normal: Normal, site: Sites, plan: Plan, work: Scratch, out: Array
+    likelihoods: Any, normal: Normal, surrogate: Surrogates, plan: Plan, work: Scratch, out: Array
 ) -> None:
-    slot, count = plan.site[0], site.size[0]
-    prepare(site, slot, normal, slot, work)
+    slot, count = plan.surrogate[0], surrogate.size[0]
+    prepare(surrogate, slot, normal, slot, work)
     for step in range(len(out)):
         propose(normal, slot, count, normal.means[0], plan, step, work)
         found = log_likelihood(likelihoods, plan.person[0], work.rows)
@@ -31,22 +31,22 @@ def _loop(
 def log_marginal_likelihood(
     hierarchy: Hierarchy,
     person: int,
-    group: Array,
-    site: Sites | None,
+    population: Array,
+    surrogate: Surrogates | None,
     particles: int,
     rng: Generator,
 ) -> Array:
-    """(n, G) -> (n,). Before the log it is unbiased. Without the person's site, one is learned."""
-    n, q = len(group), len(hierarchy.sd_of)
-    means = group[:, : hierarchy.n_coefficients] @ hierarchy.design[person].T
+    """(n, G) -> (n,). Before the log it is unbiased. Without the person's surrogate, one is learned."""
+    n, q = len(population), len(hierarchy.sd_of)
+    means = population[:, : hierarchy.n_coefficients] @ hierarchy.design[person].T
     if q == 0:
         values = log_likelihood(hierarchy.likelihoods, person, means)
         return np.where(np.isfinite(values), values, -np.inf)
-    if site is None:
-        reference = references_from(hierarchy, group)[person]
+    if surrogate is None:
+        reference = references_from(hierarchy, population)[person]
         learner = Learner(hierarchy.likelihoods, person, reference, rng)
-        site = learner.refine(learner.anneal(_PARTICLES), _PARTICLES, 6)
-    precision = np.linalg.inv(hierarchy.covariance(group))
+        surrogate = learner.refine(learner.anneal(_PARTICLES), _PARTICLES, 6)
+    precision = np.linalg.inv(hierarchy.covariance(population))
     log_height = np.linalg.slogdet(precision)[1] / 2
     loop, data = bound(_loop, hierarchy.likelihoods)
     result, weights = np.empty(n), np.empty((particles, WIDTH))
@@ -58,7 +58,7 @@ def log_marginal_likelihood(
         # Zeros ask for jumps, and evenly spaced numbers give each component its due share of them.
         plan.uniform[..., 0] = 0
         plan.uniform[..., 1] = (np.arange(particles)[:, None] + rng.random(WIDTH)) / particles
-        loop(data, normal, site, plan, scratch(site, normal), weights)
+        loop(data, normal, surrogate, plan, scratch(surrogate, normal), weights)
         logs = floored(weights)
         top = logs.max(axis=0)
         total = top + np.log(np.exp(logs - top).mean(axis=0))

@@ -1,6 +1,6 @@
 """Metropolis steps for each person, given the normal that they are drawn from.
 
-The normal times the site is a Gaussian mixture, whose components are given Student t tails. A step
+The normal times the surrogate is a Gaussian mixture, whose components are given Student t tails. A step
 either *jumps* to a fresh draw from that mixture, or takes a Crank-Nicolson step within the
 component that the person is in. Both leave the mixture invariant, so they are accepted alike.
 
@@ -30,7 +30,7 @@ from samplers.hierarchy.conditional import (
     room,
 )
 from samplers.hierarchy.sharing import share_out
-from samplers.hierarchy.sites import Sites
+from samplers.hierarchy.surrogates import Surrogates
 from samplers.hierarchy.target import IMPOSSIBLE, Likelihoods, log_likelihood
 
 JUMPS = 0.7
@@ -50,7 +50,7 @@ class People(NamedTuple):
 
 class Plan(NamedTuple):
     person: Array  # (slots,)
-    site: Array  # (slots,) the row of `Sites`
+    surrogate: Array  # (slots,) the row of `Surrogates`
     first_step: Array  # (slots + 1,) where each slot's random numbers begin
     noise: Array  # (steps, WIDTH, q)
     uniform: Array  # (steps, WIDTH, 3)
@@ -67,22 +67,22 @@ class Scratch(NamedTuple):
     rows: Array  # (WIDTH, Q) the same, as a likelihood takes them
 
 
-def scratch(sites: Sites, normal: Normal) -> Scratch:
-    size, d = sites.height.shape[1], normal.means.shape[1]
+def scratch(surrogates: Surrogates, normal: Normal) -> Scratch:
+    size, d = surrogates.height.shape[1], normal.means.shape[1]
     shapes = (2, size + 1, WIDTH), (2, size, WIDTH), (d, WIDTH), (WIDTH, d)
     return Scratch(room(size, normal), *map(np.empty, shapes))
 
 
 @kernel
-def prepare(sites: Sites, row: int, normal: Normal, slot: int, work: Scratch) -> None:
+def prepare(surrogates: Surrogates, row: int, normal: Normal, slot: int, work: Scratch) -> None:
     """Form the mixture, with its weights in `log_mass` and each weighted t's in `log_height`."""
-    gaussians, count, q = work.gaussians, sites.size[row], len(normal.precision)
+    gaussians, count, q = work.gaussians, surrogates.size[row], len(normal.precision)
     log_height = gaussians.log_height
     # The t's constant, over the normal's.
     constant = math.lgamma((_DEGREES + q) / 2) - math.lgamma(_DEGREES / 2) + q / 2 * math.log(2)
     constant += _DEGREES / 2 * math.log(_DEGREES)
     for c in range(count):
-        multiply(sites, row, c, normal, slot, gaussians, c)
+        multiply(surrogates, row, c, normal, slot, gaussians, c)
         put(log_height, c, get(log_height, c) + get(gaussians.log_mass, c))
     total = normalise(gaussians.log_mass, count)
     for c in range(count):
@@ -172,13 +172,13 @@ def _loop(
     last: int,
     people: People,
     normal: Normal,
-    sites: Sites,
+    surrogates: Surrogates,
     plan: Plan,
     work: Scratch,
 ) -> None:
     for slot in range(first, last):
-        count, current = sites.size[plan.site[slot]], people.vectors[slot]
-        prepare(sites, plan.site[slot], normal, slot, work)
+        count, current = surrogates.size[plan.surrogate[slot]], people.vectors[slot]
+        prepare(surrogates, plan.surrogate[slot], normal, slot, work)
         weigh(normal, slot, count, current, work, np.int64(0))
         for step in range(plan.first_step[slot], plan.first_step[slot + 1]):
             propose(normal, slot, count, current, plan, step, work)
@@ -187,7 +187,7 @@ def _loop(
 
 
 def plan_of(steps: Array, q: int, rng: Generator, person: int | None, power: float = 1.0) -> Plan:
-    """With `person`, every slot is theirs, and their site is the only one."""
+    """With `person`, every slot is theirs, and their surrogate is the only one."""
     n = len(steps)
     first_step = np.zeros(n + 1, np.int64)
     steps.cumsum(out=first_step[1:])
@@ -217,7 +217,7 @@ def move(
     likelihoods: Likelihoods,
     people: People,
     normal: Normal,
-    sites: Sites,
+    surrogates: Surrogates,
     steps: Array,
     rng: Generator,
     *,
@@ -230,7 +230,7 @@ def move(
     loop, data = bound(_loop, likelihoods)
     share_out(
         lambda first, last: loop(
-            data, first, last, people, normal, sites, plan, scratch(sites, normal)
+            data, first, last, people, normal, surrogates, plan, scratch(surrogates, normal)
         ),
         steps * likelihoods.costs[plan.person],
         threads,

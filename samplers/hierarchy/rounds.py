@@ -34,7 +34,7 @@ _HOPELESS = 4.0  # How many times its length a round may still need.
 _STUCK = 30.0  # Sweeps.
 
 
-class Clock(NamedTuple):
+class Counters(NamedTuple):
     tick: int = 0  # Numbers the pieces of work, each of which has its own random stream.
     round: int = 0
     windows: int = 0  # Of tuning, done in this round.
@@ -60,7 +60,7 @@ def _window(
     if last and level == 0:
         return warm_up.relearn(hierarchy, ensemble, past, 1, rng, threads)
     if last:
-        ensemble = warm_up.choose_guides(
+        ensemble = warm_up.choose_approximations(
             hierarchy, ensemble, length * ensemble.joint // 3, level, rng, threads
         )
         schedule = Schedule(0, length // 2, length, length, adapt=True)
@@ -100,13 +100,13 @@ class Run:
     ) -> None:
         self.hierarchy, self.seed, self.threads, self.map = hierarchy, seed, threads, map
         self.labels = np.repeat(np.arange(n_ensembles), CHAINS)
-        self.clock = Clock()
+        self.counters = Counters()
         self._forget()
         if resume is None:
             self.ensembles = self._each(_begin, [None] * n_ensembles)
             return
         state, draws = resume.state, resume.draws
-        self.clock = unflatten(Clock, "clock", state, {})
+        self.counters = unflatten(Counters, "counters", state, {})
         self.ensembles = [unflatten(Ensemble, str(n), state, {}) for n in range(n_ensembles)]
         self.kept = Record(
             draws.points, draws.log_likelihood, state["people"], state["waiting"], draws.acceptance
@@ -119,11 +119,11 @@ class Run:
     @property
     def _windows(self) -> int:
         """More where the chains have far to go: at first, and without people's own moves."""
-        return _WINDOWS * (2 if self.clock.round == 0 else 1) * (1 if self.hierarchy.sd_of else 2)
+        return _WINDOWS * (2 if self.counters.round == 0 else 1) * (1 if self.hierarchy.sd_of else 2)
 
     @property
     def warm(self) -> bool:
-        return self.clock.windows >= self._windows and not self.clock.give_up
+        return self.counters.windows >= self._windows and not self.counters.give_up
 
     def _forget(self) -> None:
         chains, (n, d, _) = len(self.labels), self.hierarchy.design.shape
@@ -136,8 +136,8 @@ class Run:
         )
 
     def _each(self, work: Callable[..., Any], items: list[Any]) -> list[Any]:
-        tick = self.clock.tick
-        self.clock = self.clock._replace(tick=tick + 1)
+        tick = self.counters.tick
+        self.counters = self.counters._replace(tick=tick + 1)
         threads = self.threads if self.map else max(self.threads // len(items), 1)
         tasks = [(item, stream(self.seed, n, tick), threads) for n, item in enumerate(items)]
         work = partial(work, self.hierarchy)
@@ -147,36 +147,36 @@ class Run:
 
     def warm_up(self) -> None:
         """The next piece of learning or tuning."""
-        level = self.clock.round
-        if self.clock.give_up:
+        level = self.counters.round
+        if self.counters.give_up:
             pasts = [
                 Record(*(part[self.labels == n] for part in self.kept))
                 for n in range(len(self.ensembles))
             ]
             items = list(zip(self.ensembles, pasts, strict=True))
             self.ensembles = self._each(partial(_relearn, level + 1), items)
-            self.clock = Clock(self.clock.tick, level + 1)
+            self.counters = Counters(self.counters.tick, level + 1)
             self._forget()
             return
-        last = self.clock.windows + 1 == self._windows
+        last = self.counters.windows + 1 == self._windows
         self.ensembles = self._each(partial(_window, level, last), self.ensembles)
         if last and level == 0:
-            self.clock = Clock(self.clock.tick, 1)
+            self.counters = Counters(self.counters.tick, 1)
         else:
-            self.clock = self.clock._replace(
-                windows=self.clock.windows + 1, spent_before=self.evaluations
+            self.counters = self.counters._replace(
+                windows=self.counters.windows + 1, spent_before=self.evaluations
             )
 
     def keep_block(self, min_ess: int) -> None:
-        clock, costs = self.clock, self.hierarchy.likelihoods.costs
+        counters, costs = self.counters, self.hierarchy.likelihoods.costs
         sweep = CHAINS * max((each.steps + each.joint) @ costs for each in self.ensembles)
-        length = int(min(max(clock.sweeps // 4, _FIRST_BLOCK), max(_LONGEST_BLOCK / sweep, 16)))
-        schedule = Schedule(clock.sweeps, clock.sweeps + length, clock.thin, clock.thin_people)
+        length = int(min(max(counters.sweeps // 4, _FIRST_BLOCK), max(_LONGEST_BLOCK / sweep, 16)))
+        schedule = Schedule(counters.sweeps, counters.sweeps + length, counters.thin, counters.thin_people)
         results = self._each(partial(_block, schedule), self.ensembles)
         self.ensembles, records = [each for each, _ in results], [each for _, each in results]
         new, old = Record(*map(np.concatenate, zip(*records, strict=True))), self.kept
         free, totals, vectors = (np.hstack(pair) for pair in zip(old[:3], new[:3], strict=True))
-        thin, thin_people, weight = clock.thin, clock.thin_people, length / schedule.last
+        thin, thin_people, weight = counters.thin, counters.thin_people, length / schedule.last
         while free.shape[1] > max(_MOST_DRAWS, 4 * min_ess / len(free)):
             free, totals, thin = free[:, ::2], totals[:, ::2], 2 * thin
         while vectors.shape[1] > _MOST_DRAWS_OF_PEOPLE or thin_people < thin:
@@ -188,7 +188,7 @@ class Run:
             old.waiting + weight * (new.waiting - old.waiting),
             old.acceptance + weight * (new.acceptance - old.acceptance),
         )
-        self.clock = self.clock._replace(sweeps=schedule.last, thin=thin, thin_people=thin_people)
+        self.counters = self.counters._replace(sweeps=schedule.last, thin=thin, thin_people=thin_people)
 
     def shortfall(self) -> float:
         """How many times its length the round needs: R-hat² - 1 falls as one over the length."""
@@ -202,7 +202,7 @@ class Run:
 
     def plan(self, shortfall: float, only_short: bool, budget: int) -> None:
         """Set the next check, and decide whether to give this round up."""
-        patience = self.evaluations / self.clock.spent_before - 1
+        patience = self.evaluations / self.counters.spent_before - 1
         hopeless = (patience >= 1 and shortfall > _HOPELESS) or (
             patience >= 2 * _HOPELESS and shortfall > 1.5
         )
@@ -211,8 +211,8 @@ class Run:
         hopeless |= (
             patience >= 0.4 and (shortfall - 1) * patience > 1 and self._longest_wait > _STUCK
         )
-        self.clock = self.clock._replace(
-            next_check=math.ceil(self.clock.sweeps * 1.1),
+        self.counters = self.counters._replace(
+            next_check=math.ceil(self.counters.sweeps * 1.1),
             give_up=hopeless and not only_short and 3 * self.evaluations < budget,
         )
 
@@ -221,7 +221,7 @@ class Run:
         return Draws(free, self.hierarchy.log_prior(free), totals, self.labels, acceptance)
 
     def state(self) -> dict[str, Array]:
-        state = flatten(self.clock, "clock", {})
+        state = flatten(self.counters, "counters", {})
         for n, each in enumerate(self.ensembles):
             state |= flatten(each, str(n), {})
         return state | {"people": self.kept.vectors, "waiting": self.kept.waiting}

@@ -1,13 +1,14 @@
-"""What the hierarchical sampler sees: a normal group, and each person's likelihood.
+"""What the hierarchical sampler sees: a normal population, and each person's likelihood.
 
 Person i has a vector of Q dimensions, drawn from normal(design[i] @ coefficients, covariance).
 The first q dimensions vary between people. The others are shared: their variance is zero.
 
-A *group* is a row of G quantities: the coefficients, the sds, then the correlations. The sampler
+A *population* is a row of G quantities: the coefficients, the sds, then the correlations. The sampler
 moves its *free* form, which has the square root of each sd and the inverse tanh of each partial
 correlation (Lewandowski, Kurowicka & Joe 2009).
 """
 
+from samplers.base.draws import Draws
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple, Protocol
@@ -17,7 +18,7 @@ from scipy import stats
 
 from samplers.base.errors import SamplingError
 from samplers.base.target import Array, Compiled
-from samplers.hierarchy.hyperpriors import NORMAL, Hyperprior
+from samplers.base.priors import NORMAL, Prior
 
 IMPOSSIBLE = -1e100
 """Stands for a log-likelihood that is not finite, so that a chain can start there and leave."""
@@ -63,21 +64,21 @@ class Layout(NamedTuple):
     design: Array  # (people, Q, m)
     gram: Array  # (q, q, m, m) the sum over people of design[k, a] * design[l, b]
     reaches_shared: Array  # (m,) whether a coefficient acts on a shared dimension
-    sd_of: Array  # (q,) each dimension's sd, as a place in the group
+    sd_of: Array  # (q,) each dimension's sd, as a place in the population
     partial_of: Array  # (q, q) likewise for the pairs below the diagonal, or -1
-    priors: Array  # (G, 6) `Hyperprior.row`, with a partial correlation's own degrees
+    priors: Array  # (G, 6) `Prior.row`, with a partial correlation's own degrees
     first_correlation: int
 
 
 @dataclass(frozen=True, eq=False)
 class Hierarchy:
     names: tuple[str, ...]
-    priors: tuple[Hyperprior, ...]
+    priors: tuple[Prior, ...]
     """One for each quantity."""
     design: Array
     """(people, Q, coefficients)."""
     sd_of: tuple[int, ...]
-    """For each varying dimension, the place of its sd in the group. Several may have one sd."""
+    """For each varying dimension, the place of its sd in the population. Several may have one sd."""
     likelihoods: Likelihoods
     correlated: tuple[tuple[int, ...], ...] = ()
     """Blocks of dimensions, each in rising order. Their correlations go as `pairs` does."""
@@ -123,22 +124,27 @@ class Hierarchy:
             first,
         )
 
-    def to_group(self, free: Array) -> Array:
+    def to_population(self, free: Array) -> Array:
         """(..., G) -> (..., G)."""
-        group, q = free.copy(), len(self.sd_of)
-        group[..., self._sds] **= 2
+        population, q = free.copy(), len(self.sd_of)
+        population[..., self._sds] **= 2
         if self.pairs:
             rows, columns = np.transpose(self.pairs)
             partial = np.zeros((*free.shape[:-1], q, q)) + np.eye(q)
             partial[..., rows, columns] = np.tanh(free[..., self._sds.stop :])
             factor = partial.copy()
             factor[..., 1:] *= np.sqrt(np.cumprod(1 - partial[..., :-1] ** 2, axis=-1))
-            group[..., self._sds.stop :] = (factor @ factor.mT)[..., rows, columns]
-        return group
+            population[..., self._sds.stop :] = (factor @ factor.mT)[..., rows, columns]
+        return population
+
+    def columns(self, draws: Draws) -> dict[str, Array]:
+        """Each quantity's draws, (chains, draws), by name."""
+        populations = np.moveaxis(self.to_population(draws.points), 2, 0)
+        return dict(zip(self.names, populations, strict=True))
 
     def sample_free(self, rng: np.random.Generator, n: int) -> Array:
         """Independent draws from the prior, (n, G)."""
-        free = np.column_stack([prior.sample(rng, n) for prior in self.priors])
+        free = np.column_stack([prior.quantile(rng.random(n)) for prior in self.priors])
         free[:, self._sds] **= 0.5
         shapes = self.layout.priors[self._sds.stop :, 3]
         free[:, self._sds.stop :] = np.arctanh(2 * rng.beta(shapes, shapes, (n, len(shapes))) - 1)
@@ -147,11 +153,11 @@ class Hierarchy:
     def log_prior(self, free: Array) -> Array:
         """The normalised log density of free forms, (..., G) -> (...)."""
         first = self._sds.stop
-        group, shapes = self.to_group(free), self.layout.priors[first:, 3]
+        population, shapes = self.to_population(free), self.layout.priors[first:, 3]
         partial = np.tanh(free[..., first:])
         with np.errstate(divide="ignore", invalid="ignore"):
             total = sum(
-                prior.log_density(group[..., j]) for j, prior in enumerate(self.priors[:first])
+                prior.log_density(population[..., j]) for j, prior in enumerate(self.priors[:first])
             )
             total += np.log(2 * np.maximum(free[..., self._sds], 0)).sum(axis=-1)
             correlations = stats.beta.logpdf(partial, shapes, shapes, -1, 2) + np.log1p(
@@ -159,30 +165,30 @@ class Hierarchy:
             )
         return total + correlations.sum(axis=-1)
 
-    def means(self, group: Array) -> Array:
+    def means(self, population: Array) -> Array:
         """(n, G) -> (n, people, Q)."""
-        return np.tensordot(group[:, : self.n_coefficients], self.design, (1, 2))
+        return np.tensordot(population[:, : self.n_coefficients], self.design, (1, 2))
 
-    def covariance(self, group: Array) -> Array:
+    def covariance(self, population: Array) -> Array:
         """Of the varying dimensions, (n, G) -> (n, q, q)."""
-        sd = group[:, list(self.sd_of)]
-        correlation = np.tile(np.eye(len(self.sd_of)), (len(group), 1, 1))
+        sd = population[:, list(self.sd_of)]
+        correlation = np.tile(np.eye(len(self.sd_of)), (len(population), 1, 1))
         for place, (i, j) in enumerate(self.pairs, self._sds.stop):
-            correlation[:, i, j] = correlation[:, j, i] = group[:, place]
+            correlation[:, i, j] = correlation[:, j, i] = population[:, place]
         return correlation * sd[:, :, None] * sd[:, None, :]
 
-    def sample_people(self, group: Array, rng: np.random.Generator) -> Array:
+    def sample_people(self, population: Array, rng: np.random.Generator) -> Array:
         """New people with these people's design, (n, G) -> (n, people, Q)."""
-        vectors, q = self.means(group), len(self.sd_of)
-        unit = group.copy()  # The correlations have a Cholesky factor even where an sd is 0.
+        vectors, q = self.means(population), len(self.sd_of)
+        unit = population.copy()  # The correlations have a Cholesky factor even where an sd is 0.
         unit[:, self._sds] = 1
-        white = rng.standard_normal((len(group), self.n_people, q))
-        coloured = white @ np.linalg.cholesky(self.covariance(unit)).mT
-        vectors[..., :q] += coloured * group[:, None, list(self.sd_of)]
+        white = rng.standard_normal((len(population), self.n_people, q))
+        correlated = white @ np.linalg.cholesky(self.covariance(unit)).mT
+        vectors[..., :q] += correlated * population[:, None, list(self.sd_of)]
         return vectors
 
     def conditional(
-        self, weights: Array, group: Array, vectors: Array
+        self, weights: Array, population: Array, vectors: Array
     ) -> tuple[Array, Array] | None:
         """The mean and sd of `weights @ coefficients` given the people and their covariance.
 
@@ -194,8 +200,8 @@ class Hierarchy:
         if weights[~normal].any():
             return None
         middle, own = layout.priors[:m, 1][normal], layout.priors[:m, 2][normal] ** -2.0
-        precision, drawn = np.linalg.inv(self.covariance(group)), group[:, :m][:, normal]
-        pull = (vectors - self.means(group))[..., :q] @ precision
+        precision, drawn = np.linalg.inv(self.covariance(population)), population[:, :m][:, normal]
+        pull = (vectors - self.means(population))[..., :q] @ precision
         score = np.tensordot(pull, self.design[:, :q, normal]) + own * (middle - drawn)
         information = np.tensordot(precision, layout.gram[:, :, normal][..., normal]) + np.diag(own)
         direction = np.linalg.solve(information, weights[normal])

@@ -1,10 +1,10 @@
-"""Carrying people along with a change in the group's values.
+"""Carrying people along with a change in the population's values.
 
-A person who follows a *guide*, a Gaussian that stands in for their likelihood, keeps their
-standardised place in that guide times the normal. So they move with the group in the directions
+A person who follows a Gaussian approximation of their likelihood keeps their
+standardised place in that approximation times the normal. So they move with the population in the directions
 that their data leave open, and hold still in those that their data fix. Others stay where they are.
 
-No one guide suits a person whose modes differ in width: in a narrow mode, any carrying vetoes the
+No one approximation suits a person whose modes differ in width: in a narrow mode, any carrying vetoes the
 move. Such a person *chooses* between following and staying, by how well each turns out.
 """
 
@@ -19,13 +19,13 @@ from samplers.compute.lanes import WIDTH, fma
 from samplers.hierarchy.conditional import Gaussians, Normal, get, log_density, multiply, put, room
 from samplers.hierarchy.person_moves import People, bound
 from samplers.hierarchy.sharing import share_out
-from samplers.hierarchy.sites import GUIDES, Sites
+from samplers.hierarchy.surrogates import APPROXIMATIONS, Surrogates
 from samplers.hierarchy.target import Likelihoods, floored, log_likelihood
 
 STAY = -1
-"""In place of a guide's number."""
-CHOOSE = len(GUIDES)
-"""Added to a guide's number, for someone who chooses between it and staying."""
+"""In place of an approximation's number."""
+CHOOSE = len(APPROXIMATIONS)
+"""Added to an approximation's number, for someone who chooses between it and staying."""
 _STAYING = np.log(0.2)  # The odds of staying, where both would do equally well.
 
 
@@ -38,10 +38,10 @@ class Carried(NamedTuple):
 @kernel
 def _carry_one(
     person: int,
-    guide: int,
+    approximation: int,
     old: Normal,
     new: Normal,
-    guides: Sites,
+    approximations: Surrogates,
     work: Gaussians,
     out: Carried,
     rows: Array,
@@ -49,9 +49,9 @@ def _carry_one(
     factor, mean, _, log_height, gap = work
     vector = out.vectors[person]
     d, q, log_ratio = len(vector), len(old.precision), -log_density(old, person, vector)
-    if guide != STAY:
+    if approximation != STAY:
         for k in range(2):
-            multiply(guides, person, guide, new if k else old, person, work, k)
+            multiply(approximations, person, approximation, new if k else old, person, work, k)
         log_ratio += get(log_height, 0) - get(log_height, 1)
         for i in range(q):
             white = (get(vector, i) - get(mean, i)) / get(factor, i * q + i)
@@ -77,13 +77,13 @@ def _loop(
     follows: Array,
     old: Normal,
     new: Normal,
-    guides: Sites,
+    approximations: Surrogates,
     work: Gaussians,
     out: Carried,
 ) -> None:
     rows = np.empty((WIDTH, out.vectors.shape[1]))
     for person in range(first, last):
-        _carry_one(person, follows[person], old, new, guides, work, out, rows)
+        _carry_one(person, follows[person], old, new, approximations, work, out, rows)
         if follows[person] != STAY:
             found = log_likelihood(likelihoods, person, rows)
             for lane in range(WIDTH):
@@ -95,7 +95,7 @@ def _follow(
     people: People,
     old: Normal,
     new: Normal,
-    guides: Sites,
+    approximations: Surrogates,
     follows: Array,
     threads: int,
 ) -> Carried:
@@ -103,7 +103,7 @@ def _follow(
     out = Carried(people.vectors.copy(), totals.copy(), np.empty(totals.shape))
     loop, data = bound(_loop, likelihoods)
     share_out(
-        lambda first, last: loop(data, first, last, follows, old, new, guides, room(2, old), out),
+        lambda first, last: loop(data, first, last, follows, old, new, approximations, room(2, old), out),
         (follows != STAY) * likelihoods.costs,
         threads,
     )
@@ -125,7 +125,7 @@ def carry(
     people: People,
     old: Normal,
     new: Normal,
-    guides: Sites,
+    approximations: Surrogates,
     follows: Array,
     rng: Generator,
     threads: int = 1,
@@ -139,7 +139,7 @@ def carry(
     follows = follows - CHOOSE * choosing
 
     def go(start: People, first: Normal, second: Normal, which: Array) -> Carried:
-        return _follow(likelihoods, start, first, second, guides, which, threads)
+        return _follow(likelihoods, start, first, second, approximations, which, threads)
 
     out, spent = go(people, old, new, follows), np.count_nonzero(follows != STAY)
     if not choosing.any():

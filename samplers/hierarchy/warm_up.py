@@ -5,12 +5,12 @@ from numpy.random import Generator
 
 from samplers.base.target import Array
 from samplers.compute import parallel
-from samplers.hierarchy import group_moves, joint_moves, sites, transport
+from samplers.hierarchy import population_moves, joint_moves, surrogates, transport
 from samplers.hierarchy.ensemble import CHAINS, Ensemble, Record, offer
 from samplers.hierarchy.joint_moves import Proposals
 from samplers.hierarchy.learning import Learner, Particles, joined, references, references_from
 from samplers.hierarchy.person_moves import People
-from samplers.hierarchy.sites import GUIDES, Reference, Sites
+from samplers.hierarchy.surrogates import APPROXIMATIONS, Reference, Surrogates
 from samplers.hierarchy.target import IMPOSSIBLE, Hierarchy, Impossible, floored, log_likelihood
 
 _PARTICLES = 256  # At the start. Each round doubles them.
@@ -18,12 +18,12 @@ _MOST_PARTICLES = 8192
 _THOROUGH = 100_000  # Evaluations a person, once spent, after which a dear search is affordable.
 _MOST_STEPS = 128
 _EFFORT = 0.6  # A person's steps grow with this power of their wait for a jump.
-# Few trials miss rare disasters, so the guides that fail in those must win clearly: a flat one
+# Few trials miss rare disasters, so the approximations that fail in those must win clearly: a flat one
 # where the likelihood falls away, and staying where an sd is small.
 _HANDICAPS = dict(enumerate([1.0, 1.0, 1.2, 1.5])) | {
     transport.STAY: 2.0,
-    transport.CHOOSE + GUIDES.index("separate"): 0.8,
-    transport.CHOOSE + GUIDES.index("flat"): 0.8,
+    transport.CHOOSE + APPROXIMATIONS.index("separate"): 0.8,
+    transport.CHOOSE + APPROXIMATIONS.index("flat"): 0.8,
 }
 
 
@@ -40,10 +40,10 @@ def _learners(hierarchy: Hierarchy, normals: list[Reference], rng: Generator) ->
     return [Learner(hierarchy.likelihoods, person, *pair) for person, pair in pairs]
 
 
-def _stacked(learned: list[Sites], learners: list[Learner]) -> tuple[Sites, Sites]:
-    """Everyone's sites, and their guides."""
-    guides = map(sites.guides_from, learned, (learner.reference for learner in learners))
-    return sites.stack(learned), sites.stack(list(guides))
+def _stacked(learned: list[Surrogates], learners: list[Learner]) -> tuple[Surrogates, Surrogates]:
+    """Everyone's surrogates, and their approximations."""
+    approximations = map(surrogates.approximations_from, learned, (learner.reference for learner in learners))
+    return surrogates.stack(learned), surrogates.stack(list(approximations))
 
 
 def begin(hierarchy: Hierarchy, rng: Generator, threads: int) -> Ensemble:
@@ -54,7 +54,7 @@ def begin(hierarchy: Hierarchy, rng: Generator, threads: int) -> Ensemble:
     priors = references(hierarchy, middle[:m], np.diag(width[:m] ** 2), within)
     learners = _learners(hierarchy, priors, rng)
 
-    def learn(learner: Learner) -> tuple[Sites, Particles]:
+    def learn(learner: Learner) -> tuple[Surrogates, Particles]:
         particles = learner.anneal(_PARTICLES // 2)
         return learner.refine(particles, _PARTICLES, 1), particles
 
@@ -62,7 +62,7 @@ def begin(hierarchy: Hierarchy, rng: Generator, threads: int) -> Ensemble:
     vectors = np.array([particles.vectors[:CHAINS].T for _, particles in learned], order="C")
 
     # Coefficients by least squares, weighted by the references and drawn in by the prior.
-    scale = np.array([np.linalg.norm(reference.colour, axis=1) for reference in priors])
+    scale = np.array([np.linalg.norm(reference.root, axis=1) for reference in priors])
     rows = (hierarchy.design * width[:m] / scale[:, :, None]).reshape(-1, m)
     gaps = (vectors - (hierarchy.design @ middle[:m])[:, :, None]) / scale[:, :, None]
     spread = np.linalg.inv(rows.T @ rows + 0.1 * np.eye(m))
@@ -72,20 +72,20 @@ def begin(hierarchy: Hierarchy, rng: Generator, threads: int) -> Ensemble:
     free[:, :m] = np.where((low < fitted) & (fitted < high), fitted, free[:, :m])
     sds = slice(m, hierarchy.layout.first_correlation)
     free[:, sds], free[:, sds.stop :] = np.sqrt(middle[sds]), 0.0
-    vectors[:, q:] = group_moves.normal_of(hierarchy.layout, free)[0].means[:, q:]
+    vectors[:, q:] = population_moves.normal_of(hierarchy.layout, free)[0].means[:, q:]
     totals = [log_likelihood(hierarchy.likelihoods, i, vectors[i].T.copy()) for i in range(n)]
 
     member = joint_moves.blocks(hierarchy.layout)
     width[sds] = np.sqrt(width[sds])
-    guide = GUIDES.index("correlated" if hierarchy.layout.reaches_shared.any() else "separate")
+    approximation = APPROXIMATIONS.index("correlated" if hierarchy.layout.reaches_shared.any() else "separate")
     ones, unset = np.ones(len(member)), np.empty(0)
     proposals = Proposals(
-        member, unset, unset, unset, ones / 2, ones / len(member), np.full((len(member), n), guide)
+        member, unset, unset, unset, ones / 2, ones / len(member), np.full((len(member), n), approximation)
     )
     return Ensemble(
         free,
         People(vectors, floored(np.array(totals)), np.zeros((n, CHAINS))),
-        *_stacked([site for site, _ in learned], learners),
+        *_stacked([surrogate for surrogate, _ in learned], learners),
         np.full(n, 1 if q else 0),
         np.ones(n),
         joint_moves.shaped(proposals, free.mean(axis=0), np.diag(width**2 / n)),
@@ -103,28 +103,28 @@ def _steps_for(hierarchy: Hierarchy, past: Record) -> Array:
 def relearn(
     hierarchy: Hierarchy, ensemble: Ensemble, past: Record, level: int, rng: Generator, threads: int
 ) -> Ensemble:
-    """New sites, under the group that the chains have found. Those who wait longest get most."""
+    """New surrogates, under the population that the chains have found. Those who wait longest get most."""
     if not hierarchy.sd_of:
         return ensemble
     n, d, _ = hierarchy.design.shape
     thorough = ensemble.evaluations > n * _THOROUGH
     free = past.free[:, past.free.shape[1] // 4 :].reshape(-1, len(hierarchy.names))
-    learners = _learners(hierarchy, references_from(hierarchy, hierarchy.to_group(free)), rng)
+    learners = _learners(hierarchy, references_from(hierarchy, hierarchy.to_population(free)), rng)
 
-    def learn(learner: Learner) -> Sites:
+    def learn(learner: Learner) -> Surrogates:
         waiting = past.waiting[:, learner.person].mean()
         need = np.clip(np.sqrt(waiting / 2), 1, 2 ** (level - 1))
         size = min(int(_PARTICLES * 2 ** min(level, 2) * need) // 32 * 32, _MOST_PARTICLES)
         visited = past.vectors[:, past.vectors.shape[1] // 4 :, learner.person].reshape(-1, d)
         fresh = learner.explore() if thorough else learner.anneal(size // 4)
         known = learner.evaluate(visited).some(2 * len(fresh.vectors), learner.rng)
-        old = sites.row_of(ensemble.sites, learner.person)
+        old = surrogates.row_of(ensemble.surrogates, learner.person)
         return learner.refine(joined(known, fresh), size, min(2 * level, 8), old)
 
-    learned, guides = _stacked(parallel.run(learn, learners, threads), learners)
+    learned, approximations = _stacked(parallel.run(learn, learners, threads), learners)
     return ensemble._replace(
-        sites=learned,
-        guides=guides,
+        surrogates=learned,
+        approximations=approximations,
         fewest_steps=np.maximum(_steps_for(hierarchy, past) / 3, ensemble.fewest_steps / 2),
         people=ensemble.people._replace(waiting=np.zeros((n, CHAINS))),
         evaluations=ensemble.evaluations + sum(learner.evaluations for learner in learners),
@@ -142,14 +142,14 @@ def _rescued(ensemble: Ensemble, past: Record) -> tuple[Ensemble, Array]:
     return ensemble._replace(free=ensemble.free[source], people=people), good
 
 
-def choose_guides(
+def choose_approximations(
     hierarchy: Hierarchy, ensemble: Ensemble, trials: int, level: int, rng: Generator, threads: int
 ) -> Ensemble:
-    """For each block and person, the guide that disturbed the acceptance ratio least in trials."""
+    """For each block and person, the approximation that disturbed the acceptance ratio least in trials."""
     if not hierarchy.sd_of:
         return ensemble
     proposals, people, n = ensemble.proposals, ensemble.people, hierarchy.n_people
-    old = group_moves.normal_of(hierarchy.layout, ensemble.free)[0]
+    old = population_moves.normal_of(hierarchy.layout, ensemble.free)[0]
     follows, repeats = proposals.follows.copy(), np.ceil(trials * proposals.chance).astype(int)
     # Choosing doubles a move's cost, so it waits until a round has failed without it.
     offered, spent = [k for k in _HANDICAPS if k < transport.CHOOSE or level > 1], 0
@@ -165,7 +165,7 @@ def choose_guides(
                     people,
                     old,
                     new,
-                    ensemble.guides,
+                    ensemble.approximations,
                     np.full(n, option),
                     rng,
                     threads,
@@ -184,7 +184,7 @@ def _reshaped(proposals: Proposals, recent: Array) -> Proposals:
     centred = (recent - centre).reshape(-1, size)
     covariance = centred.T @ centred / len(centred)
     # A trace of the last step keeps a quantity that has not moved from freezing.
-    last = np.sum(proposals.colour[0] ** 2, axis=1) * min(proposals.size[0], 1) ** 2
+    last = np.sum(proposals.root[0] ** 2, axis=1) * min(proposals.size[0], 1) ** 2
     covariance += np.diag(1e-3 * last)
 
     lag = max(draws // 16, 1)

@@ -1,5 +1,7 @@
 """AARM behind the model interface."""
 
+from bayes_aarm.models.aarm import kernel
+from bayes_aarm.models.learners.kernel import Rule
 from collections.abc import Collection, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -9,14 +11,11 @@ from bayes_aarm.core.model import Model
 from bayes_aarm.core.parameters import Parameter, Space, Values
 from bayes_aarm.models.aarm import plain, variants
 from bayes_aarm.models.aarm.variants import MEMORIES, PRIOR_SETS, VARIANTS
-from bayes_aarm.models.learners.model import CategoryModel
-from bayes_aarm.observations.terms import Path
+from bayes_aarm.models.learners.category import CategoryModel
+from bayes_aarm.observations.base import Latent
 from bayes_aarm.tasks.category.trials import Trials
 from samplers.base.errors import InputError, require_one_of
 from samplers.base.target import Array, Compiled
-
-if TYPE_CHECKING:
-    from bayes_aarm.models.learners.kernel import Rule
 
 # The supplement omits its recovery study's true values. These give curves like its Figure 12.
 _EXAMPLE = {
@@ -47,14 +46,15 @@ class AARM(CategoryModel):
         priors: Replacements by name, such as `{"theta": "normal(0, 0.5)"}`. Giving `delta` a prior
             frees it in the variants where it is fixed at 1.
         fixed: Values by name, such as `{"eta": 0.2}`.
-        free: Parameters to estimate that are fixed by default: `delta`, or any of `terms`.
+        free: Parameters to estimate that are fixed by default: `delta`, or an observation term.
     """
 
     flag_meanings: ClassVar = {
         "runaway": "attention runs away to its upper clip",
         "clipped": "attention reaches any clip",
     }
-    terms = ("scaling", *CategoryModel.terms[1:])  # θ is among its own parameters.
+    unused_terms = ("theta",)  # It is among its own parameters.
+    default_priors = variants.PRIORS
 
     def __init__(
         self,
@@ -89,6 +89,10 @@ class AARM(CategoryModel):
             parts.append("shared")
         return "/".join(parts)
 
+    @property
+    def family(self) -> str:
+        return type(self).__name__
+
     def options(self) -> dict[str, Any]:
         names = ("variant", "memory", "fixation_link", "prior_set", "shared_alpha0")
         return {name: getattr(self, name) for name in names}
@@ -106,7 +110,7 @@ class AARM(CategoryModel):
         return (
             "the Adaptive Attention Representation Model (Galdo, Weichart, Sloutsky & Turner 2022, "
             f"Cognitive Psychology 138) as bayes-aarm implements it, with {self.variant} "
-            f"attention, the memory setting '{self.memory}' and {self._describe_terms(data)}. "
+            f"attention, the memory setting '{self.memory}' and {self._describe_observations(data)}. "
             f"These are bayes-aarm's own, where the paper's supplement is silent: {', '.join(ours)}"
         )
 
@@ -124,14 +128,11 @@ class AARM(CategoryModel):
         }
 
     def parameters(self, data: Trials) -> list[Parameter]:
-        self._require_trials(data)
         if self._constrained and len(data.feature_names) < 2:
             raise InputError(
                 f"{self.variant} shares attention out, so it needs two features or more."
             )
-        return variants.parameters(
-            data, self.variant, self.memory, self.fixation_link, self.prior_set, self.shared_alpha0
-        )
+        return variants.parameters(self, data)
 
     def compiled(self, data: Trials, space: Space) -> Compiled | None:
         # An η near 0 can need `plain`.
@@ -140,7 +141,7 @@ class AARM(CategoryModel):
         return super().compiled(data, space)
 
     def flags(self, values: Values, data: Trials) -> dict[str, Array]:
-        _, lower, upper = self._learners(data, values).run(values) > 0
+        _, lower, upper = self._batches(data, values).run(values) > 0
         return {"runaway": upper & (not self._constrained), "clipped": lower | upper}
 
     def example(self, data: Trials) -> dict[str, Any]:
@@ -174,11 +175,9 @@ class AARM(CategoryModel):
             embedded.pop("epsilon", None)
         return self._with_neutral_terms(embedded)
 
-    def _plain_path(self, parameters: Mapping[str, Any], data: Trials) -> Path:
+    def _plain(self, parameters: Mapping[str, Any], data: Trials) -> Latent:
         with np.errstate(all="ignore"):
             return plain.learn(parameters, data, self.memory, self.fixation_link)
 
-    def _rule(self, data: Trials, places: Mapping[str, Any], active: Collection[str]) -> "Rule":
-        from bayes_aarm.models.aarm import kernel  # Loads Numba.
-
+    def _rule(self, data: Trials, places: Mapping[str, Any], active: Collection[str]) -> Rule:
         return kernel.rule(data, places, self.memory, "scaling" in active)

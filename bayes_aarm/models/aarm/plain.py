@@ -12,7 +12,8 @@ from scipy.special import log_ndtr, log_softmax, logsumexp, softmax, xlogy
 
 from bayes_aarm.core.data import BLANK
 from bayes_aarm.core.transforms import LOG_SQRT_2PI, StickBreaking
-from bayes_aarm.observations import terms
+from bayes_aarm.observations import links
+from bayes_aarm.observations.base import Latent
 from bayes_aarm.tasks.category.trials import Trials
 from samplers.base.target import Array
 
@@ -98,7 +99,7 @@ def memory_parameters(parameters: Parameters, memory: str) -> tuple[float, float
     return parameters["eta"], primacy, 0.0 if memory == "primacy" else epsilon
 
 
-def learn(parameters: Parameters, trials: Trials, memory: str, link: str) -> terms.Path:
+def learn(parameters: Parameters, trials: Trials, memory: str, link: str) -> Latent:
     """Run one learner through the trials."""
     constrained = "share0" in parameters
     delta, rho = parameters.get("delta", 1.0), parameters.get("rho", 1.0)
@@ -122,8 +123,4 @@ def learn(parameters: Parameters, trials: Trials, memory: str, link: str) -> ter
             state = (update_constrained if constrained else update_free)(state, g, parameters)
             stored.append(t)
     log_choice, log_attention = map(np.array, zip(*rows, strict=True))
-    return terms.path(log_choice, log_attention, parameters, link)
-
-
-def log_likelihood(parameters: Parameters, trials: Trials, memory: str, link: str) -> float:
-    return float(terms.scores(learn(parameters, trials, memory, link), parameters, trials).sum())
+    return links.latent(log_choice, log_attention, parameters, link)

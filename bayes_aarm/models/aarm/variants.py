@@ -1,11 +1,12 @@
 """Which parameters each AARM variant has, with their supports and priors."""
 
+from typing import Any
 import math
 from dataclasses import replace
 
 from bayes_aarm.core.parameters import Parameter
-from bayes_aarm.core.priors import Prior
-from bayes_aarm.core.transforms import Log, LogRate, Probit, StickBreaking
+from samplers.base.priors import Prior
+from bayes_aarm.core.transforms import Log, LogRate, Probit, StickBreaking, Transform
 from bayes_aarm.tasks.category.trials import Trials
 
 VARIANTS = {
@@ -27,58 +28,73 @@ MEMORIES = {
     "separate": ("eta", "epsilon_primacy", "epsilon_recency"),
 }
 PRIOR_SETS = ("default", "paper")
+PRIORS = {
+    "theta": "normal(0, 1)",
+    "gamma0": "normal(-1, 1.5)",
+    "gamma0, constrained": "normal(-1, 1.5)",
+    "alpha0": "normal(-0.5, 1)",
+    "share0": "dirichlet(1)",
+    "beta": "normal(-3, 1.5)",
+    "lambda": "normal(-3, 1.5)",
+    "kappa": "beta(0.7, 5)",
+    "delta": "normal(1, 1.25)",
+    "delta, constrained": "normal(1, 1.25)",
+    "rho": "normal(0, 1)",
+    "rho, above one": "normal(0, 1)",
+    "eta": "normal(0, 1)",
+    "epsilon": "normal(0, 1)",
+}
+"""For features that span 0 to 1."""
+_MEANINGS = {
+    "theta": (r"\theta", "how sharply gaze follows attention"),
+    "gamma0": (r"\gamma_0", "the learning rate of attention"),
+    "alpha0": (r"\alpha_0", "the starting attention"),
+    "share0": ("b_0", "the starting share of attention"),
+    "beta": (r"\beta", "the competition between features for attention"),
+    "lambda": (r"\lambda", "the LASSO penalty on attention"),
+    "kappa": (r"\kappa", "the ridge penalty on attention"),
+    "delta": (r"\delta", "how fast similarity falls with distance"),
+    "rho": (r"\rho", "the order of the norm that holds attention"),
+    "eta": (r"\eta", "the lowest strength of a memory"),
+    "epsilon": (r"\epsilon", "how slowly the memory advantage fades"),
+    "epsilon_primacy": (r"\epsilon_\mathrm{primacy}", "how slowly primacy fades"),
+    "epsilon_recency": (r"\epsilon_\mathrm{recency}", "how slowly recency fades"),
+}
 
 
-def parameters(
-    trials: Trials, variant: str, memory: str, link: str, prior_set: str, shared_alpha0: bool
-) -> list[Parameter]:
+def parameters(model: Any, trials: Trials) -> list[Parameter]:
     """Supports and transforms are those of the supplement's Table 3."""
-    constrained, paper = "share0" in VARIANTS[variant], prior_set == "paper"
-    spread = 1.0 if paper else trials.spread
+    constrained, paper = "share0" in VARIANTS[model.variant], model.prior_set == "paper"
+    spread, features = 1.0 if paper else trials.spread, trials.feature_names
+    kind = ", constrained" * constrained
 
-    def normal(mean: float, sd: float, unit_power: int = 0) -> Prior:
-        """For the log of a parameter that scales with the features' unit to `unit_power`."""
-        return Prior("normal", (0.0, 1.0) if paper else (mean + unit_power * math.log(spread), sd))
+    def own(key: str, scale: Transform, unit_power: int = 0, **options: Any) -> Parameter:
+        """A parameter that scales with the features' unit to `unit_power`."""
+        name = key.partition(",")[0]
+        prior = model.default_prior("epsilon" if "epsilon" in key else key)
+        if paper and name != "share0":
+            prior = Prior("normal", (0.0, 1.0))
+        elif prior.family == "beta":
+            prior = replace(prior, unit=spread**unit_power)
+        elif unit_power:
+            prior = prior.shifted(unit_power * math.log(spread))
+        symbol, meaning = _MEANINGS[name]
+        return Parameter(name, scale, prior, symbol, meaning=meaning, **options)
 
-    def decay(name: str, symbol: str) -> Parameter:
-        return Parameter(
-            name, Probit(), normal(0, 1), symbol, prior_scale=LogRate() if paper else None
-        )
-
-    features = trials.feature_names
-    kappa = normal(0, 1) if paper else Prior("beta", (0.7, 5.0), unit=spread**2)
     known = [
-        Parameter("theta", Log(), normal(0, 1, link == "softmax" and not constrained), r"\theta"),
-        Parameter("gamma0", Log(), normal(-1, 1.5), r"\gamma_0", open_below="ridge" in variant),
-        Parameter(
-            "alpha0",
-            Log(),
-            normal(-0.5, 1, -1),
-            r"\alpha_0",
-            () if shared_alpha0 else features,
-            open_below=True,
-        ),
-        Parameter(
-            "share0", StickBreaking(), Prior("dirichlet", (1.0,)), "b_0", features, open_below=True
-        ),
-        Parameter("beta", Log(), normal(-3, 1.5), r"\beta"),
-        Parameter("lambda", Log(), normal(-3, 1.5, 1), r"\lambda"),
+        own("theta", Log(), model.fixation_link == "softmax" and not constrained),
+        own(f"gamma0{kind}", Log(), open_below="ridge" in model.variant),
+        own("alpha0", Log(), -1, labels=() if model.shared_alpha0 else features, open_below=True),
+        own("share0", StickBreaking(), labels=features, open_below=True),
+        own("beta", Log()),
+        own("lambda", Log(), 1),
         # κ has the features' unit squared. Table 3's bound of 1 is taken in units of their spread.
-        Parameter("kappa", Probit(high=max(1.0, spread**2)), kappa, r"\kappa"),
-        Parameter("delta", Log(), normal(1, 1.25, -1), r"\delta"),
-        Parameter("rho", Log(low=1.0), normal(0, 1), r"\rho")
-        if variant == "norm-above-one"
-        else Parameter("rho", Probit(), normal(0, 1), r"\rho", open_below=True),
-        decay("eta", r"\eta"),
-        decay("epsilon", r"\epsilon"),
-        decay("epsilon_primacy", r"\epsilon_\mathrm{primacy}"),
-        decay("epsilon_recency", r"\epsilon_\mathrm{recency}"),
+        own("kappa", Probit(high=max(1.0, spread**2)), 2),
+        own(f"delta{kind}", Log(), -1, fixed=None if constrained else (1.0,)),
+        own("rho, above one", Log(low=1.0))
+        if model.variant == "norm-above-one"
+        else own("rho", Probit(), open_below=True),
+        *(own(n, Probit(), prior_scale=LogRate() if paper else None) for n in MEMORIES[model.memory]),
     ]
-    wanted = {"gamma0", "delta", *VARIANTS[variant], *MEMORIES[memory]}
-    if trials.gaze is not None:
-        wanted.add("theta")
-    return [
-        replace(p, fixed=(1.0,)) if p.name == "delta" and not constrained else p
-        for p in known
-        if p.name in wanted
-    ]
+    wanted = {"gamma0", "delta", *VARIANTS[model.variant], *MEMORIES[model.memory]}
+    return [p for p in known if p.name in wanted or (p.name == "theta" and trials.gaze is not None)]

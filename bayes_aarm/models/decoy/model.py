@@ -1,5 +1,10 @@
 """The decoy models behind the model interface."""
 
+from copy import copy
+from typing import Self
+from typing import ClassVar
+from bayes_aarm.models.decoy import kernel
+from bayes_aarm.tasks.decoy.task import DECOY
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from typing import Any
@@ -10,7 +15,7 @@ from scipy.special import expit
 from bayes_aarm.core.data import BLANK
 from bayes_aarm.core.model import Model
 from bayes_aarm.core.parameters import Parameter, Space, Values
-from bayes_aarm.core.priors import Prior
+from samplers.base.priors import Prior
 from bayes_aarm.core.transforms import Logit
 from bayes_aarm.models.decoy import plain
 from bayes_aarm.tasks.decoy.choices import OPTIONS, A, B, Choices
@@ -29,7 +34,6 @@ MODELS = {
 }
 """Each model's parameters, beside `w` and `tau`."""
 PAPER_MODELS = tuple(name for name in MODELS if name != "context-free")
-_LAPSE = Parameter("lapse", Logit(), Prior("normal", (-3.0, 1.25)), fixed=(0.0,), hidden=True)
 RANKINGS = ("plackett-luce", "pairwise")
 
 AS_GRANDMOTHER = {
@@ -55,7 +59,17 @@ class Decoy(Model[Choices]):
         free: `["lapse"]` estimates the share of decisions that are made at random.
     """
 
-    learns = False
+    task, learns = DECOY, False
+    default_priors: ClassVar = {
+        "tau": "normal(-2.3, 1.5)",
+        "bias": "normal(0, 0.5)",
+        "slope": "normal(-0.7, 1)",
+        # Under adaptive gain the slope is in the attributes' units. Elsewhere it is an exponent.
+        "adaptive-gain bias": "normal(0, 0.25)",
+        "adaptive-gain slope": "normal(-1.5, 1)",
+        "fraction": "normal(0, 1)",
+        "lapse": "normal(-3, 1.25)",
+    }
 
     def __init__(
         self,
@@ -83,6 +97,12 @@ class Decoy(Model[Choices]):
     def free_terms(self) -> tuple[str, ...]:
         return ("lapse",) if "lapse" in (*self.free, *self.priors) else ()
 
+    def freeing(self, names: Iterable[str]) -> Self:
+        model = copy(self)
+        if "lapse" in names and "lapse" not in (*self.fixed, *self.free_terms):
+            model.free = (*self.free, "lapse")
+        return model
+
     def options(self) -> dict[str, Any]:
         return {"variant": self.variant, "ranking": self.ranking}
 
@@ -103,32 +123,23 @@ class Decoy(Model[Choices]):
         return f"{said}. {' '.join(data.scaling).rstrip('.')}" if data.scaling else said
 
     def parameters(self, data: Choices) -> list[Parameter]:
-        if not isinstance(data, Choices):
-            raise InputError(
-                "Decoy needs one subject's choices, such as read_choices(path)['1'], not "
-                f"{type(data).__name__}."
-            )
-        # Under adaptive gain the slope is in the attributes' units. Elsewhere it is an exponent.
-        slope, bias = (
-            ("normal(-1.5, 1)", "normal(0, 0.25)")
-            if self.variant == "adaptive-gain"
-            else ("normal(-0.7, 1)", "normal(0, 0.5)")
-        )
+        gain = "adaptive-gain " * (self.variant == "adaptive-gain")
+        keys = ("tau", f"{gain}bias", f"{gain}slope", "fraction", "lapse")
+        tau, bias, slope, even, lapse = map(self.default_prior, keys)
         known = [
-            Parameter.fraction("w", symbol="w"),
-            Parameter.positive("tau", "normal(-2.3, 1.5)", symbol=r"\tau", open_below=True),
-            Parameter.real("c1", bias, symbol="c_1"),
-            Parameter.real("c2", bias, symbol="c_2"),
-            Parameter.positive("s", slope, symbol="s", open_below=True),
-            Parameter.fraction("beta1", symbol=r"\beta_1"),
-            Parameter.fraction("beta2", symbol=r"\beta_2"),
-            Parameter.fraction("k", symbol="k"),
+            Parameter.fraction("w", even, symbol="w", meaning="the weight of attribute 1"),
+            Parameter.positive("tau", tau, symbol=r"\tau", open_below=True, meaning="choice noise"),
+            Parameter.real("c1", bias, symbol="c_1", meaning="the bias on attribute 1"),
+            Parameter.real("c2", bias, symbol="c_2", meaning="the bias on attribute 2"),
+            Parameter.positive("s", slope, symbol="s", open_below=True, meaning="the slope"),
+            Parameter.fraction("beta1", even, symbol=r"\beta_1"),
+            Parameter.fraction("beta2", even, symbol=r"\beta_2"),
+            Parameter.fraction("k", even, symbol="k"),
+            Parameter("lapse", Logit(), lapse, fixed=(0.0,), hidden=True, neutral=0.0),
         ]
-        return [*(p for p in known if p.name in ("w", "tau", *MODELS[self.variant])), _LAPSE]
+        return [p for p in known if p.name in ("w", "tau", "lapse", *MODELS[self.variant])]
 
     def compiled(self, data: Choices, space: Space) -> Compiled:
-        from bayes_aarm.models.decoy import kernel  # Loads Numba.
-
         return Compiled(
             kernel.log_likelihood, kernel.prepare(data, self.variant, self.ranking, space.places)
         )

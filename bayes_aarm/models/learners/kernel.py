@@ -4,15 +4,17 @@ The number of features is part of the argument types, which lets LLVM keep per-f
 registers.
 """
 
+from collections.abc import Sequence
+from bayes_aarm.observations.base import Tuned
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from bayes_aarm.observations.observer import N_TERMS, Extras, Observer, Responses, prepare
+from bayes_aarm.observations.observer import N_TERMS, Extras, Observer, Responses, combined
 from samplers.base.errors import InputError
 from samplers.base.target import Array
 from samplers.compute import lanes
-from samplers.compute.jit import specialise
+from samplers.compute.jit import specialise, specialise_helper
 from samplers.compute.lanes import WIDTH, filled, fma, if_less, skip, store
 
 IMPOSSIBLE = -1e150
@@ -49,15 +51,18 @@ class Prepared(NamedTuple):
     layout: Any
     responses: Responses
     extras: Extras | None
-    columns: Array  # Of the terms' rows, and then of the rule's.
+    parts: Any
+    columns: Array  # Of the links' terms, then of the rule's rows, then of the parts' terms.
     constants: Array
     rule_work: int  # At which vector the rule's scratch space starts.
     n_work: int  # Doubles in all.
     n_numbers: int
 
 
-learn: Any = None  # `kernels` puts a rule's helper in its place.
-evaluate: Any = None  # And the compiled `_evaluate` in this one's.
+# `kernels` puts the rule, the observations and the compiled `_evaluate` in the places of these.
+learn: Any = None
+prepare: Any = None
+evaluate: Any = None
 
 
 def _evaluate(prepared: Prepared, values: Array, work: Array, trace: Array) -> Array:
@@ -66,8 +71,8 @@ def _evaluate(prepared: Prepared, values: Array, work: Array, trace: Array) -> A
     The log-likelihood is +inf where the plain version must step in, and NaN for a parameter that
     is not finite. `trace` has an `Observer.trace` for each block of lanes.
     """
-    per_feature, layout, responses, extras, columns, constants, rule_work, _, n_numbers = prepared
-    n = len(values)
+    per_feature, layout, responses, extras, parts, columns, constants, rule_work = prepared[:8]
+    n, n_numbers = len(values), prepared.n_numbers
     padded = (n + WIDTH - 1) // WIDTH * WIDTH
     out, numbers = np.empty((3, padded)), np.empty(n_numbers)
     table, total = lanes.buffer(work, 0), lanes.local((0,))
@@ -81,7 +86,7 @@ def _evaluate(prepared: Prepared, values: Array, work: Array, trace: Array) -> A
             total[0] = fma(table[row], 0.0, total[0])
         own, n_lanes = skip(table, len(columns)), min(n - start, WIDTH)
         observer = Observer(
-            per_feature, responses, extras, table, own, total, trace[start // WIDTH], n_lanes
+            per_feature, responses, extras, parts, table, own, total, trace[start // WIDTH], n_lanes
         )
         prepare(observer, extras)
         failed, first, second = learn(
@@ -99,7 +104,9 @@ def _log_likelihood(prepared: Prepared, values: Array) -> Array:
     return evaluate(prepared, values, work, no_trace)[0].copy()
 
 
-def kernels(rule: Rule) -> tuple[Any, Any]:
-    """`_evaluate` for this rule, and its first row in the form that compiled samplers call."""
-    whole = specialise(_evaluate, learn=rule.learn)
+def kernels(rule: Rule, parts: Sequence[Tuned]) -> tuple[Any, Any]:
+    """`_evaluate` for this rule and these observations, and its first row as samplers call it."""
+    prepare_all, observe = combined(tuple((part.prepare, part.score) for part in parts))
+    learn_all = specialise_helper(rule.learn, observe=observe)
+    whole = specialise(_evaluate, learn=learn_all, prepare=prepare_all)
     return whole, specialise(_log_likelihood, evaluate=whole)

@@ -9,6 +9,7 @@ A rule that never branches on what depends on its parameters is compiled for who
 Any other is compiled for floats, and runs one lane at a time.
 """
 
+from bayes_aarm.models.learners.rules import Chosen
 import dis
 import linecache
 import re
@@ -23,12 +24,12 @@ import numba
 import numpy as np
 from llvmlite import ir
 from numba import carray, types
-from numba.extending import intrinsic
+from numba.extending import intrinsic, overload_method
 
 from bayes_aarm.models.learners import rules
 from bayes_aarm.models.learners.kernel import Rule, RuleError
 from bayes_aarm.observations.observer import Observer, normalise, observe, take_logs
-from bayes_aarm.tasks.category.trials import Trials
+from bayes_aarm.tasks.generic.decisions import Decisions
 from samplers.base.errors import InputError
 from samplers.base.target import Array
 from samplers.compute import lanes, widening
@@ -38,7 +39,8 @@ from samplers.compute.lane_math import LOG_ZERO
 from samplers.compute.lanes import WIDTH, Buffer, Lanes, filled, maximum
 
 _DOUBLES = types.CPointer(types.float64)
-# Features, feedback, the number of trials and one learner's memory. It returns 1 after an error.
+# The features followed by the choices and draws, the feedback, the number of trials and one
+# learner's memory. It returns 1 after an error.
 _SIGNATURE = types.int64(_DOUBLES, types.CPointer(types.int64), types.int64, _DOUBLES)
 _compiled: dict[str, Any] = {}  # Kept for good, since kernels hold their addresses.
 _compiling = threading.Lock()
@@ -59,6 +61,15 @@ def _call(typing: Any, address: Any, features: Any, feedback: Any, memory: Any) 
 @intrinsic
 def _read_only(typing: Any, array: Any) -> Any:
     return array.copy(readonly=True)(array), lambda _, __, ___, arguments: arguments[0]
+
+
+@overload_method(types.BaseNamedTuple, "on", jit_options={"boundscheck": True})
+def _on(self: Any, t: Any) -> Any:
+    """Lanes can share a person's choice, but not one that each of them draws."""
+    if self.instance_class is not Chosen:
+        return None
+    drawing = self.types[-1].dtype == types.float64
+    return Chosen.on if drawing else lambda self, t: int(self.choice[t])
 
 
 @helper
@@ -153,22 +164,26 @@ def _compile(
     n_values, n_features, n_categories = sizes
     learn = _jitted(function, wide, {})
     cast = widening.pointer if wide else widening.inlined(lambda doubles: doubles)
-    # `picks` holds only indices, such as "row[0], row[1:4].copy(), constant_2,".
+    # `picks` holds only indices, such as "inputs[0], row[1:4].copy(), constant_2,".
     scope = {f"constant_{k}": value for k, value in enumerate(constants)}
-    pick = widening.inlined(eval(f"lambda row: ({picks})", scope))
+    pick = widening.inlined(eval(f"lambda inputs, row: ({picks})", scope))
 
     def run(features: Any, feedback: Any, n_trials: int, doubles: Any) -> int:
         memory = cast(doubles)
         log_choice = lanes.skip(memory, n_values)
         attention = lanes.skip(log_choice, n_trials * n_categories)
-        given = (
+        choice = lanes.skip(features, n_trials * n_features)
+        tendencies = carray(log_choice, (n_trials, n_categories))
+        draws = carray(lanes.skip(choice, n_trials), n_trials)
+        inputs = (
             _read_only(carray(features, (n_trials, n_features))),
             _read_only(carray(feedback, n_trials)),
-            carray(log_choice, (n_trials, n_categories)),
+            tendencies,
             carray(attention, (n_trials, n_features)),
+            Chosen(carray(choice, n_trials), draws, tendencies),
         )
         try:
-            learn(*(given + pick(carray(memory, n_values))))
+            learn(*pick(inputs, carray(memory, n_values)))
         except Exception:
             return 1
         return 0
@@ -197,42 +212,40 @@ def _explain(error: Exception, function: FunctionType) -> str:
     )
 
 
-def _widest(build: Callable[[bool], Any], model: Any, function: FunctionType) -> tuple[Any, bool]:
+def _widest(build: Callable[[bool], Any], model: Any, drawing: bool) -> tuple[Any, bool]:
     """The rule for vectors if it compiles so, and else for floats."""
-    with suppress(Exception):  # Numba's errors have no one base class.
-        return build(True), True
+    if not drawing:
+        with suppress(Exception):  # Numba's errors have no one base class.
+            return build(True), True
     try:
         return build(False), False
     except Exception as error:
-        said = _explain(error, function)
+        said = _explain(error, rules.function_of(model))
         raise InputError(f"{model.name} could not be compiled. {said}") from None
 
 
-def rule(model: Any, trials: Trials, places: Mapping[str, Any]) -> Rule:
+def rule(model: Any, trials: Decisions, places: Mapping[str, Any]) -> Rule:
     function, picks = rules.function_of(model), []
     columns: list[int] = []
     arguments = rules.arguments(model, places)
-    for k, (name, _) in enumerate(arguments):
+    for k, (name, value) in enumerate(arguments):
+        if name is None or value is rules.INPUTS:
+            picks.append(f"inputs[{rules.INPUTS.index(name)}]," if name else f"constant_{k},")
+            continue
         first = len(columns)
-        columns += [] if name is None else np.r_[places[name]].tolist()
-        if name is None:
-            picks.append(f"constant_{k},")
-        elif isinstance(places[name], slice):
-            picks.append(f"row[{first}:{len(columns)}].copy(),")
-        else:
-            picks.append(f"row[{first}],")
-    constants = tuple(value for _, value in arguments)
+        columns += np.r_[places[name]].tolist()
+        vector = isinstance(places[name], slice)
+        picks.append(f"row[{first}:{len(columns)}].copy()," if vector else f"row[{first}],")
+    constants, drawing = tuple(value for _, value in arguments), rules.DRAWS in trials.measures
     sizes = len(columns), len(trials.feature_names), len(trials.categories)
-    key = fingerprint((function, "".join(picks), constants, sizes))
+    key = fingerprint((function, "".join(picks), constants, sizes, drawing))
     with _compiling:
         if key not in _compiled:
             build = partial(_compile, function, "".join(picks), constants, sizes)
-            _compiled[key] = _widest(build, model, function)
+            _compiled[key] = _widest(build, model, drawing)
     compiled, wide = _compiled[key]
-    features, feedback = (
-        np.array(trials.features, float, order="C"),
-        trials.feedback.astype(np.int64),
-    )
+    features = np.concatenate([trials.features.ravel(), trials.choice, rules.draws_of(trials)])
+    feedback = trials.feedback.astype(np.int64)
     return Rule(
         _learn,
         (compiled.address, wide, features, feedback, len(columns)),

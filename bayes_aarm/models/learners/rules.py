@@ -5,16 +5,43 @@ import traceback
 from collections.abc import Collection, Mapping
 from pathlib import Path
 from types import FunctionType
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import log_softmax
 
-from bayes_aarm.tasks.category.trials import Trials
+from bayes_aarm.tasks.generic.decisions import Decisions
 from samplers.base.errors import InputError
 from samplers.base.target import Array
 
-_FORM = "learn(features, feedback, log_choice, attention, ...)"
+INPUTS = ("features", "feedback", "log_choice", "attention", "chosen")
+DRAWS = "uniform draws"
+"""The measure by which a simulated learner makes its own choices."""
+
+
+class Chosen(NamedTuple):
+    """Tells a learner what was chosen: by the person in a fit, and by itself in a simulation."""
+
+    choice: Array
+    draws: Array
+    """(T,) a uniform number where the choice is to be drawn, and otherwise NaN."""
+    log_choice: Array
+
+    def on(self, t: int) -> int:
+        """The choice on trial t, or -1 for a blank. Fill in that row of `log_choice` first."""
+        if np.isnan(self.draws[t]):
+            return int(self.choice[t])
+        edges = np.cumsum(np.exp(self.log_choice[t] - self.log_choice[t].max()))
+        return int(np.sum(edges[:-1] < self.draws[t] * edges[-1]))
+
+
+def draws_of(data: Decisions) -> Array:
+    return data.measures.get(DRAWS, np.full(len(data), np.nan))
+
+
+def sees_choices(model: Any) -> bool:
+    code = getattr(getattr(model, "learn", None), "__code__", None)
+    return "chosen" in (*model.given, *(code.co_varnames[: code.co_argcount] if code else ()))
 
 
 def place(file: str, line: int | None) -> str:
@@ -22,30 +49,35 @@ def place(file: str, line: int | None) -> str:
 
 
 def function_of(model: Any) -> FunctionType:
+    form = f"learn({', '.join(model.given)}, ...)"
     learn = inspect.getattr_static(type(model), "learn", None)
     learn = getattr(learn, "__func__", learn)
     learn = getattr(learn, "py_func", learn)
     if not isinstance(learn, FunctionType):
-        raise InputError(f"{model.name} needs a static method {_FORM}.")
+        raise InputError(f"{model.name} needs a static method {form}.")
     code = learn.__code__
     starred = code.co_flags & (inspect.CO_VARARGS | inspect.CO_VARKEYWORDS)
-    if starred or code.co_kwonlyargcount or code.co_argcount < 4 or code.co_varnames[0] == "self":
+    if starred or code.co_kwonlyargcount or code.co_argcount < len(model.given) or code.co_varnames[0] == "self":
         raise InputError(
             f"{place(code.co_filename, code.co_firstlineno)}: write it as a @staticmethod, "
-            f"{_FORM}, with one plain argument for each parameter and without self."
+            f"{form}, with one plain argument for each parameter and without self."
         )
     return learn
 
 
 def arguments(model: Any, parameters: Collection[str]) -> list[tuple[str | None, Any]]:
-    """For each further argument of `learn`, its parameter's name, or else None and its value.
+    """For each argument of `learn`, the name of its input or parameter, or else None and a value.
 
-    A trailing underscore is dropped, so that a parameter can be called `lambda`.
+    A trailing underscore is dropped, so that a parameter can be called `lambda`. An input comes
+    with `INPUTS` for its value.
     """
-    learn, found = function_of(model), list[tuple[str | None, Any]]()
-    for name, argument in list(inspect.signature(learn).parameters.items())[4:]:
+    learn = function_of(model)
+    found: list[tuple[str | None, Any]] = [(name, INPUTS) for name in model.given]
+    for name, argument in list(inspect.signature(learn).parameters.items())[len(found) :]:
         if own := [each for each in (name, name.removesuffix("_")) if each in parameters]:
             found.append((own[0], None))
+        elif name == "chosen":
+            found.append((name, INPUTS))
         elif hasattr(model, name) or argument.default is not argument.empty:
             found.append((None, getattr(model, name, argument.default)))
         else:
@@ -56,20 +88,23 @@ def arguments(model: Any, parameters: Collection[str]) -> list[tuple[str | None,
     return found
 
 
-def run(model: Any, parameters: Mapping[str, Any], trials: Trials) -> tuple[Array, Array]:
+def run(model: Any, parameters: Mapping[str, Any], trials: Decisions) -> tuple[Array, Array]:
     """Log choice probabilities and log attention, from `learn` run as Python."""
     learn = function_of(model)
-    given = [
-        value if name is None else np.array(parameters[name], float)[()]
-        for name, value in arguments(model, parameters)
-    ]
     features, feedback = trials.features.astype(float), trials.feedback.astype(np.int64)
     features.flags.writeable = feedback.flags.writeable = False
     log_choice = np.zeros((len(trials), len(trials.categories)))
     attention = np.zeros(features.shape)
+    chosen = Chosen(trials.choice, draws_of(trials), log_choice)
+    inputs = dict(zip(INPUTS, (features, feedback, log_choice, attention, chosen), strict=True))
+    known = {name: np.array(value, float)[()] for name, value in parameters.items()}
+    given = [
+        value if name is None else (inputs if value is INPUTS else known)[name]
+        for name, value in arguments(model, parameters)
+    ]
     with np.errstate(all="ignore"):
         try:
-            learn(features, feedback, log_choice, attention, *given)
+            learn(*given)
         except Exception as error:
             frames = traceback.extract_tb(error.__traceback__)
             own = [frame for frame in frames if frame.filename == learn.__code__.co_filename][-1]
@@ -80,7 +115,7 @@ def run(model: Any, parameters: Mapping[str, Any], trials: Trials) -> tuple[Arra
         return log_softmax(log_choice, axis=1), np.log(attention)
 
 
-def require_numbers(model: Any, parameters: Mapping[str, Any], trials: Trials) -> None:
+def require_numbers(model: Any, parameters: Mapping[str, Any], trials: Decisions) -> None:
     """Name the first trial on which `learn` gives what no likelihood can be made from."""
     log_choice, log_attention = run(model, parameters, trials)
     faults = {

@@ -1,5 +1,7 @@
 """ALCOVE (Kruschke 1992, Psychological Review 99)."""
 
+from bayes_aarm.models.rivals.kernels import alcove
+from bayes_aarm.core.transforms import Log, Logit
 from collections.abc import Collection, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -11,8 +13,7 @@ from bayes_aarm.tasks.category.trials import Trials
 from samplers.base.errors import require_one_of
 from samplers.base.target import Array
 
-if TYPE_CHECKING:
-    from bayes_aarm.models.learners.kernel import Rule
+from bayes_aarm.models.learners.kernel import Rule
 
 BOUND = 1e6
 """On weights and attention. It is ours, and keeps a learner that overshoots finite."""
@@ -31,6 +32,12 @@ class ALCOVE(Rival):
     title = "ALCOVE (Kruschke 1992, Psychological Review 99)"
     kinds: ClassVar = {"representation": "exemplars", "attention": "learned"}
     typical: ClassVar = {"c": 5.8219, "phi": 1.9539, "lambda_w": 0.0754, "lambda_alpha": 0.9856}
+    default_priors: ClassVar = {
+        "c": "normal(1.5, 0.75)",
+        "phi": "normal(0.7, 0.75)",
+        "lambda_w": "normal(-2, 1.25)",
+        "lambda_alpha": "normal(-2, 1.5)",
+    }
     flag_meanings: ClassVar = {"bounded": "a weight or attention reaches its bound of a million"}
     free_by_default = ("gaze_lapse",)  # Attention can be exactly 0 on a feature that is looked at.
 
@@ -60,10 +67,10 @@ class ALCOVE(Rival):
 
     def parameters(self, data: Trials) -> list[Parameter]:
         return [
-            sensitivity(data, 0.75),
-            Parameter.positive("phi", "normal(0.7, 0.75)", symbol=r"\phi"),
-            rate("lambda_w", "normal(-2, 1.25)", r"\lambda_w"),
-            Parameter.positive("lambda_alpha", "normal(-2, 1.5)", symbol=r"\lambda_\alpha"),
+            self._sensitivity(data),
+            self._parameter("phi", Log(), r"\phi", "how sharply choices follow the outputs"),
+            self._parameter("lambda_w", Logit(), r"\lambda_w", "the learning rate of weights"),
+            self._parameter("lambda_alpha", Log(), r"\lambda_\alpha", "the learning rate of attention"),
         ]
 
     @staticmethod
@@ -103,7 +110,5 @@ class ALCOVE(Rival):
             alpha = np.clip(alpha - lambda_alpha * slope, 0, BOUND)
             w[:n] = np.clip(w[:n] + lambda_w * np.outer(a, error), -BOUND, BOUND)
 
-    def _rule(self, data: Trials, places: Mapping[str, Any], active: Collection[str]) -> "Rule":
-        from bayes_aarm.models.rivals.kernels import alcove  # Loads Numba.
-
+    def _rule(self, data: Trials, places: Mapping[str, Any], active: Collection[str]) -> Rule:
         return alcove.rule(data, places, self.nodes, BOUND)

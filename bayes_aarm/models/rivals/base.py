@@ -1,5 +1,6 @@
 """What the rivals share."""
 
+from dataclasses import replace
 import math
 from collections.abc import Mapping
 from typing import Any, ClassVar
@@ -7,26 +8,11 @@ from typing import Any, ClassVar
 import numpy as np
 
 from bayes_aarm.core.parameters import Parameter
-from bayes_aarm.core.priors import Prior
-from bayes_aarm.core.transforms import Logit, StickBreaking
-from bayes_aarm.models.learners.model import CategoryModel
+from samplers.base.priors import Prior
+from bayes_aarm.core.transforms import Log, StickBreaking, Transform
+from bayes_aarm.models.learners.category import CategoryModel
 from bayes_aarm.tasks.category.trials import Trials
 from samplers.base.target import Array
-
-
-def sensitivity(data: Trials, sd: float) -> Parameter:
-    """c, whose prior follows the features' unit."""
-    return Parameter.positive("c", Prior("normal", (1.5 - math.log(data.spread), sd)), symbol="c")
-
-
-def rate(name: str, prior: str, symbol: str) -> Parameter:
-    return Parameter(name, Logit(), Prior.parse(prior), symbol)
-
-
-def shares(data: Trials) -> Parameter:
-    only = (1.0,) if len(data.feature_names) == 1 else None
-    prior = Prior("dirichlet", (1.0,))
-    return Parameter("share", StickBreaking(), prior, "w", data.feature_names, fixed=only)
 
 
 def among_seen(evidence: Array) -> Array:
@@ -48,6 +34,19 @@ class Rival(CategoryModel):
     typical: ClassVar[Mapping[str, float]] = {}
     """Values to simulate with, for features that span 0 to 1."""
 
+    def _parameter(self, name: str, scale: Transform, symbol: str, meaning: str) -> Parameter:
+        return Parameter(name, scale, self.default_prior(name), symbol, meaning=meaning)
+
+    def _sensitivity(self, data: Trials) -> Parameter:
+        """c, whose prior follows the features' unit."""
+        c = self._parameter("c", Log(), "c", "how fast similarity falls with distance")
+        return replace(c, prior=c.prior.shifted(-math.log(data.spread)))
+
+    def _shares(self, data: Trials) -> Parameter:
+        share = self._parameter("share", StickBreaking(), "w", "the share of attention")
+        only = (1.0,) if len(data.feature_names) == 1 else None
+        return replace(share, labels=data.feature_names, fixed=only)
+
     @property
     def name(self) -> str:
         own = type(self).__module__.startswith(__package__)
@@ -56,7 +55,7 @@ class Rival(CategoryModel):
     def describe(self, data: Trials) -> str:
         if self.name != type(self).__name__.lower():
             return super().describe(data)
-        said = f"{self.title} as bayes-aarm implements it, with {self._describe_terms(data)}"
+        said = f"{self.title} as bayes-aarm implements it, with {self._describe_observations(data)}"
         ours = [*([] if data.gaze is None else ["the likelihood for gaze"]), *self._departures()]
         return f"{said}. These are bayes-aarm's own, and not the source's: {', '.join(ours)}"
 

@@ -1,5 +1,7 @@
 """The generalised context model (Nosofsky 1986), run trial by trial."""
 
+from bayes_aarm.models.rivals.kernels import fixed_attention
+from bayes_aarm.core.transforms import Log, Logit
 from collections.abc import Collection, Mapping
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -10,8 +12,7 @@ from bayes_aarm.models.rivals.base import Rival, among_seen, sensitivity, shares
 from bayes_aarm.tasks.category.trials import Trials
 from samplers.base.target import Array
 
-if TYPE_CHECKING:
-    from bayes_aarm.models.learners.kernel import Rule
+from bayes_aarm.models.learners.kernel import Rule
 
 
 class GCM(Rival):
@@ -20,11 +21,12 @@ class GCM(Rival):
     title = "the generalised context model (Nosofsky 1986), with a memory of all earlier trials,"
     kinds: ClassVar = {"representation": "exemplars", "attention": "fixed"}
     typical: ClassVar = {"c": 8.0, "gamma": 1.0}
-    terms = tuple(name for name in Rival.terms if name != "gaze_lag")
+    default_priors: ClassVar = {"c": "normal(1.5, 1)", "share": "dirichlet(1)", "gamma": "normal(0, 0.75)"}
+    unused_terms = ("scaling", "gaze_lag")
 
     def parameters(self, data: Trials) -> list[Parameter]:
-        gamma = Parameter.positive("gamma", "normal(0, 0.75)", symbol=r"\gamma")
-        return [sensitivity(data, 1.0), shares(data), gamma]
+        gamma = self._parameter("gamma", Log(), r"\gamma", "response scaling")
+        return [self._sensitivity(data), self._shares(data), gamma]
 
     @staticmethod
     def learn(
@@ -46,7 +48,5 @@ class GCM(Rival):
                     evidence[k] = gamma * (top + np.log(np.exp(exponent - top).sum()))
             log_choice[t], attention[t] = among_seen(evidence), share
 
-    def _rule(self, data: Trials, places: Mapping[str, Any], active: Collection[str]) -> "Rule":
-        from bayes_aarm.models.rivals.kernels import fixed_attention  # Loads Numba.
-
+    def _rule(self, data: Trials, places: Mapping[str, Any], active: Collection[str]) -> Rule:
         return fixed_attention.gcm(data, places)

@@ -1,5 +1,7 @@
 """The baseline: a person who learns nothing."""
 
+from bayes_aarm.models.rivals.kernels import fixed_attention
+from bayes_aarm.core.transforms import Log, Logit
 from collections.abc import Collection, Mapping
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -8,19 +10,18 @@ from bayes_aarm.models.rivals.base import Rival
 from bayes_aarm.tasks.category.trials import Trials
 from samplers.base.target import Array
 
-if TYPE_CHECKING:
-    from bayes_aarm.models.learners.kernel import Rule
+from bayes_aarm.models.learners.kernel import Rule
 
 
 class Guessing(Rival):
     """Every category is as likely to be chosen, and every feature to be looked at."""
 
     kinds: ClassVar = {"representation": "none", "attention": "fixed"}
-    terms = ("nu", "looks", "precision")  # The others cannot change what is uniform.
+    unused_terms = ("theta", "scaling", "lapse", "gaze_lag", "gaze_lapse")  # All stays uniform.
 
     def describe(self, data: Trials) -> str:
         gaze = "" if data.gaze is None else " and gaze"
-        return f"guessing: uniform choices{gaze}{self._describe_extras(data)}"
+        return f"guessing: uniform choices{gaze}{self._describe_terms(data)}"
 
     def parameters(self, data: Trials) -> list[Parameter]:
         return []
@@ -29,7 +30,5 @@ class Guessing(Rival):
     def learn(features: Array, feedback: Array, log_choice: Array, attention: Array) -> None:
         attention[:] = 1 / features.shape[1]
 
-    def _rule(self, data: Trials, places: Mapping[str, Any], active: Collection[str]) -> "Rule":
-        from bayes_aarm.models.rivals.kernels import fixed_attention  # Loads Numba.
-
+    def _rule(self, data: Trials, places: Mapping[str, Any], active: Collection[str]) -> Rule:
         return fixed_attention.guessing(data)

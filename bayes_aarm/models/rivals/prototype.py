@@ -1,5 +1,7 @@
 """The prototype model, run trial by trial."""
 
+from bayes_aarm.models.rivals.kernels import fixed_attention
+from bayes_aarm.core.transforms import Log, Logit
 from collections.abc import Collection, Mapping
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -10,8 +12,7 @@ from bayes_aarm.models.rivals.base import Rival, among_seen, sensitivity, shares
 from bayes_aarm.tasks.category.trials import Trials
 from samplers.base.target import Array
 
-if TYPE_CHECKING:
-    from bayes_aarm.models.learners.kernel import Rule
+from bayes_aarm.models.learners.kernel import Rule
 
 
 class Prototype(Rival):
@@ -20,10 +21,11 @@ class Prototype(Rival):
     title = "a prototype model, with each category's running mean as its prototype,"
     kinds: ClassVar = {"representation": "prototypes", "attention": "fixed"}
     typical: ClassVar = {"c": 8.0}
-    terms = tuple(name for name in Rival.terms if name != "gaze_lag")
+    default_priors: ClassVar = {"c": "normal(1.5, 1)", "share": "dirichlet(1)"}
+    unused_terms = ("scaling", "gaze_lag")
 
     def parameters(self, data: Trials) -> list[Parameter]:
-        return [sensitivity(data, 1.0), shares(data)]
+        return [self._sensitivity(data), self._shares(data)]
 
     @staticmethod
     def learn(
@@ -43,7 +45,5 @@ class Prototype(Rival):
                     evidence[k] = -c * (np.abs(features[t] - mean) @ share)
             log_choice[t], attention[t] = among_seen(evidence), share
 
-    def _rule(self, data: Trials, places: Mapping[str, Any], active: Collection[str]) -> "Rule":
-        from bayes_aarm.models.rivals.kernels import fixed_attention  # Loads Numba.
-
+    def _rule(self, data: Trials, places: Mapping[str, Any], active: Collection[str]) -> Rule:
         return fixed_attention.prototype(data, places)

@@ -1,5 +1,7 @@
 """Supervised SUSTAIN (Love, Medin & Gureckis 2004, Psychological Review 111)."""
 
+from bayes_aarm.models.rivals.kernels import sustain
+from bayes_aarm.core.transforms import Log, Logit
 from collections.abc import Collection, Mapping
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -10,8 +12,7 @@ from bayes_aarm.models.rivals.base import Rival, rate
 from bayes_aarm.tasks.category.trials import Trials
 from samplers.base.target import Array
 
-if TYPE_CHECKING:
-    from bayes_aarm.models.learners.kernel import Rule
+from bayes_aarm.models.learners.kernel import Rule
 
 TIE = 1e-12
 """The oldest cluster within this of the top activation wins, so that rounding does not decide."""
@@ -46,14 +47,20 @@ class SUSTAIN(Rival):
     title = "supervised SUSTAIN (Love, Medin & Gureckis 2004, Psychological Review 111)"
     kinds: ClassVar = {"representation": "clusters", "attention": "learned"}
     typical: ClassVar = {"r": 9.01245, "beta": 1.252233, "d": 16.924073, "eta": 0.092327}
+    default_priors: ClassVar = {
+        "r": "normal(1.5, 0.75)",
+        "beta": "normal(0.5, 1)",
+        "d": "normal(2.3, 0.75)",
+        "eta": "normal(-2.2, 1)",
+    }
     flag_meanings: ClassVar = {"faint": "every cluster's activation falls to its floor of 1e-200"}
 
     def parameters(self, data: Trials) -> list[Parameter]:
         return [
-            Parameter.positive("r", "normal(1.5, 0.75)", symbol="r"),
-            Parameter.positive("beta", "normal(0.5, 1)", symbol=r"\beta"),
-            Parameter.positive("d", "normal(2.3, 0.75)", symbol="d"),
-            rate("eta", "normal(-2.2, 1)", r"\eta"),
+            self._parameter("r", Log(), "r", "the focus of attention"),
+            self._parameter("beta", Log(), r"\beta", "the competition between clusters"),
+            self._parameter("d", Log(), "d", "the consistency of choices"),
+            self._parameter("eta", Logit(), r"\eta", "the learning rate"),
         ]
 
     @staticmethod
@@ -106,7 +113,5 @@ class SUSTAIN(Rival):
             "the scaling of features that go beyond 0 to 1",
         ]
 
-    def _rule(self, data: Trials, places: Mapping[str, Any], active: Collection[str]) -> "Rule":
-        from bayes_aarm.models.rivals.kernels import sustain  # Loads Numba.
-
+    def _rule(self, data: Trials, places: Mapping[str, Any], active: Collection[str]) -> Rule:
         return sustain.rule(on_unit_scale(data.features), data.feedback, places, TIE, FAINTEST)

@@ -37,6 +37,7 @@ def read_trials(
     dwell: Sequence[str] | None = None,
     no_response: Collection[str] = (),
     predictors: Sequence[str] = (),
+    measures: Sequence[str] = (),
     where: rules.Conditions | None = None,
     exclude: Collection[str] = (),
     no_feedback: rules.Conditions | None = None,
@@ -64,6 +65,7 @@ def read_trials(
             in place of fixation counts.
         no_response: Words in the choice column, besides blanks and `NA`, that mean no response.
         predictors: Columns to keep for the effects in `fit_group`.
+        measures: Columns of further responses, for observations of your own.
         where: The rows to keep, as in `["phase=learn,test", "practice!=1"]` or `{"phase": "test"}`.
         exclude: Subjects to leave out.
         no_feedback: The rows that are transfer trials, in the same form as `where`.
@@ -92,6 +94,7 @@ def read_trials(
         columns,
         [*(features or ["x1", "x2"]), *(named or [])],
         predictors=predictors,
+        measures=measures,
         where=where,
         names=names,
         stimuli=stimuli,

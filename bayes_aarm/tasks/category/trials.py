@@ -1,5 +1,6 @@
 """One subject's trials in a category-learning task."""
 
+from bayes_aarm.tasks.generic.decisions import Decisions
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, ClassVar, Self
@@ -10,49 +11,28 @@ from bayes_aarm.core.data import BLANK, Counts, Dataset
 from samplers.base.errors import InputError
 from samplers.base.target import Array
 
-if TYPE_CHECKING:
-    import pandas as pd
+@dataclass(frozen=True, eq=False, kw_only=True, repr=False)
+class Trials(Decisions):
+    """Stimuli, feedback, choices and fixation counts, as `read_trials` gives them.
 
+    `feedback` is -1 on a transfer trial, and `categories` are those that it ever gives.
+    """
 
-@dataclass(frozen=True, eq=False, kw_only=True)
-class Trials(Dataset):
-    """Stimuli, feedback, choices and fixation counts, as `read_trials` gives them."""
-
-    features: Array
-    """(T, D)."""
-    feedback: Array
-    """(T,) an index into `categories`, or -1 on a transfer trial."""
-    choice: Array
-    """(T,) an index into `categories`, or -1 for no response."""
     fixations: Array | None = None
     """(T, D) counts."""
     dwell: Array | None = None
     """(T, D) times in any one unit, in place of `fixations`."""
-    feature_names: tuple[str, ...]
-    categories: tuple[str, ...]
-    """The categories that this subject ever gets as feedback."""
 
-    dimensions: ClassVar = {
-        "features": ("trial", "feature"),
-        "feedback": ("trial",),
-        "choice": ("trial",),
-        "fixations": ("trial", "feature"),
-        "dwell": ("trial", "feature"),
-    }
-
+    dimensions: ClassVar = Decisions.dimensions | dict.fromkeys(
+        ("fixations", "dwell"), ("trial", "feature")
+    )
     responses: ClassVar = ("choice", "fixations", "dwell")
     usual_fixation_rate: ClassVar = 20.0
 
     def __post_init__(self) -> None:
-        self.check_shapes({"feature": len(self.feature_names)})
-        known = set(range(len(self.categories)))
-        if (
-            set(self.feedback.tolist()) - {BLANK} != known
-            or set(self.choice.tolist()) - {BLANK} - known
-        ):
-            raise InputError(
-                "The trials must give every category as feedback, and have no other choice."
-            )
+        super().__post_init__()
+        if set(self.feedback.tolist()) - {BLANK} != set(range(len(self.categories))):
+            raise InputError("The trials must give every category as feedback.")
         if self.fixations is not None and self.dwell is not None:
             raise InputError("The trials may have fixation counts or dwell times, but not both.")
         if self.gaze is not None and not 0 <= self.gaze.min() <= self.gaze.max() < np.inf:
@@ -73,16 +53,14 @@ class Trials(Dataset):
         counts = rng.poisson(rate / len(self.feature_names), self.features.shape)
         return replace(self, fixations=counts if rate else None, dwell=None)
 
-    def to_frame(self) -> "pd.DataFrame":
-        labels = np.array([*self.categories, None], dtype=object)
-        columns: dict[str, Any] = {"subject": self.subject, "trial": self.trial}
-        columns |= {f"x{j}": values for j, values in enumerate(self.features.T, 1)}
-        columns |= {"category": labels[self.feedback], "choice": labels[self.choice]}
+    def _columns(self) -> dict[str, Any]:
+        columns: dict[str, Any] = {f"x{j}": values for j, values in enumerate(self.features.T, 1)}
+        columns |= {"category": self._labels(self.feedback), "choice": self._labels(self.choice)}
         if self.fixations is not None:
             columns |= {f"fix{j}": n.astype(int) for j, n in enumerate(self.fixations.T, 1)}
         if self.dwell is not None:
             columns |= {f"dwell{j}": times for j, times in enumerate(self.dwell.T, 1)}
-        return self.with_labels(columns)
+        return columns
 
     def take(self, rows: Array) -> Self:
         """These trials alone, with only the categories that are taught in them."""
@@ -108,26 +86,11 @@ class Trials(Dataset):
 
     def proportions(self) -> dict[str, dict[str, Counts]]:
         scored = (self.choice != BLANK) & (self.feedback != BLANK)
-        panels = {"Accuracy": {"correct": Counts(scored & (self.choice == self.feedback), scored)}}
-        if self.fixations is not None:
-            total = self.fixations.sum(axis=1)
-            counts = zip(self.feature_names, self.fixations.T, strict=True)
-            panels["Fixation share"] = {name: Counts(hits, total) for name, hits in counts}
-        if self.dwell is not None:  # Every trial with gaze counts alike, whatever its length.
-            total = self.dwell.sum(axis=1)
-            shares = zip(self.feature_names, self.dwell.T / np.where(total, total, 1), strict=True)
-            panels["Dwell share"] = {name: Counts(share, total > 0) for name, share in shares}
-        return panels
+        return {"Accuracy": {"correct": Counts(scored & (self.choice == self.feedback), scored)}}
 
     def stimuli(self) -> tuple[dict[str, Array], Array]:
         groups = np.array([*(f"category {name}" for name in self.categories), "no feedback"])
         return dict(zip(self.feature_names, self.features.T, strict=True)), groups[self.feedback]
-
-    def only(self, kept: Array) -> Self:
-        fixations = None if self.fixations is None else self.fixations * kept[:, None]
-        dwell = None if self.dwell is None else self.dwell * kept[:, None]
-        choice = np.where(kept, self.choice, BLANK)
-        return replace(self, choice=choice, fixations=fixations, dwell=dwell)
 
     def layout(self) -> list[str]:
         return [f"{len(self.feature_names)} features: {', '.join(self.feature_names)}."]

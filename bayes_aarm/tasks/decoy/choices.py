@@ -16,7 +16,7 @@ OPTIONS = ("a", "b", "d")
 A, B, D = range(3)
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@dataclass(frozen=True, eq=False, kw_only=True, repr=False)
 class Choices(Dataset):
     """Choice sets and responses, as `read_choices` gives them."""
 
@@ -69,12 +69,9 @@ class Choices(Dataset):
         told = np.isin(ahead, (A, B)) & self.available[:, :D].all(axis=1)
         return Counts(told & (ahead == A), told)
 
-    def only(self, kept: Array) -> Self:
-        return replace(
-            self,
-            choice=np.where(kept, self.choice, BLANK),
-            second=np.where(kept, self.second, BLANK),
-        )
+    def guessed(self) -> float:
+        firsts = np.log(self.available[self.choice != BLANK].sum(axis=1)).sum()
+        return float(-firsts - np.sum(self.second != BLANK) * np.log(2))
 
     def to_frame(self) -> "pd.DataFrame":
         labels = np.array([*OPTIONS, None], dtype=object)

@@ -6,7 +6,7 @@ from scipy import integrate, stats
 
 import bayes_aarm as ba
 from bayes_aarm.core.parameters import Parameter, Space
-from bayes_aarm.core.priors import Prior
+from samplers.base.priors import Prior
 from bayes_aarm.core.transforms import Identity, Log, LogRate, Probit, StickBreaking
 from bayes_aarm.models.aarm.variants import VARIANTS
 from tests.support import random_trials

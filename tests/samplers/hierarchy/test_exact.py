@@ -7,10 +7,10 @@ import pytest
 from scipy.special import logsumexp
 
 from samplers.base.target import stream
-from samplers.hierarchy import Hierarchical, group_moves, joint_moves, person_moves, transport
+from samplers.hierarchy import Hierarchical, population_moves, joint_moves, person_moves, transport
 from samplers.hierarchy.marginal import log_marginal_likelihood
-from samplers.hierarchy.sampler import people_draws, site_of
-from samplers.hierarchy.sites import GUIDES
+from samplers.hierarchy.sampler import people_draws, surrogate_of
+from samplers.hierarchy.surrogates import APPROXIMATIONS
 from tests.hierarchies import (
     SCHOOLS,
     Z_LIMIT,
@@ -73,7 +73,7 @@ CASES = {case.__name__: case for case in (two_modes, one_shared, all_shared, cor
 def distance(hierarchy, min_ess=3000, seed=0):
     run = Hierarchical(min_ess=min_ess, budget=150 * min_ess).sample(hierarchy, seed)
     exact = exact_moments(hierarchy, 200 if len(hierarchy.names) == 2 else 36)
-    return moment_z(hierarchy.to_group(run.draws.points), *exact), run.diagnosis.converged
+    return moment_z(hierarchy.to_population(run.draws.points), *exact), run.diagnosis.converged
 
 
 @pytest.fixture(scope="module")
@@ -82,14 +82,14 @@ def schools():
 
 
 def test_eight_schools_has_the_published_posterior(schools):
-    mean, sd = np.moveaxis(eight_schools().to_group(schools.draws.points), 2, 0)
+    mean, sd = np.moveaxis(eight_schools().to_population(schools.draws.points), 2, 0)
     assert schools.diagnosis.converged
     assert worst_z(np.dstack([mean - 4.39682, sd - 3.59771, (sd < 1) - 0.1999])) < Z_LIMIT
 
 
 def test_each_school_is_drawn_from_its_conditional(schools):
     vectors, which = people_draws(schools)
-    mean, sd = np.split(eight_schools().to_group(schools.draws.points)[:, which], 2, axis=2)
+    mean, sd = np.split(eight_schools().to_population(schools.draws.points)[:, which], 2, axis=2)
     precision = sd**-2 + SCHOOLS[1] ** -2
     middle = (mean / sd**2 + SCHOOLS[0] / SCHOOLS[1] ** 2) / precision
     white = (vectors[..., 0] - middle) * np.sqrt(precision)
@@ -101,7 +101,7 @@ def test_marginal_likelihoods_give_the_evidence_and_the_leave_one_out_score(scho
     group, log_weight = quadrature(hierarchy, 40)
     each = np.column_stack(
         [
-            log_marginal_likelihood(hierarchy, i, group, site_of(schools, i), 32, rng)
+            log_marginal_likelihood(hierarchy, i, group, surrogate_of(schools, i), 32, rng)
             for i in range(8)
         ]
     )
@@ -113,9 +113,9 @@ def test_marginal_likelihoods_give_the_evidence_and_the_leave_one_out_score(scho
 
 
 @pytest.mark.parametrize("name", CASES)
-def test_a_site_is_learned_for_a_marginal_likelihood(name):
+def test_a_surrogate_is_learned_for_a_marginal_likelihood(name):
     hierarchy, rng = CASES[name](), stream(0)
-    group = hierarchy.to_group(hierarchy.sample_free(rng, 21))
+    group = hierarchy.to_population(hierarchy.sample_free(rng, 21))
     found = log_marginal_likelihood(hierarchy, 1, group, None, 2000, rng)
     assert np.median(np.abs(found - exact_log_marginals(hierarchy, group)[:, 1])) < 0.02
 
@@ -127,21 +127,21 @@ def test_posterior_moments_are_exact(name):
     assert z < Z_LIMIT
 
 
-def _let_everyone_choose(monkeypatch, guide):
+def _let_everyone_choose(monkeypatch, gaussian):
     """And let nothing else move the group."""
     carry = transport.carry
 
-    def choosing(likelihoods, people, old, new, guides, follows, *rest):
-        follows = np.full_like(follows, transport.CHOOSE + GUIDES.index(guide))
-        return carry(likelihoods, people, old, new, guides, follows, *rest)
+    def choosing(likelihoods, people, old, new, approximations, follows, *rest):
+        follows = np.full_like(follows, transport.CHOOSE + APPROXIMATIONS.index(gaussian))
+        return carry(likelihoods, people, old, new, approximations, follows, *rest)
 
     monkeypatch.setattr(transport, "carry", choosing)
-    monkeypatch.setattr(group_moves, "move", lambda *_: None)
+    monkeypatch.setattr(population_moves, "move", lambda *_: None)
 
 
-@pytest.mark.parametrize(("name", "guide"), [("two_modes", "flat"), ("correlated", "separate")])
-def test_choosing_between_following_and_staying_is_exact(name, guide, monkeypatch):
-    _let_everyone_choose(monkeypatch, guide)
+@pytest.mark.parametrize(("name", "gaussian"), [("two_modes", "flat"), ("correlated", "separate")])
+def test_choosing_between_following_and_staying_is_exact(name, gaussian, monkeypatch):
+    _let_everyone_choose(monkeypatch, gaussian)
     assert distance(CASES[name]())[0] < Z_LIMIT
 
 
@@ -151,7 +151,7 @@ def test_choosing_by_other_weights_than_the_ratio_allows_for_is_found(monkeypatc
     assert distance(two_modes(), min_ess=1000)[0] > Z_LIMIT
 
 
-def _without_the_site_in_transport(monkeypatch):
+def _without_the_surrogate_in_transport(monkeypatch):
     carry = transport.carry
 
     def wrong(*arguments):
@@ -172,18 +172,18 @@ def _with_a_hot_likelihood(monkeypatch):
 
 
 def _with_too_few_people(monkeypatch):
-    move = group_moves.move
+    move = population_moves.move
 
     def wrong(layout, *others):
         move(layout._replace(design=layout.design[1:]), *others)
 
-    monkeypatch.setattr(group_moves, "move", wrong)
+    monkeypatch.setattr(population_moves, "move", wrong)
 
 
 @pytest.mark.parametrize(
     "plant",
     [
-        _without_the_site_in_transport,
+        _without_the_surrogate_in_transport,
         pytest.param(_without_the_hastings_ratio, marks=pytest.mark.slow),
         pytest.param(_with_a_hot_likelihood, marks=pytest.mark.slow),
         pytest.param(_with_too_few_people, marks=pytest.mark.slow),
@@ -205,7 +205,7 @@ def test_without_data_correlations_keep_their_lkj_prior():
     exact = np.repeat([[1, 0.5, 0], [4, 0.25, 1 / 7]], [1, 5, 6], axis=1)
     independent = hierarchy.sample_free(stream(0), 16_000).reshape(16, 1000, -1)
     for free in independent, Hierarchical().sample(hierarchy, 0).draws.points:
-        assert moment_z(hierarchy.to_group(free), *exact) < Z_LIMIT
+        assert moment_z(hierarchy.to_population(free), *exact) < Z_LIMIT
 
 
 @pytest.mark.slow

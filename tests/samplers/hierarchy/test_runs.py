@@ -8,7 +8,8 @@ import pytest
 from scipy import integrate
 
 from samplers import InputError, SamplingError
-from samplers.hierarchy import Hierarchical, Hyperprior, group_moves, rounds
+from samplers.hierarchy import Hierarchical, population_moves, rounds
+from samplers.base.priors import Prior
 from tests.hierarchies import build, eight_schools
 
 pytestmark = pytest.mark.system  # The sampler is slow to compile.
@@ -106,9 +107,9 @@ def test_a_person_who_is_impossible_everywhere_is_named():
     ],
 )
 def test_the_compiled_hyperprior_is_the_stated_one(text):
-    prior, values = Hyperprior.parse(text), np.array([0.2, 0.9, 2.5])
+    prior, values = Prior.parse(text), np.array([0.2, 0.9, 2.5])
     layout = build({"mean": text}, np.ones((1, 1, 1)), (), None).layout
-    compiled = [group_moves.log_hyperprior(layout, 0, value) for value in values]
+    compiled = [population_moves.log_hyperprior(layout, 0, value) for value in values]
     np.testing.assert_allclose(np.diff(compiled), np.diff(prior.log_density(values)))
     mass = integrate.quad(lambda x: np.exp(prior.log_density(x)), *prior.quantile(np.r_[0.2, 0.7]))
     assert mass[0] == pytest.approx(0.5)
@@ -127,7 +128,7 @@ def test_the_compiled_hyperprior_is_the_stated_one(text):
 )
 def test_a_bad_hyperprior_is_refused(text, message):
     with pytest.raises(InputError, match=message):
-        Hyperprior.parse(text)
+        Prior.parse(text)
 
 
 def test_no_random_stream_serves_twice(monkeypatch):

@@ -1,5 +1,14 @@
 """The hierarchical model of a group, for any `Model`. See docs/group-sampler.md."""
 
+import hashlib
+import json
+from collections.abc import Collection
+from functools import cached_property
+from bayes_aarm.io import packing
+from bayes_aarm.io.rules import words
+from bayes_aarm.pooling.joint import Joint
+from bayes_aarm.pooling.predictors import Predictor, as_labels, split_people, values_of
+from samplers.base.draws import Draws
 import copy
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -10,9 +19,9 @@ import numpy as np
 from bayes_aarm.core.data import Dataset
 from bayes_aarm.core.model import Model
 from bayes_aarm.core.parameters import Values
-from bayes_aarm.inference.arguments import require_model
+from bayes_aarm.core.model import require_model
 from bayes_aarm.pooling import quantities
-from bayes_aarm.pooling.effects import Effects, design, split_people
+from bayes_aarm.pooling.effects import Effects, design
 from bayes_aarm.pooling.likelihoods import GroupLikelihoods
 from bayes_aarm.pooling.placement import place
 from bayes_aarm.pooling.quantities import Quantity, coordinates
@@ -22,18 +31,14 @@ from samplers.base.target import Array
 from samplers.hierarchy import Hierarchy
 
 
-class GroupModel:
+class GroupModel(Joint):
     """People whose unconstrained parameters are drawn from a normal, with effects on its mean.
 
-    A *group* is an array whose last axis follows `names`. A person's *vector* follows
-    `dimensions`, and a sequence's *point* follows `space.names`.
-
-    Args:
-        effects: A formula for each parameter that has effects, such as `{"gamma0": "C(type)"}`.
-        shared: Parameters with one value for everyone, or `"all"`.
-        correlated: Blocks of parameters that may correlate across people, or `"all"`.
-        hyperpriors: Replacements, such as `{"sd": "halfcauchy(1)", "mean[eta]": "normal(0, 2)"}`.
+    A *population* is an array whose last axis follows `names`. A person's *vector* follows
+    `dimensions`, and a sequence's *point* follows `space.names`. `fit_group` describes the options.
     """
+
+    pooled = True
 
     def __init__(
         self,
@@ -41,9 +46,10 @@ class GroupModel:
         people: Mapping[str, Dataset],
         *,
         effects: Mapping[str, str] | None = None,
-        shared: str | Iterable[str] | None = (),
-        correlated: str | Iterable[Any] | None = (),
+        shared: Any = (),
+        correlated: Any = (),
         hyperpriors: Mapping[str, str] | None = None,
+        levels: Mapping[str, Sequence[Any]] | None = None,
     ) -> None:
         require_model(model)
         _require_people(people)
@@ -64,30 +70,29 @@ class GroupModel:
         if len(self.subjects) < 2 and self.shared != self.space.names:
             raise InputError("A group needs two people or more. Use fit for one person.")
         self.correlated = self._blocks(correlated)
-        self.effects = self._effects(formulas)
-        self.quantities = quantities.with_hyperpriors(
-            self._quantities(), {} if hyperpriors is None else hyperpriors, self.space
+        require_kind("levels", levels or {}, Mapping, "{'phase': ['pre', 'post']}")
+        self._levels = {name: words(order) for name, order in (levels or {}).items()}
+        self.effects, moments = self._effects(formulas), {n: self.moments[n] for n in self.space.names}
+        usual = quantities.listed(
+            moments, self.effects, self.shared, self.correlated, model.defaults["population"]
         )
+        self.quantities = quantities.with_hyperpriors(usual, hyperpriors or {}, self.space)
         self.names = tuple(quantity.name for quantity in self.quantities)
         self._hyperpriors = {str(key): str(text) for key, text in (hyperpriors or {}).items()}
         self._assemble(np.column_stack([np.cumsum(counts) - counts, np.cumsum(counts)]))
 
     def _chosen(self, names: str | Iterable[str] | None, role: str) -> tuple[str, ...]:
         """Coordinates, in the order of the space."""
-        require_kind(f"{role.capitalize()}s", names or (), Iterable, "['gamma0', 'theta']")
-        listed = [names] if isinstance(names, str) else list(names or ())
+        listed = names_in(f"{role.capitalize()}s", names)
         if listed == ["all"]:
             return self.space.names
         chosen = {c for name in listed for c in coordinates(self.space, name, role)}
         return tuple(name for name in self.space.names if name in chosen)
 
     def _blocks(self, given: str | Iterable[Any] | None) -> list[tuple[str, ...]]:
-        require_kind("correlated", given or (), Iterable, "[['gamma0', 'theta']]")
-        listed: list[Any] = [given] if isinstance(given, str) else list(given or ())
-        if listed in (["all"], [["all"]]):
+        listed = blocks_in(given)
+        if listed == [["all"]]:
             listed = [[name for name in self.space.names if name not in self.shared]]
-        elif listed and all(isinstance(each, str) for each in listed):
-            listed = [listed]
         blocks = [self._chosen(names, "correlated parameter") for names in listed]
         members = [name for block in blocks for name in block]
         for name in members:
@@ -100,7 +105,10 @@ class GroupModel:
         return sorted(blocks)
 
     def _effects(self, formulas: Mapping[str, str]) -> dict[str, Effects]:
-        designs = {formula: design(formula, self.people) for formula in formulas.values()}
+        checked = self.model.defaults["population"]["predictors"] == "checked"
+        designs = {f: design(f, self.people, self._levels, checked) for f in formulas.values()}
+        for name in self._levels:
+            values_of(next(iter(self.people.values())), name)  # Refuses an unknown predictor.
         effects = {}
         for name, formula in formulas.items():
             for each in coordinates(self.space, name, "parameter with an effect"):
@@ -108,26 +116,6 @@ class GroupModel:
                     raise InputError(f"{each} has two formulas. Join them with +.")
                 effects[each] = designs[formula]
         return {name: effects[name] for name in self.space.names if name in effects}
-
-    def _quantities(self) -> list[Quantity]:
-        width = {name: self.moments[name][1] for name in self.space.names}
-        found = [quantities.mean(name, *self.moments[name]) for name in self.space.names]
-        taus = {}
-        for name, own in self.effects.items():
-            for k, (term, column) in enumerate(zip(own.terms, own.names, strict=True)):
-                found.append(
-                    quantities.effect(name, term, column, float(own.scale[k]) * width[name])
-                )
-                if own.within[k] and name not in self.shared:
-                    taus[name, term] = quantities.tau(name, term, width[name])
-        found += [quantities.sd(name, width[name]) for name in width if name not in self.shared]
-        found += taus.values()
-        return found + [
-            quantities.correlation(first, second, len(block))
-            for block in self.correlated
-            for k, second in enumerate(block)
-            for first in block[:k]
-        ]
 
     def _assemble(self, ranges: Array) -> None:
         coefficients = [q for q in self.quantities if q.statistic in ("mean", "effect")]
@@ -151,24 +139,52 @@ class GroupModel:
             tuple(tuple(map(self.dimensions.index, block)) for block in self.correlated),
         )
 
+    @property
+    def stream(self) -> tuple[str, ...]:
+        return "fit group", *self.left_out
+
+    @property
+    def predictors(self) -> list[Predictor]:
+        return list({p.name: p for own in self.effects.values() for p in own.predictors}.values())
+
+    @cached_property
+    def packed(self) -> Any:
+        return packing.packed(self.people)
+
+    def target(self, threads: int) -> Hierarchy:
+        return self.hierarchy
+
+    def columns(self, draws: Draws) -> dict[str, Array]:
+        return self.hierarchy.columns(draws)
+
     def options(self) -> dict[str, Any]:
-        """The keyword arguments that make this model again, as JSON values."""
+        """The keyword arguments that make this model again, and who is left out, as JSON values."""
         return {
             "effects": {name: own.formula for name, own in self.effects.items()},
             "shared": list(self.shared),
             "correlated": [list(block) for block in self.correlated],
             "hyperpriors": self._hyperpriors,
+            "levels": self._levels,
+            "left_out": self.left_out,
         }
 
-    def describe(self) -> list[str]:
-        """The prior of each quantity."""
-        return [f"{quantity.name} ~ {quantity.prior}" for quantity in self.quantities]
+    def settings(self) -> dict[str, Any]:
+        digest = hashlib.sha256()
+        for subject, data in self.people.items():
+            digest.update(json.dumps([subject, data.fingerprint(), data.names]).encode())
+        for own in self.effects.values():
+            digest.update((own.matrix.round(9) + 0.0).astype("<f8").tobytes())
+        priors = {q.name: [q.prior.family, *q.prior.arguments] for q in self.quantities}
+        terms = {name: list(own.names) for name, own in self.effects.items()}
+        found = {"effects": terms, "hyperpriors": priors, "people": digest.hexdigest()[:12]}
+        return {key: self.options()[key] for key in ("shared", "correlated", "left_out")} | found
 
-    def without(self, subject: str) -> "GroupModel":
-        """With the same quantities, priors and people, but blind to this person's data."""
-        require_one_of("subject", subject, self.subjects)
+    def without(self, *subjects: str) -> "GroupModel":
+        """With the same quantities, priors and people, but blind to these people's data."""
+        for subject in subjects:
+            require_one_of("subject", subject, self.subjects)
         other = copy.copy(self)
-        other.left_out = tuple(s for s in self.subjects if s in (*self.left_out, subject))
+        other.left_out = tuple(s for s in self.subjects if s in (*self.left_out, *subjects))
         ranges = self.likelihoods.ranges.copy()
         ranges[[self.subjects.index(each) for each in other.left_out]] = 0
         blind = replace(self.likelihoods, ranges=ranges)
@@ -176,24 +192,57 @@ class GroupModel:
         return other
 
     def sample_prior(self, rng: np.random.Generator, n: int) -> Array:
-        """Groups, (n, G)."""
-        return self.hierarchy.to_group(self.hierarchy.sample_free(rng, n))
+        """Populations, (n, G)."""
+        return self.hierarchy.to_population(self.hierarchy.sample_free(rng, n))
 
-    def sample_people(self, group: Array, rng: np.random.Generator) -> Array:
-        """The vectors of new people with these people's predictors, (n, G) -> (n, people, Q)."""
-        return self.hierarchy.sample_people(group, rng)
+    def points(self, vectors: Array) -> Array:
+        """(n, people, Q) -> (n, S, p)."""
+        return np.asarray((vectors.swapaxes(0, 1)[self.person_of] @ self._loadings.mT).swapaxes(0, 1))
 
-    def points(self, vectors: Array, sequence: int | None = None) -> Array:
-        """(n, people, Q) -> (n, S, p), or (n, p) for one sequence."""
-        if sequence is not None:
-            return np.asarray(vectors[:, self.person_of[sequence]] @ self._loadings[sequence].T)
-        return np.asarray(
-            (vectors.swapaxes(0, 1)[self.person_of] @ self._loadings.mT).swapaxes(0, 1)
-        )
+    def labelled(self, subject: str) -> Dataset:
+        """A person's data, with their levels of the predictors added to any condition."""
+        data = self.people[subject]
+        named = {p.name: as_labels(values_of(data, p.name)) for p in self.predictors if p.splits}
+        parts = [np.char.add(f"{name} = ", labels) for name, labels in named.items()]
+        firsts = {tuple(part[rows[0]] for part in parts) for rows in data.sequence_rows}
+        alike = self.model.learns and (not parts or len(firsts) < len(data.sequence_rows))
+        for own in (data.sequence if alike else None, data.condition):
+            if own is not None and not any(np.array_equal(own, v) for v in named.values()):
+                parts.append(own.astype(str))
+        labels = np.array([", ".join(dict.fromkeys(each)) for each in zip(*parts, strict=True)])
+        return replace(data, condition=labels) if parts else data
 
-    def values(self, sequence: int, points: Array) -> Values:
-        """What the model's methods take along with `sequences[sequence]`, from points, (n, p)."""
-        return self._spaces[sequence].constrain(points[:, self._columns[sequence]])
+    def sequences_of(self, person: int) -> range:
+        return range(*self.likelihoods.ranges[person])
+
+    def point(self, vectors: Array, sequence: int) -> Array:
+        """From the vectors of that sequence's person, (n, Q) -> (n, p)."""
+        return np.asarray(vectors @ self._loadings[sequence].T)
+
+    def values(self, vectors: Array, person: int) -> Values:
+        """What the model's methods take along with a person's data, from their vectors, (n, Q)."""
+        parts = [
+            self._spaces[s].constrain(self.point(vectors, s)[:, self._columns[s]])
+            for s in self.sequences_of(person)
+        ]
+        return parts[0] if len(parts) == 1 else Values(parts[0].matrix, parts[0].places, parts)
+
+    def reported(self, points: Array) -> dict[str, Array]:
+        """Each column on the scale of the tables: unconstrained, or for a share its logarithm."""
+        natural, own = self.space.columns(self.space.constrain(points)), dict(zip(self.space.names, points.T, strict=True))
+        return {n: np.log(natural[n]) if p.is_shares else own[n] for n, p in self.space.owners.items()}
+
+
+def names_in(what: str, given: Any) -> list[Any]:
+    require_kind(what, given or (), Collection, "['gamma0', 'theta']")
+    return [given] if isinstance(given, str) else list(given or ())
+
+
+def blocks_in(correlated: Any) -> list[list[str]]:
+    """A list of names is one block."""
+    listed = names_in("correlated", correlated)
+    one = listed and all(isinstance(each, str) for each in listed)
+    return [names_in("Each correlated block", block) for block in ([listed] if one else listed)]
 
 
 def _require_people(people: Mapping[str, Dataset]) -> None:

@@ -1,8 +1,8 @@
-"""Each person's *site*: a sum of Gaussian functions that stands in for their likelihood.
+"""Each person's *surrogate*: a sum of Gaussian functions that stands in for their likelihood.
 
-A site times the group's normal is a Gaussian mixture that approximates the person's posterior,
-whatever the group's values. It is fitted to draws of that posterior under one reference normal, by
-EM, and the reference is then divided out. A poor site slows the sampler and cannot bias it.
+A surrogate times the population's normal is a Gaussian mixture that approximates the person's posterior,
+whatever the population's values. It is fitted to draws of that posterior under one reference normal, by
+EM, and the reference is then divided out. A poor surrogate slows the sampler and cannot bias it.
 """
 
 from typing import Any, NamedTuple
@@ -14,15 +14,15 @@ from samplers.hierarchy.clusters import Mixture
 
 SAFEGUARDS = 2
 """Components that follow the fitted ones: a wide one, and a flat one that offers the prior."""
-GUIDES = ("correlated", "separate", "stiff", "flat")
-"""The site's overall moments; without their correlations; also narrower; and no data at all."""
+APPROXIMATIONS = ("correlated", "separate", "stiff", "flat")
+"""The surrogate's overall moments; without their correlations; also narrower; and no data at all."""
 _SAFEGUARD_WEIGHTS = 0.05, 0.02
 _MISSED, _FAINT = 2.0, -3.5  # The logs of a ratio of heights, and of a share of the mass.
 _MOST_REMEMBERED = 4
 _WIDENING = 2.5  # Of the wide component's variance.
 
 
-class Sites(NamedTuple):
+class Surrogates(NamedTuple):
     """A component is exp(height + slope · x - x · curvature · x / 2), at x = vector - centre."""
 
     size: Array  # (people,) of components, with the safeguards
@@ -36,19 +36,19 @@ class Reference(NamedTuple):
     """A normal over all of one person's dimensions."""
 
     mean: Array  # (Q,)
-    colour: Array  # (Q, Q) the Cholesky factor of its covariance
+    root: Array  # (Q, Q) the Cholesky factor of its covariance
 
 
-def stack(sites: list[Sites]) -> Sites:
-    size = max(site.height.shape[1] for site in sites)
+def stack(surrogates: list[Surrogates]) -> Surrogates:
+    size = max(surrogate.height.shape[1] for surrogate in surrogates)
 
     def padded(part: Array) -> Array:
         room = np.zeros((1, size, *part.shape[2:]))
         room[:, : part.shape[1]] = part
         return room
 
-    counts, *others = zip(*sites, strict=True)
-    return Sites(
+    counts, *others = zip(*surrogates, strict=True)
+    return Surrogates(
         np.concatenate(counts), *(np.concatenate([padded(p) for p in parts]) for parts in others)
     )
 
@@ -59,8 +59,8 @@ def _overall(mixture: Mixture) -> tuple[Array, Array]:
     return weights @ means, np.tensordot(weights, covariances, 1) + gaps.T * weights @ gaps
 
 
-def site_from(mixture: Mixture, reference: Reference) -> Sites:
-    """One person's site, from a mixture for their posterior on the reference's standard scale."""
+def surrogate_from(mixture: Mixture, reference: Reference) -> Surrogates:
+    """One person's surrogate, from a mixture for their posterior on the reference's standard scale."""
     middle, overall = _overall(mixture)
     safeguards: tuple[Any, ...] = (
         _SAFEGUARD_WEIGHTS,
@@ -70,51 +70,51 @@ def site_from(mixture: Mixture, reference: Reference) -> Sites:
     return _divided(Mixture(*map(np.concatenate, zip(mixture, safeguards, strict=True))), reference)
 
 
-def guides_from(site: Sites, reference: Reference) -> Sites:
-    """Single Gaussians that may stand in for a site, in the order of `GUIDES`."""
-    middle, overall = _overall(mixture_from(site, reference))
+def approximations_from(surrogate: Surrogates, reference: Reference) -> Surrogates:
+    """Single Gaussians that may stand in for a surrogate, in the order of `APPROXIMATIONS`."""
+    middle, overall = _overall(mixture_from(surrogate, reference))
     whole = _divided(Mixture(np.ones(1), middle[None], overall[None]), reference)
-    colour, d = reference.colour, len(middle)
-    scale = np.linalg.norm(colour, axis=1)
-    variances = np.minimum(np.diag(colour @ overall @ colour.T) / scale**2, 1.0)
+    root, d = reference.root, len(middle)
+    scale = np.linalg.norm(root, axis=1)
+    variances = np.minimum(np.diag(root @ overall @ root.T) / scale**2, 1.0)
     covariances = np.array([variances, variances / 3, np.ones(d)])[:, None] * np.eye(d)
-    means = np.outer([1, 1, 0], colour @ middle / scale)
+    means = np.outer([1, 1, 0], root @ middle / scale)
     others = _divided(
-        Mixture(np.ones(3), means, covariances), reference._replace(colour=np.diag(scale))
+        Mixture(np.ones(3), means, covariances), reference._replace(root=np.diag(scale))
     )
     parts = (np.hstack(pair) for pair in zip(whole[1:], others[1:], strict=True))
-    return Sites(whole.size + others.size, *parts)
+    return Surrogates(whole.size + others.size, *parts)
 
 
-def _divided(mixture: Mixture, reference: Reference) -> Sites:
-    (weights, means, covariances), whiten = mixture, np.linalg.inv(reference.colour)
-    # A component wider than the reference is cut to it, since a site must not grow without bound.
+def _divided(mixture: Mixture, reference: Reference) -> Surrogates:
+    (weights, means, covariances), whiten = mixture, np.linalg.inv(reference.root)
+    # A component wider than the reference is cut to it, since a surrogate must not grow without bound.
     variances, axes = np.linalg.eigh(covariances)
     variances = np.clip(variances, 1e-14, 1.0)
     curvature = (axes * (1 / variances - 1)[:, None, :]) @ axes.mT
     height = np.log(weights) - np.log(variances).sum(axis=1) / 2 + (means**2).sum(axis=1) / 2
     parts = (
-        reference.mean + means @ reference.colour.T,
+        reference.mean + means @ reference.root.T,
         height,
         means @ whiten,
         whiten.T @ curvature @ whiten,
     )
-    return Sites(np.array([len(weights)]), *(np.array(part[None], order="C") for part in parts))
+    return Surrogates(np.array([len(weights)]), *(np.array(part[None], order="C") for part in parts))
 
 
-def row_of(sites: Sites, person: int) -> Sites:
-    count = sites.size[person]
-    return Sites(sites.size[[person]], *(part[[person], :count].copy() for part in sites[1:]))
+def row_of(surrogates: Surrogates, person: int) -> Surrogates:
+    count = surrogates.size[person]
+    return Surrogates(surrogates.size[[person]], *(part[[person], :count].copy() for part in surrogates[1:]))
 
 
-def _times(site: Sites, reference: Reference) -> tuple[Array, Array, Array]:
+def _times(surrogate: Surrogates, reference: Reference) -> tuple[Array, Array, Array]:
     """The log mass, mean and covariance of each fitted component times the reference."""
-    centre, height, slope, curvature = (part[0, :-SAFEGUARDS] for part in site[1:])
+    centre, height, slope, curvature = (part[0, :-SAFEGUARDS] for part in surrogate[1:])
     gap = reference.mean - centre
     pull = (curvature @ gap[:, :, None])[:, :, 0]
-    score = (slope - pull) @ reference.colour
+    score = (slope - pull) @ reference.root
     covariances = np.linalg.inv(
-        reference.colour.T @ curvature @ reference.colour + np.eye(len(gap.T))
+        reference.root.T @ curvature @ reference.root + np.eye(len(gap.T))
     )
     means = (covariances @ score[:, :, None])[:, :, 0]
     mass = height + np.sum(gap * (slope - pull / 2) + score * means / 2, axis=1)
@@ -122,17 +122,17 @@ def _times(site: Sites, reference: Reference) -> tuple[Array, Array, Array]:
     return mass, means, covariances
 
 
-def mixture_from(site: Sites, reference: Reference) -> Mixture:
-    """One person's site times a reference, on its standard scale."""
-    mass, means, covariances = _times(site, reference)
+def mixture_from(surrogate: Surrogates, reference: Reference) -> Mixture:
+    """One person's surrogate times a reference, on its standard scale."""
+    mass, means, covariances = _times(surrogate, reference)
     weights = np.exp(mass - mass.max()) + 1e-4
     return Mixture(weights / weights.sum(), means, covariances)
 
 
-def remembering(new: Sites, old: Sites, reference: Reference) -> Sites:
+def remembering(new: Surrogates, old: Surrogates, reference: Reference) -> Surrogates:
     """With the old modes that were not fitted again, as happens to those faint under a reference.
 
-    They may matter where the group's own posterior has its tails.
+    They may matter where the population's own posterior has its tails.
     """
     mass = _times(old, reference)[0]
     total = np.logaddexp.reduce(mass)
@@ -146,4 +146,4 @@ def remembering(new: Sites, old: Sites, reference: Reference) -> Sites:
     # A heavier one may be an old mistake, so it is only allowed to be faint.
     old.height[0, :-SAFEGUARDS] -= np.maximum(mass - total - _FAINT, 0)
     parts = (np.hstack([a[:, kept], b]) for a, b in zip(old[1:], new[1:], strict=True))
-    return Sites(new.size + len(kept), *(np.ascontiguousarray(part) for part in parts))
+    return Surrogates(new.size + len(kept), *(np.ascontiguousarray(part) for part in parts))

@@ -1,13 +1,12 @@
-"""Priors of a group's quantities, written as text such as `halfcauchy(5)`."""
+"""Priors, written as text such as `normal(0, 1)` or `halfcauchy(5)`."""
 
 import math
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy import stats
 
 from samplers.base.errors import InputError, require_one_of
 from samplers.base.target import Array
@@ -23,52 +22,77 @@ FAMILIES = {
     "exponential": ("scale",),
     "gamma": ("shape", "scale"),
     "lognormal": ("meanlog", "sdlog"),
+    "beta": ("a", "b"),
+    "dirichlet": ("concentration",),
     "lkj": ("concentration",),
 }
 NORMAL, STUDENT, FLAT, GAMMA, LOGNORMAL, PARTIAL = range(6)
 """The shapes of density that compiled code knows."""
 _ANY_SIGN = {"mean", "location", "meanlog", "low", "high"}
+_SMALLEST, _LARGEST = 1e-12, 1e15
 
 
 @dataclass(frozen=True)
-class Hyperprior:
-    """The prior of one quantity. `lkj` is for a block of `size` correlated dimensions."""
+class Prior:
+    """The distribution of one number. Its methods give a `dirichlet` no meaning."""
 
     family: str
     arguments: tuple[float, ...]
+    unit: float = 1.0
+    """A `beta` prior is for the number divided by this."""
     size: int = 2
+    """An `lkj` prior is for one correlation among this many dimensions."""
 
     def __post_init__(self) -> None:
-        require_one_of("hyperprior", self.family, FAMILIES)
+        require_one_of("prior", self.family, FAMILIES)
         names = FAMILIES[self.family]
         if len(self.arguments) != len(names):
             raise InputError(f"Expected {self.family}({', '.join(names)}), not {self}.")
         for name, value in zip(names, self.arguments, strict=True):
             if not math.isfinite(value) or (value <= 0 and name not in _ANY_SIGN):
                 kind = "finite" if name in _ANY_SIGN else "positive"
-                raise InputError(f"In the hyperprior {self}, {name} must be a {kind} number.")
+                raise InputError(f"In the prior {self}, {name} must be a {kind} number.")
+            if abs(value) > _LARGEST or (value < _SMALLEST and name not in _ANY_SIGN):
+                raise InputError(
+                    f"In the prior {self}, {name} is too extreme to compute with. To hold a "
+                    "parameter at one value, fix it (--fix)."
+                )
         if self.family == "uniform" and self.arguments[0] >= self.arguments[1]:
-            raise InputError(f"In the hyperprior {self}, low must be less than high.")
+            raise InputError(f"In the prior {self}, low must be less than high.")
 
     def __str__(self) -> str:
         return f"{self.family}({', '.join(f'{value:.4g}' for value in self.arguments)})"
 
+    def exactly(self) -> str:
+        """Text that `parse` takes back without loss."""
+        return f"{self.family}({', '.join(map(repr, self.arguments))})"
+
     @classmethod
-    def parse(cls, text: "str | Hyperprior") -> "Hyperprior":
-        if isinstance(text, Hyperprior):
+    def parse(cls, text: "str | Prior") -> "Prior":
+        if isinstance(text, Prior):
             return text
-        unreadable = InputError(f"Cannot read the hyperprior {text!r}. Write it like normal(0, 1).")
-        if not (match := re.fullmatch(r"\s*([A-Za-z_-]+)\s*\((.*)\)\s*", str(text))):
-            raise unreadable
+        match = re.fullmatch(r"\s*([A-Za-z_-]+)\s*\((.*)\)\s*", str(text))
         try:
-            arguments = tuple(map(float, match[2].replace("−", "-").split(",")))
+            arguments = tuple(map(float, match[2].replace("−", "-").split(","))) if match else None
         except ValueError:
-            raise unreadable from None
+            arguments = None
+        if not match or arguments is None:
+            raise InputError(f"Cannot read the prior {text!r}. Write it like normal(0, 1).")
         return cls(re.sub("[_-]", "", match[1].lower()), arguments)
+
+    def shifted(self, shift: float) -> "Prior":
+        """A normal with `shift` added to its mean."""
+        return replace(self, arguments=(self.arguments[0] + shift, self.arguments[1]))
+
+    def scaled(self, factor: float) -> "Prior":
+        """The prior of `factor` times the number, where the last argument is a scale."""
+        return replace(self, arguments=(*self.arguments[:-1], factor * self.arguments[-1]))
 
     @cached_property
     def _distribution(self) -> Any:
-        """A half-t is given whole, and `lkj` as the marginal of one correlation."""
+        """A half-t is given whole."""
+        from scipy import stats
+
         first, last = self.arguments[0], self.arguments[-1]
         shape = first + self.size / 2 - 1
         return {
@@ -82,6 +106,7 @@ class Hyperprior:
             "exponential": lambda: stats.expon(scale=first),
             "gamma": lambda: stats.gamma(first, scale=last),
             "lognormal": lambda: stats.lognorm(last, scale=math.exp(first)),
+            "beta": lambda: stats.beta(first, last, scale=self.unit),
             "lkj": lambda: stats.beta(shape, shape, -1, 2),
         }[self.family]()
 
@@ -108,11 +133,12 @@ class Hyperprior:
             return np.where(np.asarray(values) < 0, -np.inf, density + math.log(2))
         return density
 
+    def cdf(self, values: Any) -> Array:
+        whole = self._distribution.cdf(values)
+        return np.maximum(2 * whole - 1, 0) if self._folded else whole
+
     def quantile(self, probability: Any) -> Array:
         return self._distribution.ppf((1 + probability) / 2 if self._folded else probability)
-
-    def sample(self, rng: np.random.Generator, n: int) -> Array:
-        return self.quantile(rng.random(n))
 
     def row(self) -> tuple[float, ...]:
         """For compiled code: a shape, its location, scale and degrees, and the support."""

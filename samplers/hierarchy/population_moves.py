@@ -1,4 +1,4 @@
-"""The group's prior and normal, and its updates given the people. These need no likelihood."""
+"""The population's prior and normal, and its updates given the people. These need no likelihood."""
 
 import math
 
@@ -9,7 +9,7 @@ from samplers.base.target import Array
 from samplers.compute.jit import kernel
 from samplers.compute.lanes import WIDTH, filled, fma
 from samplers.hierarchy.conditional import Normal, get, put
-from samplers.hierarchy.hyperpriors import GAMMA, LOGNORMAL, NORMAL, PARTIAL, STUDENT
+from samplers.base.priors import GAMMA, LOGNORMAL, NORMAL, PARTIAL, STUDENT
 from samplers.hierarchy.target import Layout
 
 _STEPS = 6  # Of a random walk, for each sd. A correlation costs more, and takes a third as many.

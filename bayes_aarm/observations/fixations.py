@@ -1,0 +1,226 @@
+"""How many fixations fell on each feature: a Conway-Maxwell-multinomial, given their total."""
+
+from collections.abc import Collection, Iterator
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+from numpy.random import Generator
+from scipy.special import gammaln
+
+from bayes_aarm.core.data import Counts
+from bayes_aarm.core.parameters import Values
+from bayes_aarm.core.transforms import Log
+from bayes_aarm.observations import count_kernel
+from bayes_aarm.observations.base import Finding, Latent, Tuned, draw
+from bayes_aarm.observations.links import Gaze, multinomial, term
+from bayes_aarm.observations.observer import Observer
+from samplers.base.errors import InputError
+from samplers.base.target import Array
+from samplers.compute.jit import helper
+from samplers.compute.lanes import Buffer, Lanes, filled, fma, if_less
+
+MOST_NU = 1e8
+"""A larger ν counts as this. It would magnify rounding until a probability exceeded 1."""
+MOST_FIXATIONS = 5000
+"""On one trial, with ν, whose cost can grow with the square of this."""
+_BLOCK = 8  # Trials within which gaze is taken to be steady.
+_OUTSIZED = 10  # Times the count that nine trials in ten stay within.
+
+
+def log_multinomial_coefficient(counts: Array) -> Array:
+    return gammaln(counts.sum(axis=1) + 1) - gammaln(counts + 1).sum(axis=1)
+
+
+def _times(counts: Array, logs: Array) -> Array:
+    """The product, with 0 log 0 = 0."""
+    return counts * np.where(counts > 0, logs, 0.0)
+
+
+def _log_sum(logs: Array) -> Array:
+    top = np.nan_to_num(logs.max(axis=-1), neginf=0.0)
+    with np.errstate(divide="ignore"):
+        return top + np.log(np.exp(logs - top[..., None]).sum(axis=-1))
+
+
+def count_series(log_share: Array, nu: Array, n: int) -> tuple[Array, Array]:
+    """What the Conway-Maxwell-multinomial is built from, for rows of shares with n fixations.
+
+    `own[row, j, k]` is log (s_j^k / k!)^ν. `rest[row, j, m]` is the log of the sum of the products
+    of those, over every way to split m fixations among the features from j on. Of the first
+    feature's sums, only that for m = n is needed.
+    """
+    k = np.arange(n + 1)
+    nu = np.minimum(nu, MOST_NU)
+    own = np.reshape(nu, (-1, 1, 1)) * (_times(k, log_share[..., None]) - gammaln(k + 1))
+    rest = own.copy()
+    for j in reversed(range(own.shape[1] - 1)):
+        for m in k if j else [n]:
+            rest[:, j, m] = _log_sum(own[:, j, : m + 1] + rest[:, j + 1, m::-1])
+    return own, rest
+
+
+def by_total(totals: Array, n_features: int) -> Iterator[tuple[int, Array]]:
+    """Each total above 0 with its rows, in pieces for which `count_series` needs little memory."""
+    for n in np.unique(totals[totals > 0]).astype(int).tolist():
+        rows = np.flatnonzero(totals == n)
+        size = max(1, 2**18 // (n_features * (n + 1)))
+        for first in range(0, len(rows), size):
+            yield n, rows[first : first + size]
+
+
+def log_counts(counts: Array, log_share: Array, nu: float) -> Array:
+    """P(counts) ∝ multinomial(counts; n, s)^ν, normalised over every way to split the n."""
+    nu = min(nu, MOST_NU)
+    log_p = nu * (log_multinomial_coefficient(counts) + _times(counts, log_share).sum(axis=1))
+    if nu != 1:
+        for n, rows in by_total(counts.sum(axis=1), counts.shape[1]):
+            _, rest = count_series(log_share[rows], np.array(nu), n)
+            log_p[rows] -= nu * gammaln(n + 1) + rest[:, 0, n]
+    return log_p
+
+
+def draw_counts(log_share: Array, totals: Array, nu: Array, rng: Generator) -> Array:
+    """(n, T, D). Each feature takes its count in turn, given how many fixations are left."""
+    if np.all(nu == 1):
+        return multinomial(totals, log_share, rng)
+    n_features = log_share.shape[2]
+    flat, nu = log_share.reshape(-1, n_features), np.repeat(nu, len(totals))
+    drawn = np.zeros(flat.shape, int)
+    for n, rows in by_total(np.tile(totals, len(log_share)), n_features):
+        own, rest = count_series(flat[rows], nu[rows], n)
+        left = np.full(len(rows), n)
+        for j in range(n_features - 1):
+            after = left[:, None] - np.arange(n + 1)
+            weights = own[:, j] + np.take_along_axis(rest[:, j + 1], after, axis=1)
+            drawn[rows, j] = draw(np.where(after >= 0, weights, -np.inf), rng)
+            left -= drawn[rows, j]
+        drawn[rows, -1] = left
+    return drawn.reshape(log_share.shape)
+
+
+class _Counts(NamedTuple):
+    counts: Array  # (T, D)
+    totals: Array  # (T,)
+    log_coefficient: Array  # (T,) of the multinomial
+    log_factorial: Array  # Up to the largest total, or empty where ν is 1.
+
+
+@helper
+def _score_multinomial(
+    own: _Counts, t: int, observer: Observer, _: Any, __: Any, ___: Any, log_gaze: Buffer
+) -> Lanes:
+    log_p = filled(own.log_coefficient[t])
+    if own.totals[t]:
+        for j in range(len(observer.per_feature)):
+            log_p = fma(log_gaze[j], own.counts[t, j], log_p)
+    return log_p
+
+
+@helper
+def _prepare(own: _Counts, _: Observer, terms: Buffer, work: Buffer) -> None:
+    terms[0] = if_less(MOST_NU, terms[0], MOST_NU, terms[0])
+    count_kernel.prepare(terms[0], own.log_factorial, work)
+
+
+@helper
+def _score(
+    own: _Counts, t: int, observer: Observer, terms: Buffer, work: Buffer, _: Any, log_gaze: Buffer
+) -> Lanes:
+    log_p = _score_multinomial(own, t, observer, terms, work, _, log_gaze)
+    if not (own.totals[t] and len(own.log_factorial)):
+        return log_p
+    return terms[0] * log_p - count_kernel.log_normaliser(
+        own.totals[t], observer.per_feature, log_gaze, terms[0], own.log_factorial, work
+    )
+
+
+def _nu(values: Values) -> Array:
+    return np.minimum(values.get("nu", np.ones(len(values.matrix))), MOST_NU)
+
+
+class FixationCounts(Gaze):
+    kind = field = "fixations"
+    parameters = (
+        term(
+            "nu",
+            Log(),
+            "normal(0.5, 1.25)",
+            "the steadiness of Conway-Maxwell-multinomial fixation counts",
+            symbol=r"\nu",
+            neutral=1.0,
+            open_below=True,
+        ),
+    )
+    findings: ClassVar = Gaze.findings | {
+        "low": Finding(
+            "too steady",
+            "fixation counts are steadier than the model allows, which distorts how far gaze "
+            "counts against choices. If nu is fixed, free it with --free nu",
+        ),
+        "high": Finding(
+            "too scattered",
+            "fixation counts are more scattered than the model allows, so the intervals are too "
+            "narrow. If nu is fixed, free it with --free nu",
+        ),
+        "outsized": Finding(
+            "outsized count",
+            "one trial has many times the fixations of the others, and outweighs them. If that is "
+            "a code such as 999, leave its cells blank; adequacy.csv names the trial",
+        ),
+    }
+
+    def log_density(self, latent: Latent, values: Values, data: Any) -> Array:
+        pairs = zip(latent.log_gaze, _nu(values), strict=True)
+        return np.array([log_counts(data.fixations, *pair) for pair in pairs])
+
+    def simulate(self, latent: Latent, values: Values, data: Any, rng: Generator) -> Array:
+        return draw_counts(latent.log_gaze, data.fixations.sum(axis=1).astype(int), _nu(values), rng)
+
+    def tuned(self, data: Any, active: Collection[str]) -> Tuned | None:
+        """People without gaze get it too, so that one kernel serves a whole group."""
+        if data.array("dwell") is not None:
+            return None
+        counts = np.zeros(data.features.shape) if data.fixations is None else data.fixations
+        totals = np.ceil(counts.sum(axis=1)).astype(np.int64)
+        if "nu" in active and totals.max() > MOST_FIXATIONS:
+            raise InputError(
+                f"Subject {data.subject} has a trial with {totals.max():,} fixations, and the limit "
+                f"with nu is {MOST_FIXATIONS:,}. If these are times, name them with --dwell."
+            )
+        log_factorial = gammaln(np.arange(totals.max() + 1 if "nu" in active else 0) + 1)
+        coefficient = log_multinomial_coefficient(counts)
+        own = _Counts(np.array(counts, float, order="C"), totals, coefficient, log_factorial)
+        if not active:  # The leanest kernel is the quickest.
+            return Tuned(_score_multinomial, own)
+        return Tuned(_score, own, _prepare, count_kernel.n_work(len(log_factorial) - 1))
+
+    def curves(self, data: Any) -> dict[str, dict[str, Any]]:
+        pairs, total = zip(data.feature_names, data.fixations.T, strict=True), data.fixations.sum(1)
+        return {"Fixation share": {name: Counts(hits, total) for name, hits in pairs}}
+
+    def guessed(self, values: Values, data: Any) -> Array:
+        nu, counts = _nu(values), data.fixations
+        totals, even = counts.sum(axis=1), np.full((1, counts.shape[1]), -np.log(counts.shape[1]))
+        log_p = nu * log_counts(counts, even, 1).sum()
+        for n, rows in by_total(totals, counts.shape[1]) if np.any(nu != 1) else ():
+            log_p -= len(rows) * (nu * gammaln(n + 1) + count_series(even, nu, n)[1][:, 0, n])
+        return log_p
+
+    def dispersion(self, data: Any) -> float:
+        """Pearson's χ² per degree of freedom, within blocks of trials. 1 if multinomial."""
+        counts = data.fixations[self.present(data)]
+        blocks = np.pad(counts, ((0, -len(counts) % _BLOCK), (0, 0)))
+        blocks = blocks.reshape(-1, _BLOCK, counts.shape[1])
+        rows, columns = blocks.sum(axis=2, keepdims=True), blocks.sum(axis=1, keepdims=True)
+        expected = rows * columns / rows.sum(axis=1, keepdims=True)
+        squares = np.sum((blocks - expected) ** 2 / np.where(expected > 0, expected, 1))
+        freedom = np.sum((np.count_nonzero(rows, 1) - 1) * (np.count_nonzero(columns, 2) - 1))
+        return float(squares / freedom) if freedom else np.nan
+
+    def fault(self, check: str, data: Any) -> tuple[Finding, int] | None:
+        """The estimates can follow an outsized count so far that it no longer looks unlikely."""
+        totals = data.fixations.sum(axis=1)
+        usual = max(np.quantile(totals[totals > 0], 0.9, method="lower"), 3)
+        if check == "outlier" and totals.max() > _OUTSIZED * usual:
+            return self.findings["outsized"], int(totals.argmax())
+        return None

@@ -1,0 +1,1 @@
+"""Tasks that a user describes by their options and columns."""
