@@ -4,7 +4,7 @@ import math
 from abc import abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from numpy.random import Generator
@@ -16,6 +16,30 @@ from samplers.base.target import Array, State, Target, evaluate, start_from_prio
 from samplers.run import Judge, Sampler, Snapshot
 
 _BLOCK = 100
+
+
+class _Run(NamedTuple):
+    """A run between two blocks of iterations."""
+
+    chains: State
+    accepted: Array  # (chains,)
+    draws: Draws
+    done: int  # Iterations.
+    evaluations: int
+    n_nan: int
+
+    def state(self) -> dict[str, Array]:
+        counters = np.array([self.done, self.evaluations, self.n_nan, self.draws.points.shape[1]])
+        return self.chains._asdict() | {"accepted": self.accepted, "counters": counters}
+
+    @classmethod
+    def restored(cls, snapshot: Snapshot) -> "_Run":
+        done, evaluations, n_nan, kept = snapshot.state["counters"].tolist()
+        chains = State(*(snapshot.state[name] for name in State._fields))
+        draws = snapshot.draws._replace(
+            **{name: getattr(snapshot.draws, name)[:, :kept] for name in State._fields}
+        )
+        return cls(chains, snapshot.state["accepted"], draws, done, evaluations, n_nan)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -91,55 +115,50 @@ class _Population(Sampler):
         judge: Judge | None = None,
         threads: int = 1,
     ) -> Iterator[Snapshot]:
-        # What is carried forward is the start of a block, so that a run which stopped part of the
-        # way through one can be extended to exactly the draws of a longer run.
         if resume is None:
-            chains, evaluations, n_nan = self._begin(target, stream(seed, 0))
-            draws = Draws.empty(np.zeros(len(chains.points), int), len(target.names))
-            done, accepted = 0, np.zeros(len(chains.points))
+            run = self._begin_run(target, stream(seed, 0))
         elif resume.facts["iterations"] > self.iterations:
             raise InputError(f"The stored run already has {resume.facts['iterations']} iterations.")
         elif resume.facts["iterations"] == self.iterations:
             yield replace(resume, finished=True)
             return
         else:
-            chains, accepted = (
-                State(*(resume.state[name] for name in State._fields)),
-                resume.state["accepted"],
-            )
-            done, evaluations, n_nan, kept = resume.state["counters"].tolist()
-            draws = resume.draws._replace(
-                **{name: getattr(resume.draws, name)[:, :kept] for name in State._fields}
-            )
-
-        def carried() -> dict[str, Array]:
-            counters = np.array([done, evaluations, n_nan, draws.points.shape[1]])
-            return chains._asdict() | {"accepted": accepted, "counters": counters}
-
-        while done < self.iterations:
-            state, history = carried(), []
-            block = range(done, min(done + _BLOCK, self.iterations))
-            steps = self._iterate(target, chains, done, stream(seed, 1, done))
-            for iteration, step in zip(block, steps, strict=False):
-                chains, moved, nans = step
-                n_nan += nans
-                if iteration >= self.burn_in:
-                    accepted = accepted + moved
-                    if (iteration - self.burn_in) % self.thin == 0:
-                        history.append(chains)
-            done, evaluations = block.stop, evaluations + len(block) * len(accepted)
-            if history:
-                draws = draws.extended(State(*map(np.array, zip(*history, strict=True))))
+            run = _Run.restored(resume)
+        while run.done < self.iterations:
+            before, run = run, self._run_block(run, target, stream(seed, 1, run.done))
             yield Snapshot(
-                draws._replace(acceptance=accepted / max(done - self.burn_in, 1)),
-                evaluations,
-                n_nan,
-                finished=done == self.iterations,
-                state=state if done % _BLOCK else carried(),
-                facts={"iterations": done, "thin": self.thin},
-                activity="burn-in" if done <= self.burn_in else "sampling",
-                fraction=done / self.iterations,
+                run.draws._replace(acceptance=run.accepted / max(run.done - self.burn_in, 1)),
+                run.evaluations,
+                run.n_nan,
+                finished=run.done == self.iterations,
+                # The state is always the start of a block, so that a run which stopped part of the
+                # way through one can be extended to exactly the draws of a longer run.
+                state=(before if run.done % _BLOCK else run).state(),
+                facts={"iterations": run.done, "thin": self.thin},
+                activity="burn-in" if run.done <= self.burn_in else "sampling",
+                fraction=run.done / self.iterations,
             )
+
+    def _begin_run(self, target: Target, rng: Generator) -> _Run:
+        chains, evaluations, n_nan = self._begin(target, rng)
+        n = len(chains.points)
+        draws = Draws.empty(np.zeros(n, int), len(target.names))
+        return _Run(chains, np.zeros(n), draws, 0, evaluations, n_nan)
+
+    def _run_block(self, run: _Run, target: Target, rng: Generator) -> _Run:
+        chains, accepted, draws, done, evaluations, n_nan = run
+        block, history = range(done, min(done + _BLOCK, self.iterations)), []
+        for iteration, step in zip(block, self._iterate(target, chains, done, rng), strict=False):
+            chains, moved, nans = step
+            n_nan += nans
+            if iteration >= self.burn_in:
+                accepted = accepted + moved
+                if (iteration - self.burn_in) % self.thin == 0:
+                    history.append(chains)
+        if history:
+            draws = draws.extended(State(*map(np.array, zip(*history, strict=True))))
+        evaluations += len(block) * len(accepted)
+        return _Run(chains, accepted, draws, block.stop, evaluations, n_nan)
 
 
 @dataclass(frozen=True, kw_only=True)

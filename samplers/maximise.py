@@ -14,7 +14,10 @@ from samplers.base.target import Array
 
 Function = Callable[[Array], Array]
 _OFFSPRING = 16
-_HEAT = 25  # Generations between one halving of the field and the next.
+_WEIGHTS = np.log(_OFFSPRING / 2 + 0.5) - np.log(np.arange(1, _OFFSPRING // 2 + 1))
+_WEIGHTS /= _WEIGHTS.sum()
+_EFFECTIVE_PARENTS = 1 / np.sum(_WEIGHTS**2)
+_GENERATIONS = 25  # Between one halving and the next.
 
 
 class Box(NamedTuple):
@@ -37,7 +40,7 @@ class Maximum(NamedTuple):
     """The second-best value among the searches that were independent of each other."""
 
 
-def _ranked(function: Function, points: Array) -> Array:
+def _values(function: Function, points: Array) -> Array:
     values = function(points)
     return np.where(values < np.inf, values, -np.inf)
 
@@ -49,7 +52,7 @@ class _Searches:
         n, p = starts.shape
         self.function, self.box = function, box
         self.mean = np.clip(starts, box.low, box.high)
-        self.best, self.value = self.mean.copy(), _ranked(function, self.mean)
+        self.best, self.value = self.mean.copy(), _values(function, self.mean)
         self.step = np.broadcast_to(step, n).astype(float)
         self.covariance = np.tile(np.diag(box.scale**2), (n, 1, 1))
         self.step_path, self.shape_path = np.zeros((2, n, p))
@@ -60,53 +63,50 @@ class _Searches:
 
     def run(self, generations: int, rng: Generator) -> None:
         n, p = self.mean.shape
-        weights = np.log(_OFFSPRING / 2 + 0.5) - np.log(np.arange(1, _OFFSPRING // 2 + 1))
-        weights /= weights.sum()
-        mass = 1 / np.sum(weights**2)
-        step_rate, path_rate = (mass + 2) / (p + mass + 5), (4 + mass / p) / (p + 4 + 2 * mass / p)
-        rank_one = 2 / ((p + 1.3) ** 2 + mass)
-        rank_many = min(0.9 - rank_one, 2 * (mass - 1.75 + 1 / mass) / ((p + 2) ** 2 + mass))
-        usual_length = np.sqrt(p) * (1 - 1 / (4 * p) + 1 / (21 * p**2))
-        rows = np.arange(n)
+        rows = np.arange(n)[:, None]
         for _ in range(generations):
             floor = 1e-13 * np.einsum("nii->n", self.covariance)[:, None, None] * np.eye(p)
             white = rng.standard_normal((n, _OFFSPRING, p))
             moves = white @ np.linalg.cholesky(self.covariance + floor).transpose(0, 2, 1)
-            wanted = self.mean[:, None] + self.step[:, None, None] * moves
-            points = np.clip(wanted, self.box.low, self.box.high)
-            values = _ranked(self.function, points.reshape(-1, p)).reshape(n, -1)
-            top = values.argmax(axis=1)
-            better = values[rows, top] > self.value
-            self.best[better], self.value[better] = (
-                points[rows, top][better],
-                values[rows, top][better],
-            )
+            order = self._select(self.mean[:, None] + self.step[:, None, None] * moves)
+            self._adapt(moves[rows, order], white[rows, order])
 
-            order = np.argsort(np.sum((wanted - points) ** 2, axis=2) - values, axis=1)[
-                :, : len(weights)
-            ]
-            moves, white = moves[rows[:, None], order], white[rows[:, None], order]
-            self.mean = self.mean + self.step[:, None] * (weights @ moves)
-            self.step_path += (
-                np.sqrt(step_rate * (2 - step_rate) * mass) * (weights @ white)
-                - step_rate * self.step_path
-            )
-            self.shape_path += (
-                np.sqrt(path_rate * (2 - path_rate) * mass) * (weights @ moves)
-                - path_rate * self.shape_path
-            )
-            self.covariance *= 1 - rank_one - rank_many
-            self.covariance += rank_one * self.shape_path[:, :, None] * self.shape_path[:, None]
-            self.covariance += rank_many * (moves.transpose(0, 2, 1) * weights) @ moves
-            length = np.linalg.norm(self.step_path, axis=1) / usual_length
-            self.step = np.clip(
-                self.step * np.exp(np.minimum(step_rate / (1 + step_rate) * (length - 1), 1)),
-                1e-9,
-                10,
-            )
+    def _select(self, wanted: Array) -> Array:
+        """Evaluate the offspring, note any new best, and return the better half in order."""
+        n, _, p = wanted.shape
+        points = np.clip(wanted, self.box.low, self.box.high)
+        values = _values(self.function, points.reshape(-1, p)).reshape(n, -1)
+        top = np.arange(n), values.argmax(axis=1)
+        better = values[top] > self.value
+        self.best[better], self.value[better] = points[top][better], values[top][better]
+        outside = np.sum((wanted - points) ** 2, axis=2)
+        return np.argsort(outside - values, axis=1)[:, : len(_WEIGHTS)]
+
+    def _adapt(self, moves: Array, white: Array) -> None:
+        """Update each mean, covariance and step size from the selected moves."""
+        p, mass = self.mean.shape[1], _EFFECTIVE_PARENTS
+        step_rate, path_rate = (mass + 2) / (p + mass + 5), (4 + mass / p) / (p + 4 + 2 * mass / p)
+        rank_one = 2 / ((p + 1.3) ** 2 + mass)
+        rank_many = min(0.9 - rank_one, 2 * (mass - 1.75 + 1 / mass) / ((p + 2) ** 2 + mass))
+        usual_length = np.sqrt(p) * (1 - 1 / (4 * p) + 1 / (21 * p**2))
+        move = _WEIGHTS @ moves
+        self.mean = self.mean + self.step[:, None] * move
+        self.step_path += (
+            np.sqrt(step_rate * (2 - step_rate) * mass) * (_WEIGHTS @ white)
+            - step_rate * self.step_path
+        )
+        self.shape_path += (
+            np.sqrt(path_rate * (2 - path_rate) * mass) * move - path_rate * self.shape_path
+        )
+        self.covariance *= 1 - rank_one - rank_many
+        self.covariance += rank_one * self.shape_path[:, :, None] * self.shape_path[:, None]
+        self.covariance += rank_many * (moves.transpose(0, 2, 1) * _WEIGHTS) @ moves
+        length = np.linalg.norm(self.step_path, axis=1) / usual_length
+        growth = np.exp(np.minimum(step_rate / (1 + step_rate) * (length - 1), 1))
+        self.step = np.clip(self.step * growth, 1e-9, 10)
 
 
-def race(
+def successive_halving(
     function: Function,
     starts: Array,
     box: Box,
@@ -115,7 +115,7 @@ def race(
     rng: Generator,
     final: int = 2,
 ) -> Best:
-    """Search from every start, halving the field each `generations`, down to `final`."""
+    """Search from every start, halving their number each `generations`, down to `final`."""
     searches = _Searches(function, starts, box, step)
     points: list[Array] = []
     values: list[Array] = []
@@ -134,14 +134,18 @@ def race(
 def maximise(
     function: Function, guesses: Array, box: Box, rng: Generator, n_searches: int
 ) -> Maximum:
-    """Race searches from the best of many `guesses`, then again around the best points found."""
+    """Search from the best of many `guesses`, then again around the best points found."""
     guesses = np.clip(guesses, box.low, box.high)
-    starts = guesses[np.argsort(-_ranked(function, guesses), kind="stable")[:n_searches]]
-    first = race(function, starts, box, 0.1 * 6 ** rng.random(len(starts)), _HEAT, rng)
+    starts = guesses[np.argsort(-_values(function, guesses), kind="stable")[:n_searches]]
+    first = successive_halving(
+        function, starts, box, 0.1 * 6 ** rng.random(len(starts)), _GENERATIONS, rng
+    )
     # Redrawing some coordinates escapes the plateaus where a parameter has no effect.
     n = n_searches // 2
     starts = first.points[rng.integers(min(8, len(first.points)), size=n)]
     starts = np.where(rng.random(starts.shape) < 0.3, rng.choice(guesses, n), starts)
-    second = race(function, starts, box, 0.03 * 16 ** rng.random(n), _HEAT, rng)
+    second = successive_halving(
+        function, starts, box, 0.03 * 16 ** rng.random(n), _GENERATIONS, rng
+    )
     winner = first if first.values[0] >= second.values[0] else second
     return Maximum(winner.points[0], float(first.values[1]))

@@ -13,7 +13,7 @@ from bayes_aarm.core.parameters import Parameter, Values
 from bayes_aarm.core.transforms import Identity, Log, Logit, LogRate
 from samplers.base.errors import InputError, SamplingError
 from samplers.base.target import Array
-from samplers.maximise import Box, Maximum, maximise, race
+from samplers.maximise import Box, Maximum, maximise, successive_halving
 
 _GUESSES_A_SEARCH = 64
 _POLISHED = 5
@@ -92,7 +92,7 @@ class Surface:
         ]  # Nested models give twins.
         starts = guesses[[*best, values.argmax()]]
         steps = 0.02 * 10 ** rng.random(len(starts))
-        return race(self, starts, self.box, steps, 20, rng, final=1).points[0]
+        return successive_halving(self, starts, self.box, steps, 20, rng, final=1).points[0]
 
     def exactly(self, given: Mapping[str, Any]) -> dict[str, Any] | None:
         """The report at values that may lie on a bound, where no point of the box does.

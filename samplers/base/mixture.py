@@ -19,8 +19,8 @@ class Mixtures(NamedTuple):
     weight: Array  # (mixtures, K)
     log_height: Array  # (mixtures, K) log of weight × density at the centre
     centre: Array  # (mixtures, p, K)
-    colour: Array  # (mixtures, K, p, p) the Cholesky factor of the scale matrix
-    whiten: Array  # (mixtures, numbers) x -> colour⁻¹ (x - centre), in the order that it is read
+    cholesky: Array  # (mixtures, K, p, p) the Cholesky factor of the scale matrix
+    whiten: Array  # (mixtures, numbers) x -> cholesky⁻¹ (x - centre), in the order that it is read
 
 
 def stack(mixtures: list[Mixtures]) -> Mixtures:
@@ -118,16 +118,16 @@ def _moments(mixture: Mixtures, points: Array, copies: Array) -> tuple[Array, Ar
     return counts, zeroth, firsts, seconds
 
 
-def _assemble(weight: Array, centre: Array, colour: Array) -> Mixtures:
+def _assemble(weight: Array, centre: Array, cholesky: Array) -> Mixtures:
     p = centre.shape[1]
     constant = math.lgamma((DOF + p) / 2) - math.lgamma(DOF / 2) - p / 2 * math.log(DOF * math.pi)
-    log_height = np.log(weight) + constant - np.log(np.einsum("kii->ki", colour)).sum(axis=1)
-    inverse = np.linalg.inv(colour)
+    log_height = np.log(weight) + constant - np.log(np.einsum("kii->ki", cholesky)).sum(axis=1)
+    inverse = np.linalg.inv(cholesky)
     affine = np.concatenate([-inverse @ centre[:, :, None], inverse], axis=2)
     terms = affine[:, np.tri(p, p + 1, 1, dtype=bool)].reshape(
         len(weight) // (2 * WIDTH), 2 * WIDTH, -1
     )
-    parts = weight, log_height, centre.T, colour, terms.transpose(0, 2, 1).ravel()
+    parts = weight, log_height, centre.T, cholesky, terms.transpose(0, 2, 1).ravel()
     return Mixtures(*(np.array(part[None], order="C") for part in parts))
 
 
@@ -154,19 +154,19 @@ def fit(
     overall = centred.T @ centred / len(points)
     overall += np.diag(1e-10 * np.diag(overall) + 1e-18 * (1 + middle**2))
     weight, centre = np.full(size, 1 / size), centred[starts]
-    colour = np.broadcast_to(np.linalg.cholesky(overall / 3), (size, p, p))
+    cholesky = np.broadcast_to(np.linalg.cholesky(overall / 3), (size, p, p))
     # Resampling and rejection repeat about half of the points. A projection finds the copies.
     key = centred @ np.sqrt(np.arange(2, p + 2) / np.diag(overall))
     _, distinct, copies = np.unique(key, return_index=True, return_counts=True)
     merged = centred[distinct], copies.astype(float)
     for _ in range(iterations):
-        counts, zeroth, firsts, seconds = _moments(_assemble(weight, centre, colour), *merged)
+        counts, zeroth, firsts, seconds = _moments(_assemble(weight, centre, cholesky), *merged)
         centre = (firsts / (zeroth + 1e-9)).T
         scatter = seconds.transpose(2, 0, 1) - firsts.T[:, :, None] * centre[:, None, :]
         # A trace of the overall covariance keeps a component with few points from collapsing.
-        colour = np.linalg.cholesky((scatter + 0.1 * overall) / (counts + 0.5)[:, None, None])
+        cholesky = np.linalg.cholesky((scatter + 0.1 * overall) / (counts + 0.5)[:, None, None])
         weight = (counts + 1) / (counts.sum() + size)
-    return _assemble(weight, centre + middle, widening * colour)
+    return _assemble(weight, centre + middle, widening * cholesky)
 
 
 def sample(mixture: Mixtures, rng: np.random.Generator, n: int) -> Array:
@@ -175,5 +175,5 @@ def sample(mixture: Mixtures, rng: np.random.Generator, n: int) -> Array:
     white = rng.standard_normal((n, mixture.centre.shape[1]))
     white *= np.sqrt(DOF / rng.chisquare(DOF, (n, 1)))
     return mixture.centre[0].T[component] + np.einsum(
-        "nij,nj->ni", mixture.colour[0][component], white
+        "nij,nj->ni", mixture.cholesky[0][component], white
     )

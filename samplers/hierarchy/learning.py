@@ -134,13 +134,13 @@ class Learner:
         return int(np.clip(n // (64 + d * d), 1, _MOST_COMPONENTS))
 
     def explore(self) -> Particles:
-        """Anneal as the single-subject sampler does, with scouts for narrow modes. It is dear."""
+        """Anneal as the single-subject sampler does, which keeps narrow modes. It is dear."""
         target = _Alone(self)
         ensemble = annealing.begin(target, self.rng)
         while ensemble.betas[0] < 1:
             ensemble = annealing.anneal(ensemble, target, self.rng)
         self.evaluations += ensemble.evaluations
-        found = concatenate([ensemble.chains, ensemble.scouts])
+        found = concatenate([ensemble.chains, ensemble.local_chains])
         return Particles(found.points, floored(found.log_likelihood))
 
     def refine(self, particles: Particles, n: int, turns: int, old: Sites | None = None) -> Sites:

@@ -1,9 +1,9 @@
-"""Finding the posterior from the prior, by sequential Monte Carlo with scouts.
+"""Finding the posterior from the prior, by sequential Monte Carlo.
 
 A narrow mode can hold a thousandth of the mass while the target is hot, and most of it in the end.
-Resampling would lose its few particles on the way. So a band of scouts is kept wherever the
-density is high and the particles are few. Scouts only move locally, and the mixture that the
-particles draw from is fitted to them too, so particles find the mode as soon as it deserves them.
+Resampling would lose its few particles on the way. So further chains are kept wherever the density
+is high and the particles are few. These local chains make no jumps, and the mixture that the
+particles draw from is fitted to them too, so particles enter the mode as soon as it has mass.
 """
 
 import numpy as np
@@ -24,12 +24,13 @@ _FEWEST_STEPS, _MOST_STEPS = 4, 24
 _KEPT_EACH_STAGE = 0.5  # Of the particles' effective number.
 _EASY = 0.3  # If this share of draws from the mixture is accepted, no hotter rung is needed.
 
-SCOUTS, _SCOUT_STEPS = 256, 12
+LOCAL_CHAINS, _LOCAL_STEPS = 256, 12
 LOCAL_MOVES = np.array([0.3, 0.35, 0.0, 0.35])
-_SETTLED = 0.02  # A component with this share of the particles needs no scouts.
-_MOST_SETTLING, _AT_REST = 6, 0.1  # Stages, and the shift of the mean, in sd, that ends them.
+_POPULATED = 0.02  # A component with this share of the particles needs no local chains.
+_MOST_EXTRA_STAGES = 6
+_SMALL_SHIFT = 0.1  # Of the mean, in sd. It ends the extra stages.
 
-STAGE_COST = _MOST_STEPS * _PARTICLES + _SCOUT_STEPS * SCOUTS
+STAGE_COST = _MOST_STEPS * _PARTICLES + _LOCAL_STEPS * LOCAL_CHAINS
 """The most evaluations that a stage takes."""
 
 
@@ -60,41 +61,43 @@ def _next_beta(beta: float, log_likelihood: Array) -> float:
     return float(beta + np.exp(brentq(surplus, -600.0, np.log(1 - beta), xtol=1e-3)))
 
 
-def _recruit(ensemble: Ensemble, sample: Array, beta: float) -> State:
-    """Two scouts at each of the points that the settled components explain worst.
+def _place_local_chains(ensemble: Ensemble, sample: Array, beta: float) -> State:
+    """Two chains at each of the points that the populated components explain worst.
 
     `sample` indexes the particles that resampling kept.
     """
-    known = concatenate([ensemble.chains, ensemble.scouts])
+    known = concatenate([ensemble.chains, ensemble.local_chains])
     log_q, shares = mixture.log_density(ensemble.proposals.mixtures, known.points)
-    settled = shares[sample].mean(axis=0) > _SETTLED
-    surprise = (
-        known.log_prior + beta * known.log_likelihood - log_q - np.log(shares @ settled + 1e-300)
+    populated = shares[sample].mean(axis=0) > _POPULATED
+    excess = (
+        known.log_prior + beta * known.log_likelihood - log_q - np.log(shares @ populated + 1e-300)
     )
-    distinct = np.unique(surprise, return_index=True)[1]
-    return known.take(np.resize(distinct[-SCOUTS // 2 :], SCOUTS))
+    distinct = np.unique(excess, return_index=True)[1]
+    return known.take(np.resize(distinct[-LOCAL_CHAINS // 2 :], LOCAL_CHAINS))
 
 
-def anneal(ensemble: Ensemble, target: Target, rng: Generator, hurry: bool = False) -> Ensemble:
-    """One stage: reweight, resample, send out the scouts, learn the moves, and move.
+def anneal(ensemble: Ensemble, target: Target, rng: Generator, cut_short: bool = False) -> Ensemble:
+    """One stage: reweight, resample, place the local chains, learn the moves, and move.
 
-    With `hurry`, the stage goes straight to the posterior and takes few steps.
+    With `cut_short`, the stage goes straight to the posterior and takes few steps.
     """
     before, previous = ensemble.chains, float(ensemble.betas[0])
-    beta = 1.0 if hurry else _next_beta(previous, before.log_likelihood)
+    beta = 1.0 if cut_short else _next_beta(previous, before.log_likelihood)
     kept = ladder.resample((beta - previous) * before.log_likelihood, POOL, rng)
-    scouts = _recruit(ensemble, kept, beta)
-    return _move(ensemble, target, beta, before.take(kept), scouts, rng, hurry)
+    local_chains = _place_local_chains(ensemble, kept, beta)
+    return _move(ensemble, target, beta, before.take(kept), local_chains, rng, cut_short)
 
 
-def settle(ensemble: Ensemble, target: Target, scouts: State, rng: Generator) -> Ensemble:
-    """Stages at the posterior, in which the particles spread to where `scouts` are."""
-    for stage in range(_MOST_SETTLING):
+def equilibrate(
+    ensemble: Ensemble, target: Target, local_chains: State, rng: Generator
+) -> Ensemble:
+    """Stages at the posterior, in which the particles spread to the local chains."""
+    for stage in range(_MOST_EXTRA_STAGES):
         sample = ensemble.chains.take(rng.permutation(POOL))
-        ensemble = _move(ensemble, target, 1.0, sample, scouts, rng)
+        ensemble = _move(ensemble, target, 1.0, sample, local_chains, rng)
         now = ensemble.chains.points
         shift = np.abs(now.mean(axis=0) - sample.points.mean(axis=0)) / now.std(axis=0)
-        if stage and shift.max() < _AT_REST:
+        if stage and shift.max() < _SMALL_SHIFT:
             break
     return ensemble
 
@@ -104,19 +107,21 @@ def _move(
     target: Target,
     beta: float,
     sample: State,
-    scouts: State,
+    local_chains: State,
     rng: Generator,
-    hurry: bool = False,
+    cut_short: bool = False,
 ) -> Ensemble:
     previous, betas = float(ensemble.betas[0]), np.array([beta])
-    n_nan = steps.run(target, scouts, betas, ensemble.proposals, _SCOUT_STEPS, rng, LOCAL_MOVES)[3]
-    proposals = moves.learn(sample.points[None], 16, rng, scouts.points)
+    n_nan = steps.run(
+        target, local_chains, betas, ensemble.proposals, _LOCAL_STEPS, rng, LOCAL_MOVES
+    )[3]
+    proposals = moves.learn(sample.points[None], 16, rng, local_chains.points)
 
     particles = sample.take(np.arange(_PARTICLES))
     history: list[State] = []
     fresh = offered = 0
     while len(history) < (
-        _MOST_STEPS if fresh < _FRESH_DRAWS * _PARTICLES and not hurry else _FEWEST_STEPS
+        _MOST_STEPS if fresh < _FRESH_DRAWS * _PARTICLES and not cut_short else _FEWEST_STEPS
     ):
         weights = moves.weights_for(fresh / offered if offered else _EASY)
         visited, made, moved, nans = steps.run(target, particles, betas, proposals, 1, rng, weights)
@@ -129,11 +134,11 @@ def _move(
     pool = _layer(betas[0], after)
     return ensemble._replace(
         chains=after,
-        scouts=scouts,
+        local_chains=local_chains,
         betas=betas,
         proposals=proposals,
         pool=pool if previous == 0 else pool.above(ensemble.pool),
         hottest=float(betas[0]) if easy else ensemble.hottest,
-        evaluations=ensemble.evaluations + len(history) * _PARTICLES + _SCOUT_STEPS * SCOUTS,
+        evaluations=ensemble.evaluations + len(history) * _PARTICLES + _LOCAL_STEPS * LOCAL_CHAINS,
         n_nan=ensemble.n_nan + n_nan,
     )

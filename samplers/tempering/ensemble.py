@@ -18,14 +18,14 @@ POOL = 4096
 """Points in the sample at each temperature."""
 _PACKED_POOL = 512
 _WIDENING = 1.08  # Chains stick wherever the mixture's tails are too light.
-_MOST_TRUST = 0.3  # Local moves keep a third of the steps, since only they follow thin ridges.
+_MOST_ACCEPTANCE = 0.3  # Local moves keep a third of the steps, since only they follow thin ridges.
 
 
 class Ensemble(NamedTuple):
     """Everything that carries forward."""
 
     chains: State  # Rung by rung, coldest first. While annealing, the particles.
-    scouts: State  # See `annealing`.
+    local_chains: State  # See `annealing`.
     betas: Array  # (rungs,)
     proposals: moves.Proposals
     pool: Pool
@@ -58,14 +58,18 @@ def tune(
         chains=chains,
         betas=betas,
         proposals=moves.learn(
-            layers.points, 32 if ensemble.blocks else 16, rng, ensemble.scouts.points, _WIDENING
+            layers.points,
+            32 if ensemble.blocks else 16,
+            rng,
+            ensemble.local_chains.points,
+            _WIDENING,
         ),
         pool=layers.above(ensemble.pool),
         evaluations=ensemble.evaluations + len(chains.points),
         weights=moves.WEIGHTS,
     )
     ensemble, trial = advance(ensemble, target, rng)
-    return ensemble._replace(weights=moves.weights_for(min(trial.fresh, _MOST_TRUST)))
+    return ensemble._replace(weights=moves.weights_for(min(trial.fresh, _MOST_ACCEPTANCE)))
 
 
 def advance(ensemble: Ensemble, target: Target, rng: Generator) -> tuple[Ensemble, Block]:

@@ -112,7 +112,7 @@ def _within_component(
     for j in range(p):
         white = noise * rng.standard_normal()
         for i in range(j, p):
-            points[row, i] += mixtures.colour[rung, k, i, j] * white
+            points[row, i] += mixtures.cholesky[rung, k, i, j] * white
 
 
 @kernel

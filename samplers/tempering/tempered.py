@@ -29,21 +29,28 @@ _FIRST_ROUND = 16  # Blocks before a round can be given up. Each round is allowe
 _CHECK_GROWTH = 1.2
 _HEATING = 3.0  # How much hotter each round's ladder reaches.
 _MOST_DRAWS = 512  # For each chain. Beyond it, every other draw is dropped.
-_HURRIED = "The budget cut the warm-up short, so the chains may have missed a mode."
-_HASTY_WARM_UP = 0.8  # The share of the budget at which annealing jumps to the posterior.
+_CUT_SHORT = "The budget cut the warm-up short, so the chains may have missed a mode."
+_ANNEALING = 0.8  # The share of the budget at which annealing jumps to the posterior.
 _SURVEY = 0.2  # The share of the remaining budget that the search for missed modes is allowed.
 _BUSY_ENOUGH = 0.8  # Splitting each batch across threads wastes about the rest.
-_STORED_AS = {"proposals": "past"}  # The names in a snapshot's state are part of the file format.
+# The names in a snapshot's state are part of the file format.
+_STORED_AS = {
+    "proposals": "past",
+    "local_chains": "scouts",
+    "cholesky": "colour",
+    "piece": "tick",
+    "cut_short_at": "hurried",
+}
 
 
-class _Clock(NamedTuple):
-    tick: int = 0  # Numbers the pieces of work, each of which has its own random stream.
+class _Progress(NamedTuple):
+    piece: int = 0  # Numbers the pieces of work, each of which has its own random stream.
     round: int = 0  # 0 while annealing.
     blocks: int = 0  # Kept in this round.
     thin: int = 1
     next_check: int = 0
     give_up: bool = False
-    hurried: int = 0  # The budget, if it cut the annealing short.
+    cut_short_at: int = 0  # The budget, if it cut the annealing short.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -103,7 +110,7 @@ class Tempered(Sampler):
             )
 
         if resume is not None and 0 < resume.state["clock.hurried"] < self.budget:
-            resume = None  # A hurried warm-up is nothing to build on.
+            resume = None  # A warm-up that was cut short is nothing to build on.
         run = _Run(self, target, seed, threads, judge or judge_points, resume)
         if resume is not None and resume.finished:
             diagnosis = run.verdict()
@@ -142,10 +149,10 @@ class _Run:
             np.repeat(np.arange(settings.ensembles), settings.chains), len(target.names)
         )
         if resume is None:
-            self.clock, self.draws = _Clock(), self.no_draws
+            self.progress, self.draws = _Progress(), self.no_draws
             self.ensembles = self._each(lambda _, rng: annealing.begin(target, rng))
         else:
-            self.clock = unflatten(_Clock, "clock", resume.state, _STORED_AS)
+            self.progress = unflatten(_Progress, "clock", resume.state, _STORED_AS)
             self.draws = resume.draws
             self.ensembles = [
                 ensemble.unpacked(unflatten(ensemble.Ensemble, str(n), resume.state, _STORED_AS))
@@ -167,16 +174,16 @@ class _Run:
 
     @property
     def problems(self) -> list[str]:
-        return [_HURRIED] if self.clock.hurried else []
+        return [_CUT_SHORT] if self.progress.cut_short_at else []
 
     def verdict(self) -> Diagnosis:
         return self.judge(self.draws).with_problems(self.problems)
 
     def _each(self, work: Callable[["Ensemble", np.random.Generator], Any]) -> list[Any]:
-        tick = self.clock.tick
-        self.clock = self.clock._replace(tick=tick + 1)
+        piece = self.progress.piece
+        self.progress = self.progress._replace(piece=piece + 1)
         return parallel.run(
-            lambda n: work(self.ensembles[n], stream(self.seed, n, tick)),
+            lambda n: work(self.ensembles[n], stream(self.seed, n, piece)),
             range(len(self.ensembles)),
             self.threads,
         )
@@ -184,60 +191,60 @@ class _Run:
     def advance(self) -> Snapshot:
         if any(each.betas[0] < 1 for each in self.ensembles):
             cost = len(self.ensembles) * self.annealing.STAGE_COST
-            hurry = self.evaluations + cost > _HASTY_WARM_UP * self.settings.budget
-            self.clock = self.clock._replace(hurried=self.settings.budget * hurry)
+            cut_short = self.evaluations + cost > _ANNEALING * self.settings.budget
+            self.progress = self.progress._replace(cut_short_at=self.settings.budget * cut_short)
             self.ensembles = self._each(
                 lambda each, rng: (
-                    self.annealing.anneal(each, self.target, rng, hurry)
+                    self.annealing.anneal(each, self.target, rng, cut_short)
                     if each.betas[0] < 1
                     else each
                 )
             )
             return self._snapshot("warming up")
-        if self.clock.round == 0 and not self.clock.hurried:
+        if self.progress.round == 0 and not self.progress.cut_short_at:
             self._survey()
-        if self.clock.round == 0 or self.clock.give_up:
+        if self.progress.round == 0 or self.progress.give_up:
             self._begin_round()
         self._keep_block()
         spent = self.evaluations >= self.settings.budget
-        diagnosis = self._check() if self.clock.blocks >= self.clock.next_check else None
+        diagnosis = self._check() if self.progress.blocks >= self.progress.next_check else None
         if spent or (diagnosis and diagnosis.converged):
             return self._snapshot("done", diagnosis or self.verdict())
-        return self._snapshot(f"round {self.clock.round}")
+        return self._snapshot(f"round {self.progress.round}")
 
     def _survey(self) -> None:
         """Tell each ensemble of the modes that a search or another ensemble has found."""
         from samplers.tempering import survey
 
-        first, rng = self.ensembles[0], stream(self.seed, len(self.ensembles), self.clock.tick)
+        first, rng = self.ensembles[0], stream(self.seed, len(self.ensembles), self.progress.piece)
         allowance = _SURVEY * (self.settings.budget - self.evaluations)
         found = survey.survey(self.target, self.ensembles, allowance, rng)
         self.ensembles[0] = first._replace(
             evaluations=first.evaluations + found.evaluations, n_nan=first.n_nan + found.n_nan
         )
-        samples = [*found.clouds, *(each.chains for each in self.ensembles)]
+        samples = [*found.samples, *(each.chains for each in self.ensembles)]
         self.ensembles = self._each(lambda each, rng: survey.adopt(each, self.target, samples, rng))
 
     def _begin_round(self) -> None:
-        heating = _HEATING**self.clock.round
+        heating = _HEATING**self.progress.round
 
         def prepare(each: "Ensemble", rng: np.random.Generator) -> "Ensemble":
             hottest = each.hottest / heating
             return self.steps.tune(each, self.target, self.settings.chains, hottest, rng)
 
         self.ensembles, self.draws = self._each(prepare), self.no_draws
-        self.clock = self.clock._replace(
-            round=self.clock.round + 1,
+        self.progress = self.progress._replace(
+            round=self.progress.round + 1,
             blocks=0,
             thin=1,
-            next_check=_FIRST_CHECK * 2**self.clock.round,
+            next_check=_FIRST_CHECK * 2**self.progress.round,
             give_up=False,
         )
 
     def _keep_block(self) -> None:
         results = self._each(lambda each, rng: self.steps.advance(each, self.target, rng))
         self.ensembles = [each for each, _ in results]
-        blocks, thin = self.clock.blocks, self.clock.thin
+        blocks, thin = self.progress.blocks, self.progress.thin
         kept = slice(-blocks * self.steps.BLOCK % thin, None, thin)
         history = State(
             *(
@@ -251,34 +258,34 @@ class _Run:
         )
         if draws.points.shape[1] > max(_MOST_DRAWS, 4 * self.settings.min_ess / len(acceptance)):
             draws, thin = draws.halved(), 2 * thin
-        self.draws, self.clock = draws, self.clock._replace(blocks=blocks + 1, thin=thin)
+        self.draws, self.progress = draws, self.progress._replace(blocks=blocks + 1, thin=thin)
 
     def _check(self) -> Diagnosis | None:
         """Judge the draws if they may pass, and decide whether to give this round up."""
-        blocks = self.clock.blocks
+        blocks = self.progress.blocks
         # R-hat² - 1 falls as one over the length of the run.
         shortfall = (quick_r_hat(self.draws.points) ** 2 - 1) / (MAX_R_HAT**2 - 1)
         diagnosis = self.verdict() if shortfall < 1 else None
         only_short = diagnosis is not None and diagnosis.mixed
-        patience = blocks / (_FIRST_ROUND * 2 ** (self.clock.round - 1))
-        hopeless = not only_short and (patience >= 3 or (patience >= 1 and shortfall > 2))
+        age = blocks / (_FIRST_ROUND * 2 ** (self.progress.round - 1))
+        hopeless = not only_short and (age >= 3 or (age >= 1 and shortfall > 2))
         cost = blocks * self.steps.BLOCK * sum(len(each.chains.points) for each in self.ensembles)
         affordable = self.evaluations + 3 * cost < self.settings.budget
-        self.clock = self.clock._replace(
+        self.progress = self.progress._replace(
             next_check=math.ceil(blocks * _CHECK_GROWTH), give_up=hopeless and affordable
         )
         return diagnosis
 
     def _snapshot(self, activity: str, final: Diagnosis | None = None) -> Snapshot:
-        state = flatten(self.clock, "clock", _STORED_AS)
+        state = flatten(self.progress, "clock", _STORED_AS)
         for n, each in enumerate(self.ensembles):
             state |= flatten(
                 self.steps.packed(each) if final and final.converged else each, str(n), _STORED_AS
             )
         facts = {
-            "round": self.clock.round,
-            "iterations": self.clock.blocks * self.steps.BLOCK,
-            "thin": self.clock.thin,
+            "round": self.progress.round,
+            "iterations": self.progress.blocks * self.steps.BLOCK,
+            "thin": self.progress.thin,
             "problems": self.problems,
             "ladders": [each.betas.tolist() for each in self.ensembles],
         }

@@ -49,7 +49,7 @@ def test_mixture_density_matches_scipy(p, size):
     rng = np.random.default_rng(0)
     points = rng.gamma(2, size=(2000, p)) @ rng.normal(size=(p, p)) + 100
     fitted = mixture.fit(points, size, rng)
-    parts = zip(fitted.weight[0], fitted.centre[0].T, fitted.colour[0], strict=True)
+    parts = zip(fitted.weight[0], fitted.centre[0].T, fitted.cholesky[0], strict=True)
     expected = sum(
         w * stats.multivariate_t(c, root @ root.T, df=mixture.DOF).pdf(points)
         for w, c, root in parts

@@ -39,14 +39,16 @@ def test_a_missed_mode_is_found_and_given_its_weight(blind):
     target, rng = with_narrow_mode(0.8), np.random.default_rng(1)
     ensemble = blind._replace(chains=evaluate(target, blind.chains.points))
     found = survey.survey(target, [ensemble], 1e6, rng)
-    assert len(found.clouds) == 1
-    assert found.clouds[0].points.mean(axis=0) == pytest.approx(3, abs=0.2)
-    particles = survey.adopt(ensemble, target, found.clouds, rng).chains.points
+    assert len(found.samples) == 1
+    assert found.samples[0].points.mean(axis=0) == pytest.approx(3, abs=0.2)
+    particles = survey.adopt(ensemble, target, found.samples, rng).chains.points
     assert np.mean(particles[:, 0] > 0) == pytest.approx(0.8, abs=0.06)
 
 
 def test_a_mode_with_next_to_no_mass_is_left_alone(blind):
-    assert not survey.survey(with_narrow_mode(1e-12), [blind], 1e6, np.random.default_rng(1)).clouds
+    assert not survey.survey(
+        with_narrow_mode(1e-12), [blind], 1e6, np.random.default_rng(1)
+    ).samples
 
 
 def test_the_survey_keeps_to_its_allowance_and_counts_what_it_spends(blind):
@@ -60,7 +62,7 @@ def test_the_survey_keeps_to_its_allowance_and_counts_what_it_spends(blind):
 def test_with_one_mode_nothing_is_found_or_adopted(target):
     rng = np.random.default_rng(2)
     first, second = annealed(target, rng), annealed(target, rng)
-    assert not survey.survey(target, [first, second], 1e6, rng).clouds
+    assert not survey.survey(target, [first, second], 1e6, rng).samples
     assert survey.adopt(first, target, [second.chains], rng) is first
 
 
@@ -72,7 +74,7 @@ def test_a_heavy_mode_a_third_as_wide_is_not_missed(seed):
     assert np.mean(run.draws.points[..., 0] > 0) == pytest.approx(0.8, abs=0.06)
 
 
-def test_several_clean_modes_earn_a_second_look(blind):
+def test_several_clean_modes_earn_a_second_pass(blind):
     def spent(target):
         ensemble = blind._replace(chains=evaluate(target, blind.chains.points))
         return survey.survey(target, [ensemble], 1e6, np.random.default_rng(1)).evaluations
@@ -86,5 +88,5 @@ def test_a_mode_with_one_particle_is_given_its_weight(blind):
     points[0] = 3
     ensemble = blind._replace(chains=evaluate(target, points))
     found = survey.survey(target, [ensemble], 1, rng)
-    particles = survey.adopt(ensemble, target, found.clouds, rng).chains.points
+    particles = survey.adopt(ensemble, target, found.samples, rng).chains.points
     assert np.mean(particles[:, 0] > 0) == pytest.approx(0.8, abs=0.06)
