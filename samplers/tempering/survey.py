@@ -2,8 +2,10 @@
 
 A narrow mode can drain so little of the prior that no particle ever visits its slopes, and those
 slopes are no higher than their surroundings. But they lean the wrong way: from most points, the
-density rises steadily towards a known mode. Two evaluations test that, so many draws from the prior
-can be screened, and the optimiser climbs only from those that no known mode explains.
+density rises steadily towards a known mode. The optimiser climbs only from the draws of the prior
+where it does not. Such draws can be as rare as one in 200,000, so screening must be cheap: a
+quadratic fitted to each known basin predicts a draw's density, and only the draws that may exceed
+the prediction have their slope tested.
 """
 
 from typing import NamedTuple
@@ -19,9 +21,13 @@ from samplers.tempering.ensemble import Ensemble
 
 _BATCH = 2048
 _MOST_STARTS = 2**18
-_SECOND_PASS = 4  # Times as many starts.
-_STEP = 1e-3  # Of the way to a peak.
+_SECOND_PASS = 6  # Times as many starts.
+_PREDICTED = 0.995  # The share of draws in basins with a quadratic, before any is used.
+_MARGIN = 15.0  # A draw whose log density is this far above the known modes' is always tested.
+_NEAREST = 4  # Peaks that a point is tested against.
+_STEP, _LONG_STEP = 1e-3, 0.02  # Of the way to a peak.
 _STEADY = 1.0, 3.0  # The first slope over the average one. On a normal mode, it is 2.
+_MOST_BEND = 0.1  # The fall in that ratio over the long step. On a normal mode, it is 0.02.
 _ENOUGH_CANDIDATES = 128
 _RARE = 1e-4  # Candidates this rare are stray points on the border of two basins.
 _CLIMBERS, _MOST_CLIMBS, _GENERATIONS = 12, 6, 20
@@ -61,6 +67,55 @@ def _highest_particles(ensemble: Ensemble) -> State:
     return particles.take(np.unique(shares.argmax(axis=1), return_index=True)[1])
 
 
+def _trimmed_regression(terms: Array, values: Array) -> Array:
+    """Least squares without the worst quarter, since some draws are put in the wrong basin."""
+    kept = np.arange(len(values))
+    for _ in range(5):
+        coefficients = np.linalg.lstsq(terms[kept], values[kept], rcond=None)[0]
+        kept = np.argsort(np.abs(values - terms @ coefficients))[: 3 * len(values) // 4]
+    return coefficients
+
+
+class _Quadratics:
+    """Predicts the log density far from the peaks, as the highest of a quadratic for each basin."""
+
+    def __init__(self, centre: Array, scale: Array) -> None:
+        self.centre, self.scale = centre, scale
+        self.pairs = np.triu_indices(len(scale) + 1)
+        self.seen: list[tuple[Array, Array, Array]] = []
+        self.forms: list[Array] = []
+
+    def _standardised(self, points: Array) -> Array:
+        return np.column_stack([np.ones(len(points)), (points - self.centre) / self.scale])
+
+    def learn(self, state: State, basins: Array) -> None:
+        """Collect draws until nearly all are in basins with enough for a regression, then fit."""
+        needed = 3 * len(self.pairs[0])
+        if self.forms or needed > _BATCH:
+            return
+        self.seen.append((state.points, _height(state), basins))
+        points, heights, basins = map(np.concatenate, zip(*self.seen, strict=True))
+        counts = np.bincount(basins[basins >= 0])
+        if counts[counts >= needed].sum() < _PREDICTED * len(basins):
+            return
+        for basin in np.flatnonzero(counts >= needed):
+            rows = np.flatnonzero(basins == basin)[:_BATCH]
+            z = self._standardised(points[rows])
+            form = np.zeros((z.shape[1], z.shape[1]))
+            terms = z[:, self.pairs[0]] * z[:, self.pairs[1]]
+            form[self.pairs] = _trimmed_regression(terms, heights[rows])
+            self.forms.append(form)
+
+    def worth_testing(self, state: State) -> State:
+        """The draws that may exceed the prediction. Where that is poor or missing, all may."""
+        if not self.forms or not len(state.points):
+            return state
+        z = self._standardised(state.points)
+        predicted = np.max([np.einsum("ni,ni->n", z @ form, z) for form in self.forms], axis=0)
+        excess = _height(state) - predicted
+        return state.take(excess > _MARGIN - 3 * np.median(np.abs(excess)))
+
+
 class _Survey:
     def __init__(self, target: Target, ensembles: list[Ensemble], rng: Generator) -> None:
         self.target, self.ensemble, self.rng = target, ensembles[0], rng
@@ -96,24 +151,43 @@ class _Survey:
             if k >= known:
                 self.peaks = concatenate([self.peaks, found.take(slice(1))])
             found = found.take(self._beyond_a_valley(found, self.peaks.take(slice(k, k + 1))))
+        if len(self.peaks.points) > known:
+            self.quadratics = _Quadratics(self.peaks.points[0], self.scale)
         return self.peaks.take(slice(known, None))
 
-    def unexplained(self, state: State, peaks: State) -> State:
-        """The points from which the density does not rise steadily towards any of the peaks."""
-        state = state.take(_height(state) > -np.inf)
-        ways = peaks.points - state.points[:, None]
-        nearest = np.argsort(np.sum((ways / self.scale) ** 2, axis=2), axis=1)
-        rows, heights = np.arange(len(ways)), _height(state)
-        for rank in range(min(len(peaks.points), 4)):
-            if not len(rows):
-                break
-            to = nearest[rows, rank]
-            rise = (
-                _height(self.evaluate(state.points[rows] + _STEP * ways[rows, to])) - heights[rows]
-            )
-            average = _STEP * (_height(peaks)[to] - heights[rows])
-            rows = rows[~((_STEADY[0] * average < rise) & (rise < _STEADY[1] * average))]
-        return state.take(rows)
+    def _slope(self, state: State, peaks: State, step: float) -> Array:
+        """The slope over a step from each point towards its peak, relative to the average slope."""
+        moved = self.evaluate(state.points + step * (peaks.points - state.points))
+        rise, whole = _height(moved) - _height(state), _height(peaks) - _height(state)
+        return np.divide(rise, step * whole, out=np.zeros(len(rise)), where=whole > 0)
+
+    def basins(self, state: State, peaks: State) -> Array:
+        """For each point, the peak towards which the density rises steadily, or -1.
+
+        On the side of a narrower mode, a third of the slopes towards a peak look steady by chance.
+        They soon flatten, so a longer step tells them apart.
+        """
+        basins = np.full(len(state.points), -1)
+        if not len(basins) or not len(peaks.points):
+            return basins
+        distances = np.sum(((peaks.points - state.points[:, None]) / self.scale) ** 2, axis=2)
+        nearest = np.argsort(distances, axis=1)[:, :_NEAREST]
+        slopes = np.column_stack([self._slope(state, peaks.take(to), _STEP) for to in nearest.T])
+        for column in np.argsort(np.abs(slopes - np.mean(_STEADY)), axis=1).T:
+            to, slope = (each[np.arange(len(basins)), column] for each in (nearest, slopes))
+            rows = np.flatnonzero((basins < 0) & (_STEADY[0] < slope) & (slope < _STEADY[1]))
+            if len(rows):
+                bend = slope[rows] - self._slope(state.take(rows), peaks.take(to[rows]), _LONG_STEP)
+                basins[rows] = np.where(bend < _MOST_BEND, to[rows], -1)
+        return basins
+
+    def draw_candidates(self) -> State:
+        """Those of a batch of draws from the prior that are found to be in no known basin."""
+        drawn = self.evaluate(self.target.sample_prior(self.rng, _BATCH))
+        drawn = self.quadratics.worth_testing(drawn.take(_height(drawn) > -np.inf))
+        basins = self.basins(drawn, self.peaks)
+        self.quadratics.learn(drawn, basins)
+        return drawn.take(basins < 0)
 
     def climb(self, candidates: State) -> State:
         """The new peaks above the highest candidates. Steps start small, to stay on their slope."""
@@ -164,7 +238,7 @@ class _Survey:
         return any(samples)
 
 
-def _screen(search: _Survey, starts: int, allowance: float, rng: Generator) -> bool:
+def _screen(search: _Survey, starts: int, allowance: float) -> bool:
     """Screen so many draws from the prior, and say whether the peaks explain nearly all.
 
     On a rugged landscape most points are candidates, and screening more of them would not help. So
@@ -175,15 +249,14 @@ def _screen(search: _Survey, starts: int, allowance: float, rng: Generator) -> b
     for batch in range(1, batches + 1):
         if search.evaluations >= allowance or climbs >= _MOST_CLIMBS:
             break
-        drawn = search.evaluate(search.target.sample_prior(rng, _BATCH))
-        candidates = concatenate([candidates, search.unexplained(drawn, search.peaks)])
+        candidates = concatenate([candidates, search.draw_candidates()])
         last = batch == batches or search.evaluations >= allowance
         while (
             len(candidates.points) >= (1 if last else _ENOUGH_CANDIDATES) and climbs < _MOST_CLIMBS
         ):
             new, before, climbs = search.climb(candidates), len(candidates.points), climbs + 1
             mattered = search.keep_samples(new)
-            candidates = search.unexplained(candidates, new)
+            candidates = candidates.take(search.basins(candidates, new) < 0)
             if not mattered and len(candidates.points) > before / 2:
                 return len(candidates.points) < _RARE * batch * _BATCH
     return len(candidates.points) < _RARE * batch * _BATCH
@@ -202,8 +275,8 @@ def survey(target: Target, ensembles: list[Ensemble], allowance: float, rng: Gen
     search.keep_samples(search.peaks.take(np.any(uncovered, axis=0)))
     # The share of the prior that drains into a narrow mode about halves with each dimension.
     starts = min(2 ** (len(target.names) + 7), _MOST_STARTS)
-    if _screen(search, starts, allowance, rng) and len(search.peaks.points) > 1:
-        _screen(search, _SECOND_PASS * starts, 3 * allowance, rng)
+    if _screen(search, starts, allowance) and len(search.peaks.points) > 1:
+        _screen(search, _SECOND_PASS * starts, 3 * allowance)
     return Findings(search.samples, search.evaluations, search.n_nan)
 
 

@@ -1,5 +1,8 @@
 """The search for modes that annealing missed."""
 
+from argparse import Namespace
+
+import far_modes
 import numpy as np
 import pytest
 
@@ -90,3 +93,41 @@ def test_a_mode_with_one_particle_is_given_its_weight(blind):
     found = survey.survey(target, [ensemble], 1, rng)
     particles = survey.adopt(ensemble, target, found.samples, rng).chains.points
     assert np.mean(particles[:, 0] > 0) == pytest.approx(0.8, abs=0.06)
+
+
+def three_wide_modes_and_a_narrow_one(power):
+    """In 12 dimensions, with a log density that falls as this power of the distance."""
+    centres, widths = 12 * (np.eye(4, 12) - 0.25 * (np.arange(12) < 4)), [0.14, 0.3, 0.4, 0.5]
+
+    def heights(x):
+        distances = np.linalg.norm(x[:, None] - centres, axis=2) / widths
+        return -0.5 * distances**power - 12 * np.log(widths)
+
+    return Known(12, lambda x: np.logaddexp.reduce(heights(x), axis=1), None, 4.0), centres, heights
+
+
+@pytest.mark.parametrize(("power", "most_cost"), [(2, 1.2), (1.6, 6)])
+def test_screening_notices_most_draws_in_a_narrow_basin(power, most_cost, monkeypatch):
+    target, centres, heights = three_wide_modes_and_a_narrow_one(power)
+    rng = np.random.default_rng(0)
+    wide = evaluate(target, centres[1:].repeat(50, axis=0) + rng.normal(0, 0.1, (150, 12)))
+    ensemble = annealing.begin(target, rng)._replace(chains=wide)
+    monkeypatch.setattr(survey, "_highest_particles", lambda _: wide.take(slice(0, None, 50)))
+    search = survey._Survey(target, [ensemble], rng)
+    assert sum(len(search.draw_candidates().points) for _ in range(20)) < 40  # 0.1%.
+
+    # Most of a basin's volume is near its border, so that is where the draws are planted.
+    planted = centres[0] + rng.normal(0, 1.7, (2000, 12))
+    planted = planted[heights(planted).argmax(axis=1) == 0][:100]
+    batch = np.concatenate([planted, target.sample_prior(rng, 5000)])
+    monkeypatch.setattr(target, "sample_prior", lambda *_: batch)
+    before, found = search.evaluations, search.draw_candidates()
+    assert np.sum(heights(found.points).argmax(axis=1) == 0) > 80
+    assert search.evaluations - before < most_cost * len(batch)
+
+
+@pytest.mark.slow
+def test_the_narrowest_of_four_modes_in_twelve_dimensions_is_not_missed():
+    options = Namespace(dimensions=12, modes=4, ratio=0.28)
+    runs = [far_modes.one_run(number, options) for number in range(5000, 5012)]
+    assert all(run["converged"] and run["error"] < far_modes.TOLERANCE for run in runs)
