@@ -17,7 +17,9 @@ _OFFSPRING = 16
 _WEIGHTS = np.log(_OFFSPRING / 2 + 0.5) - np.log(np.arange(1, _OFFSPRING // 2 + 1))
 _WEIGHTS /= _WEIGHTS.sum()
 _EFFECTIVE_PARENTS = 1 / np.sum(_WEIGHTS**2)
-_GENERATIONS = 25  # Between one halving and the next.
+_GENERATIONS = 12  # Between one halving and the next. Eventual winners nearly all lead by then.
+_FINAL_GENERATIONS, _MOST_FINALS = 25, 10  # The last searches go on for blocks of this length,
+_STALLED = 0.02  # until a block gains less than this.
 
 
 class Box(NamedTuple):
@@ -27,6 +29,8 @@ class Box(NamedTuple):
     high: Array
     scale: Array
     """A typical distance between two guesses."""
+    covariance: Array | None = None
+    """The shape of a search's first steps, (p, p), if not that of `scale`."""
 
 
 class Best(NamedTuple):
@@ -54,7 +58,8 @@ class _Searches:
         self.mean = np.clip(starts, box.low, box.high)
         self.best, self.value = self.mean.copy(), _values(function, self.mean)
         self.step = np.broadcast_to(step, n).astype(float)
-        self.covariance = np.tile(np.diag(box.scale**2), (n, 1, 1))
+        shape = np.diag(box.scale**2) if box.covariance is None else box.covariance
+        self.covariance = np.tile(shape, (n, 1, 1))
         self.step_path, self.shape_path = np.zeros((2, n, p))
 
     def keep(self, rows: Array) -> None:
@@ -106,29 +111,34 @@ class _Searches:
         self.step = np.clip(self.step * growth, 1e-9, 10)
 
 
-def successive_halving(
-    function: Function,
-    starts: Array,
-    box: Box,
-    step: Array | float,
-    generations: int,
-    rng: Generator,
-    final: int = 2,
-) -> Best:
-    """Search from every start, halving their number each `generations`, down to `final`."""
+def climb(
+    function: Function, starts: Array, box: Box, step: float, generations: int, rng: Generator
+) -> Array:
+    """The best point of a search from each start."""
     searches = _Searches(function, starts, box, step)
-    points: list[Array] = []
-    values: list[Array] = []
-    while True:
-        last = len(searches.value) <= final
-        searches.run(generations * (3 if last else 1), rng)
+    searches.run(generations, rng)
+    return searches.best
+
+
+def successive_halving(
+    function: Function, starts: Array, box: Box, step: Array, rng: Generator, final: int = 2
+) -> Best:
+    """Search from every start, halving their number down to `final`. Those run to a stall."""
+    searches = _Searches(function, starts, box, step)
+    points, values = searches.best[:0], searches.value[:0]
+    while len(searches.value) > final:
+        searches.run(_GENERATIONS, rng)
         order = np.argsort(-searches.value, kind="stable")
-        out = order if last else order[max(final, len(order) // 2) :]
-        points.insert(0, searches.best[out])
-        values.insert(0, searches.value[out])
-        if last:
-            return Best(np.concatenate(points), np.concatenate(values))
-        searches.keep(order[: len(order) - len(out)])
+        kept, out = np.split(order, [max(final, len(order) // 2)])
+        points, values = np.r_[searches.best[out], points], np.r_[searches.value[out], values]
+        searches.keep(kept)
+    for _ in range(_MOST_FINALS):
+        before = searches.value.copy()
+        searches.run(_FINAL_GENERATIONS, rng)
+        if not np.any(searches.value > before + _STALLED):
+            break
+    searches.keep(np.argsort(-searches.value, kind="stable"))
+    return Best(np.r_[searches.best, points], np.r_[searches.value, values])
 
 
 def maximise(
@@ -137,15 +147,11 @@ def maximise(
     """Search from the best of many `guesses`, then again around the best points found."""
     guesses = np.clip(guesses, box.low, box.high)
     starts = guesses[np.argsort(-_values(function, guesses), kind="stable")[:n_searches]]
-    first = successive_halving(
-        function, starts, box, 0.1 * 6 ** rng.random(len(starts)), _GENERATIONS, rng
-    )
+    first = successive_halving(function, starts, box, 0.06 * 10 ** rng.random(len(starts)), rng)
     # Redrawing some coordinates escapes the plateaus where a parameter has no effect.
     n = n_searches // 2
     starts = first.points[rng.integers(min(8, len(first.points)), size=n)]
     starts = np.where(rng.random(starts.shape) < 0.3, rng.choice(guesses, n), starts)
-    second = successive_halving(
-        function, starts, box, 0.03 * 16 ** rng.random(n), _GENERATIONS, rng
-    )
+    second = successive_halving(function, starts, box, 0.03 * 16 ** rng.random(n), rng)
     winner = first if first.values[0] >= second.values[0] else second
     return Maximum(winner.points[0], float(first.values[1]))

@@ -1,6 +1,8 @@
 """How far two seeds' maxima differ, beside the error that is reported. See docs/comparison.md.
 
-python scripts/search_study.py TRIALS.csv OUT [EVERY]    # EVERY 3 takes every third person
+python scripts/search_study.py TRIALS.csv OUT [EVERY [SKIP]]
+
+EVERY 3 takes every third person, after leaving out the first SKIP.
 """
 
 import sys
@@ -11,11 +13,15 @@ import numpy as np
 import bayes_aarm as ba
 from bayes_aarm.aarm.variants import VARIANTS
 
-MODELS = [ba.AARM(v, memory) for v in VARIANTS for memory in ("none", "primacy", "recency", "both")]
+MODELS = [
+    ba.AARM(v, memory, free=["nu"])
+    for v in VARIANTS
+    for memory in ("none", "primacy", "recency", "both")
+]
 
 
-def main(source: str, out: str, every: str = "1") -> None:
-    people = dict(list(ba.read_trials(source).items())[:: int(every)])
+def main(source: str, out: str, every: str = "1", skip: str = "0") -> None:
+    people = dict(list(ba.read_trials(source).items())[int(skip) :: int(every)])
     runs = [ba.compare(MODELS, people, Path(out, str(seed)), seed=seed).tables for seed in (0, 1)]
     first, second = (run["comparison"].set_index(["subject", "label"]) for run in runs)
     lead = first["log_likelihood"] - second["log_likelihood"]

@@ -1,6 +1,6 @@
 """Maximum likelihood, on the parameters' unconstrained scales."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from copy import copy
 from typing import Any
 
@@ -15,8 +15,12 @@ from samplers.base.errors import InputError, SamplingError
 from samplers.base.target import Array
 from samplers.maximise import Box, Maximum, maximise, successive_halving
 
-_GUESSES_A_SEARCH = 64
-_POLISHED = 5
+Estimates = Sequence[tuple[Model[Any], Mapping[str, Any]]]
+"""Models, each with values of its parameters."""
+_GUESSES_A_SEARCH = 128
+_POLISHED = 16  # Starts of each kind.
+_CROSSES = 2  # For each guess.
+_APART = 0.02  # The steps between a parameter's elements, relative to their steps together.
 _NO_WORSE = 1e-3  # In log-likelihood.
 _PROBIT_BOUND = 8.0  # The last whole number at which Φ differs from 1 in double precision.
 _LOGIT_BOUND = 35.0  # The same values.
@@ -44,7 +48,7 @@ class Surface:
         stated, own = model.space(data), copy(model)
         own.priors, own.free = {}, (*model.free, *model.priors)
         self.target = own.target(data, threads=threads)
-        self.space = self.target.space
+        self.space, self._embed = self.target.space, model.embed
         prior = self.space.sample_prior(np.random.default_rng(0), 2000)
         self._middle, spread = np.median(prior, axis=0), prior.std(axis=0)
         low, high = np.full((2, len(spread)), [[-_PROBIT_BOUND], [_PROBIT_BOUND]])
@@ -75,24 +79,74 @@ class Surface:
                     point[self.space.coordinates[p.name]] = p.scale.unconstrain(natural)[0]
         return np.clip(point, self.box.low, self.box.high)
 
-    def search(self, rng: Generator, n_searches: int) -> Maximum:
-        guesses = self.space.sample_prior(rng, _GUESSES_A_SEARCH * n_searches)
-        # Estimates lie further out than priors allow for, so most guesses do too.
-        guesses = self._middle + (guesses - self._middle) * rng.uniform(1, 3, (len(guesses), 1))
-        best = maximise(self, guesses, self.box, rng, n_searches)
-        if not np.isfinite(self(best.point)[0]):
-            raise SamplingError("The likelihood is zero at every point that was tried.")
-        return best
+    def _equalised(self, points: Array) -> tuple[Array, Box]:
+        """The points with each parameter's elements made equal, and steps that keep them close.
 
-    def polish(self, guesses: Array, rng: Generator) -> Array:
-        """The best point near the best few guesses, and never worse than one of them."""
-        values = np.fmax(self(guesses), -np.inf)
-        best = np.unique(-values.round(2), return_index=True)[1][
-            :_POLISHED
-        ]  # Nested models give twins.
-        starts = guesses[[*best, values.argmax()]]
-        steps = 0.02 * 10 ** rng.random(len(starts))
-        return successive_halving(self, starts, self.box, steps, 20, rng, final=1).points[0]
+        When a model magnifies the differences between elements, such as the attention to each
+        feature, a maximum can lie on a thin ridge that independent steps never find.
+        """
+        points, covariance = points.copy(), np.diag(self.box.scale**2)
+        for p in self.space.free:
+            if p.size > 1:
+                at = self.space.coordinates[p.name]
+                mean = p.scale.constrain(points[:, at]).mean(axis=1, keepdims=True)
+                with np.errstate(divide="ignore"):
+                    points[:, at] = p.scale.unconstrain(mean.repeat(p.size, axis=1))
+                own = covariance[at, at]
+                together = own.max() if len(own) == p.size else 0.0  # Shares have a fixed sum.
+                covariance[at, at] = together + _APART**2 * own
+        return np.clip(points, self.box.low, self.box.high), self.box._replace(
+            covariance=covariance
+        )
+
+    def _guesses(self, rng: Generator, n: int) -> Array:
+        """Estimates lie further out than priors allow for, so most guesses do too."""
+        offsets = self.space.sample_prior(rng, n) - self._middle
+        return self._middle + offsets * rng.uniform(1, 3, (n, 1))
+
+    def search(self, rng: Generator, n_searches: int) -> Maximum:
+        """The better of two independent maximisations, one of them from equalised guesses."""
+        n = _GUESSES_A_SEARCH * n_searches
+        found = [
+            maximise(self, guesses, box, rng, n_searches)
+            for guesses, box in [
+                (self._guesses(rng, n), self.box),
+                self._equalised(self._guesses(rng, n)),
+            ]
+        ]
+        values = np.fmax(self(np.array([each.point for each in found])), -np.inf)
+        if not np.isfinite(values.max()):
+            raise SamplingError("The likelihood is zero at every point that was tried.")
+        point, runner_up = found[values.argmax()]
+        return Maximum(point, max(runner_up, float(values.min())))
+
+    def polish(self, own: Array, guesses: Array, rng: Generator) -> Array:
+        """The best point near the best guesses, or near crosses of them with the point `own`."""
+        crosses = guesses.repeat(_CROSSES, axis=0)
+        for at in self.space.coordinates.values():
+            crosses[rng.random(len(crosses)) < 0.5, at] = own[at]
+        found = []
+        for points, box in [(guesses, self.box), (crosses, self.box), self._equalised(guesses)]:
+            values = np.fmax(self(points), -np.inf)
+            order = np.argsort(-values, kind="stable")
+            # Nested models give twins.
+            distinct = np.unique(-values[order].round(1), return_index=True)[1]
+            starts = points[order[distinct[:_POLISHED]]]
+            steps = 0.02 * 10 ** rng.random(len(starts))
+            found.append(successive_halving(self, starts, box, steps, rng, final=1))
+        return max(found, key=lambda best: best.values[0]).points[0]
+
+    def best_from(
+        self, own: Mapping[str, Any], estimates: Estimates, rng: Generator
+    ) -> dict[str, Any]:
+        """The report at the best point that the estimates of some models lead to."""
+        guesses = [self.point(self._embed(model, values) or values) for model, values in estimates]
+        return self.report(self.polish(self.point(own), np.array(guesses), rng))
+
+    def at_nested(self, estimates: Estimates) -> list[dict[str, Any]]:
+        """The reports at the exact estimates of those models that are nested in this one."""
+        nested = filter(None, (self._embed(model, values) for model, values in estimates))
+        return list(filter(None, map(self.exactly, nested)))
 
     def exactly(self, given: Mapping[str, Any]) -> dict[str, Any] | None:
         """The report at values that may lie on a bound, where no point of the box does.

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -18,15 +18,16 @@ from bayes_aarm.core.seeds import generator
 from bayes_aarm.core.soundness import observed_trials
 from bayes_aarm.inference.fitting import fit
 from bayes_aarm.inference.loo import DRAWS, loo_by_kind
-from bayes_aarm.inference.maximum import Surface
+from bayes_aarm.inference.maximum import Estimates, Surface
 from bayes_aarm.inference.predictive import batch_size
 from samplers.base.errors import InputError, require_count, require_one_of
 from samplers.run import Sampler
 
 Record = dict[str, Any]
 """JSON values."""
-_SWEEPS = 2
+_MOST_SWEEPS = 6
 _SAME_PEAK = 0.1  # In log-likelihood.
+_MISSED = 1.0  # A search that ended this far below another estimate is made once more.
 _MEAN_OF = 400  # Draws.
 
 
@@ -222,7 +223,8 @@ class Scorer:
     ) -> dict[str, Record]:
         """Let each model's maximum gain from the estimates of the others.
 
-        Smaller models go first, so that a model can catch up with those nested in it.
+        Every new peak is offered to every model. Smaller models go first, so that a model can
+        catch up with those nested in it.
         """
         records = dict(records)
         if self.method != "aic" or len(records) < 2:
@@ -231,18 +233,33 @@ class Scorer:
         order = sorted(filter(sizes.__getitem__, records), key=lambda label: (sizes[label], label))
         surfaces = {label: Surface(models[label], data) for label in order}
         rng = generator(self.seed, "polish", data.subject)
-        for label in order * _SWEEPS:
-            surface, embed = surfaces[label], models[label].embed
-            found = {name: records[name]["parameters"] for name in order}
-            nested = {name: embed(models[name], each) for name, each in found.items()}
-            guesses = np.array([surface.point(nested[name] or found[name]) for name in order])
-            reports = [
-                surface.report(surface.polish(guesses, rng)),
-                *(surface.exactly(values) for values in nested.values() if values),
-            ]
-            for report in filter(None, reports):
+        untried = {label: set(order) for label in order}
+
+        def estimates(names: Container[str]) -> Estimates:
+            return [(models[name], records[name]["parameters"]) for name in order if name in names]
+
+        def keep_best(label: str, *reports: Record) -> float:
+            before = records[label]["log_likelihood"]
+            for report in reports:
                 if report["log_likelihood"] > records[label]["log_likelihood"]:
                     records[label] = records[label] | report
+            if (gain := records[label]["log_likelihood"] - before) > _SAME_PEAK:
+                for names in untried.values():
+                    names.add(label)
+            return float(gain)
+
+        searched_again = set()
+        for label in order * _MOST_SWEEPS:
+            surface, found, untried[label] = surfaces[label], estimates(untried[label]), set()
+            if not found:
+                continue
+            polished = surface.best_from(records[label]["parameters"], found, rng)
+            gain = keep_best(label, polished, *surface.at_nested(found))
+            if gain > _MISSED and label not in searched_again:
+                searched_again.add(label)
+                keep_best(label, surface.report(surface.search(rng, self.searches).point))
+        for label in order:  # Small gains were not passed on.
+            keep_best(label, *surfaces[label].at_nested(estimates(order)))
         return records
 
     def columns(self, record: Record) -> Record:

@@ -15,7 +15,7 @@ from numpy.random import Generator
 
 from samplers.base import mixture
 from samplers.base.target import Array, State, Target, concatenate, evaluate
-from samplers.maximise import Box, successive_halving
+from samplers.maximise import Box, climb
 from samplers.tempering import annealing, steps
 from samplers.tempering.ensemble import Ensemble
 
@@ -30,7 +30,7 @@ _STEADY = 1.0, 3.0  # The first slope over the average one. On a normal mode, it
 _MOST_BEND = 0.1  # The fall in that ratio over the long step. On a normal mode, it is 0.02.
 _ENOUGH_CANDIDATES = 128
 _RARE = 1e-4  # Candidates this rare are stray points on the border of two basins.
-_CLIMBERS, _MOST_CLIMBS, _GENERATIONS = 12, 6, 20
+_CLIMBERS, _MOST_CLIMBS, _GENERATIONS = 12, 6, 60
 _MOST_PEAKS = 8
 _TRIAL_CHAINS, _TRIAL_STEPS = 64, 64
 _NEGLIGIBLE = 8.0  # A mode with less than exp(-this) of the mass, by a rough estimate.
@@ -193,16 +193,8 @@ class _Survey:
         """The new peaks above the highest candidates. Steps start small, to stay on their slope."""
         starts = candidates.points[np.argsort(-_height(candidates), kind="stable")[:_CLIMBERS]]
         box = Box(-np.inf * self.scale, np.inf * self.scale, self.scale)
-        best = successive_halving(
-            lambda x: _height(self.evaluate(x)),
-            starts,
-            box,
-            0.03,
-            _GENERATIONS,
-            self.rng,
-            _CLIMBERS,
-        )
-        return self.add_peaks(self.evaluate(best.points))
+        best = climb(lambda x: _height(self.evaluate(x)), starts, box, 0.03, _GENERATIONS, self.rng)
+        return self.add_peaks(self.evaluate(best))
 
     def sample_around(self, peak: State) -> State | None:
         """A rough sample around a peak, unless a normal fit to it has next to no mass."""
