@@ -26,7 +26,7 @@ class Pooling:
     hyperprior: Annotated[
         list[str] | None,
         option(
-            "Replace a prior of the group, as in 'sd=halfcauchy(1)' or 'mean\\[eta]=normal(0,2)'. "
+            'Replace a prior of the group, as in "sd=halfcauchy(1)" or "mean\\[eta]=normal(0,2)". '
             "Repeatable.",
             "Group",
             metavar="NAME=PRIOR",
@@ -103,7 +103,7 @@ def formulas(items: list[str]) -> dict[str, str]:
             if not (left and tilde and formula):
                 raise fail(
                     f"--effect takes a parameter and a formula, in quotes, as in --effect "
-                    f"'gamma0 ~ C(type)', not {part!r}."
+                    f'"gamma0 ~ C(type)", not {part!r}.'
                 )
             for name in names([left]) or ():
                 if name in found:
@@ -123,7 +123,7 @@ def fit_group(
     effect: Annotated[
         list[str] | None,
         option(
-            "Let a parameter depend on columns, as in 'gamma0 ~ C(type) + age'. C() makes a "
+            'Let a parameter depend on columns, as in "gamma0 ~ C(type) + age". C() makes a '
             "factor of numbers. Repeatable.",
             "Group",
             metavar="FORMULA",
@@ -157,7 +157,7 @@ def compare_groups(
     effect: Annotated[
         list[str] | None,
         option(
-            "One set of effects to compare, as in 'gamma0 ~ C(type); theta ~ age', or none. "
+            'One set of effects to compare, as in "gamma0 ~ C(type); theta ~ age", or none. '
             "Repeatable. With one model, a single set is compared with none.",
             "Group",
             metavar="FORMULAS",

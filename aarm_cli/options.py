@@ -55,7 +55,7 @@ class ModelSettings:
     prior: Annotated[
         list[str] | None,
         option(
-            "Replace a prior, as in 'theta=normal(0,0.5)'. normal is on the log or probit "
+            'Replace a prior, as in "theta=normal(0,0.5)". normal is on the log or probit '
             "scale. Repeatable.",
             "Model",
             metavar="NAME=PRIOR",
@@ -124,7 +124,8 @@ class Reading:
         list[str] | None,
         option(
             "Your name for a column, as in subject=Participant. Also block=..., "
-            "sequence=..., condition=..., area=... and stimulus=... Repeatable.",
+            "sequence=..., restart=..., resume=..., condition=..., area=... and stimulus=... "
+            "Repeatable.",
             "Data",
             metavar="ROLE=NAME",
         ),
@@ -166,7 +167,7 @@ class Reading:
     where: Annotated[
         list[str] | None,
         option(
-            "Keep only these rows, as in phase=learn,test or 'practice!=1'. Repeatable.",
+            'Keep only these rows, as in phase=learn,test or "practice!=1". Repeatable.',
             "Data",
             metavar="COLUMN=VALUES",
         ),

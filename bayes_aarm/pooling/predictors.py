@@ -14,7 +14,7 @@ from bayes_aarm.core.files import natural_order
 from bayes_aarm.core.model import Model
 from bayes_aarm.io.sheets import key
 from bayes_aarm.pooling.formulas import Mention, predictors_in
-from samplers.base.errors import InputError
+from samplers.base.errors import InputError, quoted
 from samplers.base.target import Array
 
 MOST_LEVELS = 24
@@ -128,8 +128,8 @@ def _refuse_change(data: Dataset, name: str) -> None:
     raise InputError(
         f"For subject {data.subject}, {name} changes on trial {data.trial[row]}{where}, but a "
         "learner keeps one parameter set through a sequence. If people start afresh there, name "
-        f"the column that says so, as in --column sequence={name} (in Python, "
-        f"columns={{'sequence': {name!r}}}). Otherwise give each sequence one value."
+        f"the column that says so, as in --column {quoted('restart=' + name)} (in Python, "
+        f"columns={{'restart': {name!r}}}). Otherwise give each sequence one value."
     )
 
 

@@ -393,8 +393,8 @@ def _methods(scorer: Scorer, models: Models, best: str, data: Any) -> str:
         ]
     else:
         said.append(
-            f"The best was {models[best].describe(data)}. Each maximum came from a race of "
-            f"{scorer.searches} CMA-ES searches and a polish."
+            f"The best was {models[best].describe(data)}. Each maximum came from repeated "
+            "CMA-ES searches and a local refinement."
         )
     others = {type(model): model for model in models.values()}
     said += [

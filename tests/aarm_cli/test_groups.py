@@ -82,7 +82,7 @@ def test_a_fit_takes_every_option_and_is_rebuilt_without_its_data(run, table):
         ("--effect 'gamma0 ~ height'", "no column 'height'"),
         ("--effect 'gamma ~ arm'", "Did you mean 'gamma0'"),
         ("--effect 'gamma0 ~ arm' --effect 'theta, gamma0 ~ problem'", "two formulas"),
-        ("--effect 'gamma0 ~ trial'", "--column sequence="),
+        ("--effect 'gamma0 ~ trial'", "--column restart=trial"),
         ("--effect 'gamma0 ~ log(arm)'", "Cannot read the formula"),
         ("--effect 'gamma0 ~ subject'", "confounded"),
         ("--shared eta", "eta"),

@@ -155,14 +155,12 @@ def test_advice_is_in_the_quotation_marks_that_every_shell_knows(text):
 @pytest.mark.parametrize(
     "place",
     [
-        "bayes_aarm/reading/*.py",
-        "bayes_aarm/category/*.py",
-        "bayes_aarm/decoy/*.py",
+        "bayes_aarm/io/*.py",
+        "bayes_aarm/tasks/**/*.py",
         "bayes_aarm/reports/decoy.py",
-        "aarm_cli/study_options.py",
-        "docs/data.md",
-        "docs/decoy.md",
-        "docs/tutorial.md",
+        "aarm_cli/*.py",
+        "docs/*.md",
+        "README.md",
     ],
 )
 def test_no_advice_has_single_quotation_marks(place):

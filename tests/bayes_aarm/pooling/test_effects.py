@@ -138,7 +138,7 @@ def test_refusals_give_their_cause(formula, message):
 
 def test_a_predictor_may_change_on_any_trial_only_if_the_model_does_not_learn():
     speed = {"speed": np.tile(["fast", "slow"], 16)}
-    with pytest.raises(ba.InputError, match=r"changes on trial 2.*--column sequence=speed"):
+    with pytest.raises(ba.InputError, match=r"changes on trial 2.*--column restart=speed"):
         split_people(SMALL, {"s": replace(ONE, predictors=speed)}, ["speed"])
     chooser = ba.simulate(ba.Decoy(), design=ba.Design(trials=32)).data
     people = split_people(ba.Decoy(), {"s": replace(chooser, predictors=speed)}, ["speed"])
