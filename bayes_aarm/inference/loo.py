@@ -51,7 +51,7 @@ class LeaveOneOut:
         elpd = weighted - np.logaddexp(self._other_ratios, logsumexp(smoothed, axis=1))
         return {
             "elpd_loo": float(elpd.sum()),
-            "elpd_loo_se": float(np.sqrt(len(elpd) * elpd.var())),
+            "elpd_loo_se": float(np.sqrt(len(elpd) * elpd.var(ddof=int(len(elpd) > 1)))),
             "p_loo": float(np.sum(self._likelihoods - np.log(self._n_draws) - elpd)),
             "pareto_k_max": float(shapes.max()),
             "pareto_k_high": int(np.sum(~(shapes <= MAX_PARETO_K))),

@@ -11,6 +11,7 @@ import pandas as pd
 
 from bayes_aarm.pooling.quantities import coordinates
 from bayes_aarm.pooling.structure import GroupModel
+from samplers.analysis.diagnostics import MAX_R_HAT, MIN_ESS
 from samplers.base.errors import InputError, require_kind, require_one_of
 from samplers.base.target import Array
 
@@ -91,8 +92,18 @@ def _read_pilot(pilot: str | Path | pd.DataFrame) -> pd.DataFrame:
             file = Path(pilot) / "group.csv" if Path(pilot).is_dir() else Path(pilot)
             pilot = pd.read_csv(file, dtype=str)
         table = pilot[["parameter", "statistic", "mean"]]
-        return table.assign(mean=table["mean"].map(float)).reset_index(drop=True)
+        table = table.assign(mean=table["mean"].map(float)).reset_index(drop=True)
+        # A table typed by hand has no diagnostics.
+        r_hat = pilot.filter(["r_hat"]).to_numpy(float)
+        ess = pilot.filter(["ess_bulk", "ess_tail"]).to_numpy(float)
     except (OSError, KeyError, TypeError, ValueError) as error:
         raise InputError(
             f"The pilot must be a folder that `aarm fit-group` wrote, or its group.csv: {error}"
         ) from error
+    if not (np.all(r_hat < MAX_R_HAT) and np.all(ess >= MIN_ESS)):
+        raise InputError(
+            f"The pilot did not converge: its means and sds need an R-hat below {MAX_R_HAT} and "
+            f"an effective sample size of {MIN_ESS}. Run its `aarm fit-group` for longer, or give "
+            "the values yourself with --truth and --sd."
+        )
+    return table

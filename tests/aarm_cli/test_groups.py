@@ -202,3 +202,11 @@ def test_recovery_and_calibration(run):
 def test_power_refuses(run, options, message):
     status, said = run(f"power {SIMULATED} {options}")
     assert (status, message in said) == (2, True), said
+
+
+@pytest.mark.parametrize("diagnostics", ["1.26,900,900", "1.0,47,900", "1.0,900,90", ",900,900"])
+def test_power_refuses_a_pilot_that_did_not_converge(run, diagnostics):
+    header = "parameter,statistic,mean,r_hat,ess_bulk,ess_tail"
+    Path("pilot.csv").write_text(f"{header}\ngamma0,sd,0.25,{diagnostics}\n")
+    status, said = run(f"power {SIMULATED} --effect gamma0=1 --pilot pilot.csv")
+    assert (status, "did not converge" in said) == (2, True), said

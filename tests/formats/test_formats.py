@@ -133,3 +133,16 @@ def test_an_interrupted_study_of_the_first_release_is_not_reported_as_a_fit(run,
         file.unlink()
     status, said = run("report recover-many")
     assert (status, "simulated subjects" in said) == (2, True)
+
+
+def test_every_stored_run_of_the_second_release_opens(tmp_path):
+    with zipfile.ZipFile(HERE / "release-2.zip") as archive:
+        archive.extractall(tmp_path)
+    files = sorted(tmp_path.rglob("*.h5"))
+    assert len(files) == 23
+    for file in files:
+        fit = (ba.load_group if file.name == "group.h5" else ba.load_fit)(file)
+        assert all(np.isfinite(draws).all() for draws in fit.draws.values()), file
+        if file.parent.name.startswith("fit-group"):
+            stored = pd.read_csv(file.with_name("quantities.csv"))["mean"].tolist()
+            assert fit.summary()["mean"].tolist()[: len(stored)] == pytest.approx(stored), file
