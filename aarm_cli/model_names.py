@@ -86,7 +86,7 @@ def options_of(name: str) -> Mapping[str, Any]:
 def make(name: str, **options: Any) -> "Model[Any]":
     """Options that are None or empty are left out."""
     from bayes_aarm import catalog
-    from bayes_aarm.inference.arguments import require_model
+    from bayes_aarm.core.model import require_model
 
     given = {key: value for key, value in options.items() if value not in (None, {}, [])}
     if not is_own(name):

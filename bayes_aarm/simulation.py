@@ -12,10 +12,9 @@ from numpy.random import Generator
 from bayes_aarm import catalog
 from bayes_aarm.core.data import MAX_TRIALS, Dataset
 from bayes_aarm.core.files import csv_bytes, make_folder, write_csv
-from bayes_aarm.core.model import Model
+from bayes_aarm.core.model import Model, require_model
 from bayes_aarm.core.parameters import Space
 from bayes_aarm.core.seeds import generator
-from bayes_aarm.inference.arguments import require_model
 from samplers.base.errors import InputError, require_count, require_one_of
 
 

@@ -12,7 +12,7 @@ from bayes_aarm.core.parameters import Parameter, Space, Values
 from bayes_aarm.core.priors import Prior
 from bayes_aarm.core.sequences import honour_sequences
 from bayes_aarm.core.target import ModelTarget
-from samplers.base.errors import InputError
+from samplers.base.errors import InputError, require_kind
 from samplers.base.target import Array, Compiled
 from samplers.compute import parallel
 
@@ -215,3 +215,8 @@ def constructor_arguments(settings: Mapping[str, Any]) -> dict[str, Any]:
     """Of `model_settings`. Empty priors and values are left out, as a class may not take them."""
     unused = {"class", "own_code", *(key for key in ("priors", "fixed") if not settings.get(key))}
     return {key: value for key, value in settings.items() if key not in unused}
+
+
+def require_model(model: Model[Any]) -> None:
+    require_kind("A model", model, Model, "ba.AARM('lasso') or ba.Decoy()")
+    require_initialised(model)

@@ -15,9 +15,9 @@ from threadpoolctl import threadpool_limits
 from bayes_aarm import catalog
 from bayes_aarm.core.data import Dataset
 from bayes_aarm.core.files import make_folder
-from bayes_aarm.core.model import Model
+from bayes_aarm.core.model import Model, require_model
 from bayes_aarm.core.seeds import task_seed
-from bayes_aarm.inference.arguments import require_model, sampler_or_default
+from bayes_aarm.inference.arguments import sampler_or_default
 from bayes_aarm.inference.posterior import Fit, natural_columns, to_tree
 from bayes_aarm.inference.soundness import require_sound
 from bayes_aarm.io.identity import FIRST_RELEASE_CLASSES, REMEDY, Identity

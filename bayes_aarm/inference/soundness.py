@@ -10,8 +10,7 @@ from typing import Any
 import numpy as np
 
 from bayes_aarm.core.data import BLANK, Dataset
-from bayes_aarm.core.model import PROBES, Model
-from bayes_aarm.inference.arguments import require_model
+from bayes_aarm.core.model import PROBES, Model, require_model
 from samplers.base.errors import InputError
 from samplers.base.target import Array
 

@@ -8,9 +8,8 @@ from typing import Any
 import numpy as np
 
 from bayes_aarm.core.data import Dataset
-from bayes_aarm.core.model import Model
+from bayes_aarm.core.model import Model, require_model
 from bayes_aarm.core.parameters import Values
-from bayes_aarm.inference.arguments import require_model
 from bayes_aarm.pooling import quantities
 from bayes_aarm.pooling.effects import Effects, design, split_people
 from bayes_aarm.pooling.likelihoods import GroupLikelihoods

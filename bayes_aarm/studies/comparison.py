@@ -10,9 +10,8 @@ from typing import Any
 
 from bayes_aarm.core.data import Dataset
 from bayes_aarm.core.files import file_stems, hashed_stem
-from bayes_aarm.core.model import Model, is_own_code
+from bayes_aarm.core.model import Model, is_own_code, require_model
 from bayes_aarm.inference import chance
-from bayes_aarm.inference.arguments import require_model
 from bayes_aarm.inference.scoring import Record, Scorer, with_search_gap
 from bayes_aarm.io.identity import Identity
 from bayes_aarm.reports.comparison import Baseline, report_comparison

@@ -5,9 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from bayes_aarm import catalog
-from bayes_aarm.core.model import Model
+from bayes_aarm.core.model import Model, require_model
 from bayes_aarm.core.subjects import Subjects
-from bayes_aarm.inference.arguments import require_model
 from bayes_aarm.io.study_file import GROUP, MODEL, READING, StudyFile, is_study
 from bayes_aarm.pooling.formulas import predictors_in
 from samplers.base.errors import InputError
