@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from bayes_aarm.core.model import Model, constructor_arguments, model_settings
+from bayes_aarm.core.model import Model, constructor_arguments
 from bayes_aarm.core.subjects import Subjects
 from bayes_aarm.core.task import Task
 from bayes_aarm.io import migration
@@ -97,7 +97,9 @@ def restore_model(settings: Mapping[str, Any], own: Sequence[OwnModel] = ()) -> 
     if len(own) == 1 and isinstance(own[0], Model):
         return as_stored(own[0], settings)
     classes = {k.__name__: k for k in (e if isinstance(e, type) else type(e) for e in own)}
-    if kind := (classes if settings.get("own_code") or name not in _CLASSES else _CLASSES).get(name):
+    if kind := (classes if settings.get("own_code") or name not in _CLASSES else _CLASSES).get(
+        name
+    ):
         return as_stored(kind(**arguments), settings)
     raise InputError(
         f"These results are of your own model, {name}, and files never hold code. Pass it again, "

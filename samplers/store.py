@@ -1,7 +1,6 @@
 """Draws on disk: HDF5 in ArviZ's netCDF layout, always replaced whole. See docs/files.md."""
 
 import errno
-import inspect
 import io
 import json
 import logging

@@ -7,10 +7,10 @@ import numpy as np
 from scipy import stats
 from scipy.special import logsumexp
 
+from samplers.base.priors import Prior
 from samplers.base.target import Compiled
 from samplers.compute.jit import kernel
 from samplers.hierarchy import Hierarchy
-from samplers.base.priors import Prior
 
 Z_LIMIT = 4.5
 """With 20 checks and errors that are themselves estimated, chance exceeds it once in 2,000 runs."""

@@ -90,7 +90,9 @@ class Dataset(ABC):
         blanked = {name: np.where(kept, v, np.nan) for name, v in self.measures.items()}
         for name in self.responses:
             if (array := getattr(self, name)) is not None:  # Rows of amounts are blank at 0.
-                blanked[name] = array * kept[:, None] if array.ndim > 1 else np.where(kept, array, BLANK)
+                blanked[name] = (
+                    array * kept[:, None] if array.ndim > 1 else np.where(kept, array, BLANK)
+                )
         return self.with_arrays(blanked)
 
     def array(self, name: str) -> Array | None:
@@ -136,7 +138,9 @@ class Dataset(ABC):
     def joined(self, parts: Sequence[Self]) -> dict[str, Any]:
         """The arrays of one dataset for each sequence, in the order of this one's trials."""
         order = np.argsort(np.concatenate(self.sequence_rows))
-        arrays: Any = {n: [part.array(n) for part in parts] for n in [*self.dimensions, *self.measures]}
+        arrays: Any = {
+            n: [part.array(n) for part in parts] for n in [*self.dimensions, *self.measures]
+        }
         return {
             name: None if each[0] is None else np.concatenate(each)[order]
             for name, each in arrays.items()
@@ -184,10 +188,16 @@ class Dataset(ABC):
     def check_shapes(self, sizes: dict[str, int]) -> None:
         """Compiled likelihoods do not check their indices, so nothing ill-formed may reach them."""
         for part in _NAMED:
-            object.__setattr__(self, part, {n: np.asarray(v) for n, v in getattr(self, part).items()})
+            object.__setattr__(
+                self, part, {n: np.asarray(v) for n, v in getattr(self, part).items()}
+            )
         if self.sequence is not None:
             object.__setattr__(self, "sequence", np.asarray(self.sequence).astype(str))
-        for name, array in [("sequence", self.sequence), *self.predictors.items(), *self.measures.items()]:
+        for name, array in [
+            ("sequence", self.sequence),
+            *self.predictors.items(),
+            *self.measures.items(),
+        ]:
             if array is not None and array.shape != (len(self),):
                 raise InputError(f"{name} needs one value for each of the {len(self)} trials.")
         for name, dimensions in self.dimensions.items():
@@ -252,7 +262,6 @@ class Dataset(ABC):
             coords={"trial": self.trial},
             attrs=attributes,
         )
-
 
 
 def from_xarray(stored: "xr.Dataset") -> Dataset:

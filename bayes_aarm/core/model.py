@@ -1,21 +1,20 @@
 """The model interface, against which fitting, comparison, recovery and reports are written."""
 
-from copy import copy
-from typing import Self
-from bayes_aarm.core.task import Task
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from copy import copy
 from dataclasses import replace
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import Any, ClassVar, Generic, Self, TypeVar
 
 import numpy as np
 
 from bayes_aarm.core.data import Dataset
 from bayes_aarm.core.parameters import Parameter, Space, Values
-from samplers.base.priors import Prior
 from bayes_aarm.core.sequences import honour_sequences
 from bayes_aarm.core.target import ModelTarget
+from bayes_aarm.core.task import Task
 from samplers.base.errors import InputError, require_kind
+from samplers.base.priors import Prior
 from samplers.base.target import Array, Compiled
 from samplers.compute import parallel
 

@@ -1,6 +1,5 @@
 """Parameters, and the space that they span for one subject."""
 
-from scipy.special import gammaln, xlogy
 import math
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
@@ -9,10 +8,11 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from scipy.special import gammaln, xlogy
 
-from samplers.base.priors import Prior
 from bayes_aarm.core.transforms import LOG_SQRT_2PI, Identity, Log, Probit, StickBreaking, Transform
 from samplers.base.errors import InputError, require_one_of
+from samplers.base.priors import Prior
 from samplers.base.target import Array
 
 if TYPE_CHECKING:

@@ -4,7 +4,6 @@ A model is written for one run of trials. `Model` passes each of its methods in 
 through `honouring`, so neither the model nor its callers have to know of sequences.
 """
 
-from bayes_aarm.core.parameters import Values
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from functools import wraps
@@ -13,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from bayes_aarm.core.data import Dataset
+from bayes_aarm.core.parameters import Values
 from samplers.base.target import Array, Compiled
 
 

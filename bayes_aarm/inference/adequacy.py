@@ -88,7 +88,10 @@ class _Evidence:
     def outlier(self, _: Check) -> Iterator[Row]:
         terms, simulated = np.concatenate(self.parts["terms"]), np.array(self.parts["worst"])
         p, means = _share_beyond(-simulated, -terms.min(axis=1)), terms.mean(axis=0)
-        at, finding = np.flatnonzero(self.trials)[means.argmin()], self._finding("outlier", p < _RARE)
+        at, finding = (
+            np.flatnonzero(self.trials)[means.argmin()],
+            self._finding("outlier", p < _RARE),
+        )
         yield Row("outlier", means.min(), float(np.median(simulated)), p, finding, at)
 
 
@@ -110,7 +113,10 @@ def examine(
     found = {kind: _Evidence(known.get(kind), data, trials) for kind, trials in scored.items()}
 
     def watch(batch: Values, simulated: list[Any]) -> None:
-        terms, again = model.pointwise(batch, data), map(model.pointwise, batch.batches(1), simulated)
+        terms, again = (
+            model.pointwise(batch, data),
+            map(model.pointwise, batch.batches(1), simulated),
+        )
         worst = [{kind: np.nanmin(each[kind]) for kind in found} for each in again]
         for kind, evidence in found.items():
             evidence.add(batch, terms[kind], simulated, [each[kind] for each in worst])
@@ -126,7 +132,17 @@ def examine(
                 advice = model.advice(what, data, values) or advice
                 trial = None if at is None else data.trial[at]
                 rows.append((name, kind, observed, expected, p, bool(finding), what, trial, advice))
-    columns = ["check", "kind", "observed", "expected", "p", "flagged", "finding", "trial", "advice"]
+    columns = [
+        "check",
+        "kind",
+        "observed",
+        "expected",
+        "p",
+        "flagged",
+        "finding",
+        "trial",
+        "advice",
+    ]
     table = pd.DataFrame(rows, columns=columns)
     table["trial"] = pd.Series([row[-2] for row in rows], dtype=object)
     table.insert(0, "subject", data.subject)
@@ -152,7 +168,11 @@ def kinds(table: pd.DataFrame) -> tuple[list[str], list[str]]:
 
 def verdict(table: pd.DataFrame) -> list[str]:
     """The verdict on fit for any number of subjects, then each finding with its remedy."""
-    flagged, n, (checked, others) = table[table["flagged"]], table["subject"].nunique(), kinds(table)
+    flagged, n, (checked, others) = (
+        table[table["flagged"]],
+        table["subject"].nunique(),
+        kinds(table),
+    )
     whom = f" for any of the {n} subjects" * (n > 1)
     passed = f"no check of the {listed(checked)} found the model at odds with the data{whom}"
     if len(flagged):

@@ -1,11 +1,8 @@
 """The groups that ArviZ needs for LOO and predictive plots. They are too large to store."""
 
-from collections.abc import Mapping
-from contextlib import suppress
-from bayes_aarm.core.parameters import evenly
-from bayes_aarm.inference.soundness import observed_trials
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -14,8 +11,9 @@ from numpy.random import Generator
 
 from bayes_aarm.core.data import BLANK, Dataset
 from bayes_aarm.core.model import Model
-from bayes_aarm.core.parameters import Values
+from bayes_aarm.core.parameters import Values, evenly
 from bayes_aarm.inference.predictive import batch_size
+from bayes_aarm.inference.soundness import observed_trials
 from samplers.base.target import Array
 
 _MOST_DRAWS = 2400  # Fewer cannot tell a Pareto k of 0.7.

@@ -13,7 +13,12 @@ from scipy.stats import norm
 
 from bayes_aarm.core.transforms import Softmax
 from bayes_aarm.inference.group_fit import GroupFit
-from bayes_aarm.inference.savage_dickey import BayesFactor, Normals, bayes_factor, smoothed_log_density
+from bayes_aarm.inference.savage_dickey import (
+    BayesFactor,
+    Normals,
+    bayes_factor,
+    smoothed_log_density,
+)
 from bayes_aarm.pooling.effects import Contrast, Effects
 from bayes_aarm.pooling.population import GroupModel
 from samplers.analysis.diagnostics import diagnose
@@ -85,7 +90,9 @@ def affected(joint: GroupModel) -> list[tuple[str, Effects]]:
         (column, effects)
         for column, p in owners.items()
         for effects in dict.fromkeys(
-            own for n, own in joint.effects.items() if n == column or (p.is_shares and owners[n] is p)
+            own
+            for n, own in joint.effects.items()
+            if n == column or (p.is_shares and owners[n] is p)
         )
     ]
 
@@ -105,7 +112,9 @@ def contrast_of(fit: GroupFit, column: str, effects: Effects, contrast: Contrast
 
 def _statistics(fit: GroupFit, estimate: Estimate) -> dict[str, float]:
     ensemble = fit.snapshot.draws.ensemble
-    row = diagnose({"": estimate.draws.reshape(len(ensemble), -1)}, ensemble, independent=True).table[""]
+    row = diagnose(
+        {"": estimate.draws.reshape(len(ensemble), -1)}, ensemble, independent=True
+    ).table[""]
     contraction = 1 - row["sd"] ** 2 / estimate.prior_variance
     return {name: row[name] for name in _MOMENTS} | {"contraction": contraction}
 

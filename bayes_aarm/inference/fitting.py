@@ -180,7 +180,10 @@ def load(path: Path, own: Sequence[catalog.OwnModel] = (), pooled: bool | None =
     require_one_of("sampler", settings["name"], SAMPLERS)
     model, state = catalog.restore_model(stored["model"], own), dict(snapshot.state)
     if "group" in attributes:
-        people, state["people"] = packing.unpacked(groups["packed_data"]), groups["people"]["vector"].data
+        people, state["people"] = (
+            packing.unpacked(groups["packed_data"]),
+            groups["people"]["vector"].data,
+        )
     else:
         people = {attributes["subject"]: from_xarray(groups["observed_data"])}
     first, *others = people.values()

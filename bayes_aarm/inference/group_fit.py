@@ -67,7 +67,9 @@ class GroupFit(Fit):
         require_one_of("subject", subject, self.joint.people)
         number = self.joint.subjects.index(subject)
         values = self.joint.values(self.person_draws.vectors[:, number], number)
-        return Person(self.model, self.joint.labelled(subject), values, self.seed, self.heading, True)
+        return Person(
+            self.model, self.joint.labelled(subject), values, self.seed, self.heading, True
+        )
 
     def values(self, sequence: int, n: int | None = None) -> Values:
         """Draws on the natural scale for one sequence, counting through everyone's."""
@@ -96,7 +98,9 @@ class GroupFit(Fit):
         rng = generator(self.seed, "marginal likelihood", subject)
         return log_marginal_likelihood(whole, person, population, surrogate, particles, rng)
 
-    def integrals(self, subject: str, population: Array, most: int = PARTICLES) -> tuple[Array, Array]:
+    def integrals(
+        self, subject: str, population: Array, most: int = PARTICLES
+    ) -> tuple[Array, Array]:
         """One person's log marginal likelihood at each draw, and its squared error.
 
         It takes as many particles as a pilot shows that person to need, up to the `most`.
@@ -158,7 +162,9 @@ class GroupFit(Fit):
         kept, rows = arviz_groups.thinned(vectors.shape[:2], sum(map(len, joint.sequences)))
         rng, parts = generator(self.seed, "export"), defaultdict(list)
         for s, data in enumerate(joint.sequences):
-            own = arviz_groups.responses(self.model, data, self.values(s).take(rows), which[kept], rng)
+            own = arviz_groups.responses(
+                self.model, data, self.values(s).take(rows), which[kept], rng
+            )
             for name, group in own.items():
                 parts[name].append(group.reset_coords(drop=True))
         owners = np.repeat(np.array(joint.subjects)[joint.person_of], [*map(len, joint.sequences)])
@@ -169,6 +175,10 @@ class GroupFit(Fit):
             groups[name] = xr.concat([one[common] for one in each], "trial").assign_coords(labels)
         kept, rows = arviz_groups.thinned(self._chains.shape[:2])
         drawn = self.population()[rows]
-        logs = parallel.run(lambda s: self.integrals(s, drawn)[0], joint.subjects, parallel.available())
-        units = arviz_groups.log_likelihood_group(np.column_stack(logs), kept, "subject", [*joint.subjects])
+        logs = parallel.run(
+            lambda s: self.integrals(s, drawn)[0], joint.subjects, parallel.available()
+        )
+        units = arviz_groups.log_likelihood_group(
+            np.column_stack(logs), kept, "subject", [*joint.subjects]
+        )
         return groups | {"log_likelihood": units}

@@ -35,7 +35,9 @@ def score(fit: GroupFit, particles: int, threads: int = 1) -> dict[str, Any]:
     if fit.joint.left_out:
         return _unseen(fit, particles) | settled
     scores = parallel.run(lambda subject: _reweighted(fit, subject, particles), subjects, threads)
-    people = {s: own | {"refitted": False} | settled for s, own in zip(subjects, scores, strict=True)}
+    people = {
+        s: own | {"refitted": False} | settled for s, own in zip(subjects, scores, strict=True)
+    }
     limit = pareto_k_limit(len(fit.population(_DRAWS)))
     return settled | {"cautions": fit.cautions(), "people": people, "pareto_k_limit": limit}
 

@@ -1,17 +1,8 @@
 """The result of fitting one subject."""
 
-from collections.abc import Callable
-from bayes_aarm.core.parameters import evenly
-from bayes_aarm.inference import arviz_groups
-from bayes_aarm.inference.posterior import WEAK_CONTRACTION, Fit, Person
-from bayes_aarm.inference.savage_dickey import smoothed_log_density
-from bayes_aarm.pooling.joint import PersonModel
 import json
-from collections.abc import Mapping
-from contextlib import suppress
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
 from functools import cached_property
-from html import escape
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -19,20 +10,13 @@ import pandas as pd
 import xarray as xr
 
 from bayes_aarm.core.data import Dataset
-from bayes_aarm.core.model import Model
-from bayes_aarm.core.parameters import Space, Values
+from bayes_aarm.core.parameters import Space, Values, evenly
 from bayes_aarm.core.seeds import generator
-from bayes_aarm.core.tallies import Check
-from bayes_aarm.inference import adequacy, predictive
-from bayes_aarm.inference import arviz_groups as observations
-from bayes_aarm.inference.regressors import regressors
-from bayes_aarm.io.identity import Identity
-from samplers import store
-from samplers.analysis import arviz_calls
-from samplers.analysis.diagnostics import FEWEST_DRAWS, Diagnosis
-from samplers.base.draws import Draws
+from bayes_aarm.inference import arviz_groups
+from bayes_aarm.inference.posterior import WEAK_CONTRACTION, Fit, Person
+from bayes_aarm.inference.savage_dickey import smoothed_log_density
+from bayes_aarm.pooling.joint import PersonModel
 from samplers.base.target import Array
-from samplers.run import Sampler, Snapshot
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -221,5 +205,8 @@ class PersonFit(Fit):
         return groups, {"subject": self.data.subject, "priors": priors}
 
     def _exported(self) -> dict[str, xr.Dataset]:
-        rng, shape = generator(self.seed, "export", self.data.subject), self.snapshot.draws.log_prior.shape
+        rng, shape = (
+            generator(self.seed, "export", self.data.subject),
+            self.snapshot.draws.log_prior.shape,
+        )
         return arviz_groups.of_person(self.model, self.data, self.values(), shape, rng)

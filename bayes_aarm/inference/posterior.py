@@ -158,7 +158,9 @@ class Fit(ABC):
             f"every {'group quantity' if self.joint.pooled else 'parameter'}."
         ]
         if len(set(self.snapshot.draws.ensemble)) == 1:
-            said.append("One ensemble cannot show that it missed a mode. The default sampler checks that.")
+            said.append(
+                "One ensemble cannot show that it missed a mode. The default sampler checks that."
+            )
         return " ".join(said)
 
     def caveats(self) -> list[str]:

@@ -1,10 +1,8 @@
 """Posterior predictive checks."""
 
-from collections.abc import Collection
-from bayes_aarm.inference.soundness import observations_of, observed_trials
 import math
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 import numpy as np
@@ -14,6 +12,7 @@ from bayes_aarm.core.data import Dataset
 from bayes_aarm.core.model import Model
 from bayes_aarm.core.parameters import Values
 from bayes_aarm.core.tallies import Blocks, Check, Tally, gather
+from bayes_aarm.inference.soundness import observations_of, observed_trials
 from bayes_aarm.tasks.category.trials import Trials
 from samplers.base.target import Array
 

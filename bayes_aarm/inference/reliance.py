@@ -1,17 +1,17 @@
 """Plain words for an estimate that is only its prior, or that rests on one or two people."""
 
-from bayes_aarm.inference.posterior import WEAK_CONTRACTION
-from bayes_aarm.pooling.effects import FEWEST_PEOPLE, holders
-from bayes_aarm.core.parameters import evenly
-from bayes_aarm.pooling.population import GroupModel
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pandas as pd
 
+from bayes_aarm.core.parameters import evenly
 from bayes_aarm.core.subjects import counted
 from bayes_aarm.inference.estimates import residuals
 from bayes_aarm.inference.group_fit import GroupFit
+from bayes_aarm.inference.posterior import WEAK_CONTRACTION
+from bayes_aarm.pooling.effects import FEWEST_PEOPLE, holders
+from bayes_aarm.pooling.population import GroupModel
 from samplers.base.target import Array
 
 _DRAWS = 16
@@ -112,8 +112,12 @@ def _information_on_shared(fit: GroupFit) -> Iterator[tuple[str, Array]]:
         step = fit.draws[f"mean[{name}]"].std() * (np.array(joint.dimensions) == name)
         bends = np.zeros(len(joint.subjects))
         for person, own in enumerate(vectors.swapaxes(0, 1)):
-            below, at, above = (joint.likelihoods.log_likelihood(person, own + sign * step) for sign in (-1, 0, 1))
+            below, at, above = (
+                joint.likelihoods.log_likelihood(person, own + sign * step) for sign in (-1, 0, 1)
+            )
             with np.errstate(invalid="ignore"):
-                bends[person] = np.nan_to_num(2 * at - below - above, nan=0, posinf=0, neginf=0).mean()
+                bends[person] = np.nan_to_num(
+                    2 * at - below - above, nan=0, posinf=0, neginf=0
+                ).mean()
         if np.abs(bends).sum() > WEAK_CONTRACTION:
             yield name, np.abs(bends)

@@ -89,4 +89,8 @@ def _log_gain(draws: Array, log_prior: Callable[[Array], Array], stretch: float)
     if not np.isfinite(log_ratios).all():
         return np.nan
     _, (shape,) = smooth_importance_weights(log_ratios[None])
-    return float(logsumexp(log_ratios) - np.log(len(draws))) if shape <= pareto_k_limit(len(draws)) else np.nan
+    return (
+        float(logsumexp(log_ratios) - np.log(len(draws)))
+        if shape <= pareto_k_limit(len(draws))
+        else np.nan
+    )

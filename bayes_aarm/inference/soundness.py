@@ -9,9 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from bayes_aarm.core.data import BLANK, Dataset
-from bayes_aarm.core.model import PROBES, Model
-from bayes_aarm.core.model import require_model
+from bayes_aarm.core.data import Dataset
+from bayes_aarm.core.model import PROBES, Model, require_model
 from bayes_aarm.observations import BUILT_IN
 from samplers.base.errors import InputError
 from samplers.base.target import Array
@@ -64,8 +63,7 @@ def observed_trials(model: Model[Any], data: Dataset) -> dict[str, Array]:
             f"{parts!r:.40}."
         )
     found = {
-        kind: _checked(model, kind, part, len(values.matrix), data)
-        for kind, part in parts.items()
+        kind: _checked(model, kind, part, len(values.matrix), data) for kind, part in parts.items()
     }
     return {kind: trials for kind, trials in found.items() if trials.any()}
 

@@ -1,21 +1,17 @@
 """What makes two runs the same run. Draws files, stored scores and reports all ask here."""
 
-from collections.abc import Sequence
-from bayes_aarm.io import migration
 import inspect
 import json
-from collections.abc import Callable, Iterator, Mapping
-from copy import copy
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from bayes_aarm.core.data import Dataset
 from bayes_aarm.core.model import Model, is_own_code, model_settings
-from bayes_aarm.core.parameters import Parameter, Space
-from samplers.base.errors import InputError
+from bayes_aarm.core.parameters import Parameter
+from bayes_aarm.io import migration
 from samplers.base.target import Array
 from samplers.run import Sampler
 
@@ -70,7 +66,11 @@ class Identity:
         stored = migration.completed(stored, self.model, self.data, self._parameters)
         found = ["other data"] if stored["data"] != self.data.fingerprint() else []
         found += _changes("", stored, {"subject": self.data.subject, "seed": self.seed})
-        kind, old, new = type(self.sampler) if self.sampler else None, stored["settings"], self._method()
+        kind, old, new = (
+            type(self.sampler) if self.sampler else None,
+            stored["settings"],
+            self._method(),
+        )
         own = {key: value for key, value in new.items() if key not in self.settings}
         found += _changes("sampler ", old, own, kind)
         found += _changes("", old, {k: v for k, v in self.settings.items() if k not in _DERIVED})
@@ -136,8 +136,12 @@ class Identity:
             points = np.array(probe["points"])
             if len(points) and points.shape[1] != len(self.model.space(data).names):
                 return ["other data"]
-            if len(points) and not np.allclose(self._likelihood(data, points), probe["values"], 1e-7):
-                return [f"another likelihood, since the data or the code of {self.model.label} has changed"]
+            if len(points) and not np.allclose(
+                self._likelihood(data, points), probe["values"], 1e-7
+            ):
+                return [
+                    f"another likelihood, since the data or the code of {self.model.label} has changed"
+                ]
         return []
 
 

@@ -52,7 +52,9 @@ def defaults(model: Model[Any], stored: Mapping[str, Any]) -> Mapping[str, Any]:
     """Those under which a run with the `stored` settings of this model was made."""
     if "defaults" in stored:
         return dict(stored["defaults"])
-    ours = [kind.__name__ for kind in type(model).__mro__ if kind.__module__.startswith("bayes_aarm.")]
+    ours = [
+        kind.__name__ for kind in type(model).__mro__ if kind.__module__.startswith("bayes_aarm.")
+    ]
     return {"priors": _PRIORS.get(ours[0], {}), "free": [], "population": _POPULATION}
 
 
@@ -75,7 +77,9 @@ def identity_in(attributes: Mapping[str, Any]) -> dict[str, Any]:
 
 def _of_group(first: Mapping[str, Any], rest: Mapping[str, str]) -> dict[str, Any]:
     """A group's record was of its first person, with the rest beside it."""
-    options, priors, sampler = (json.loads(rest[key]) for key in ("group", "hyperpriors", "sampler"))
+    options, priors, sampler = (
+        json.loads(rest[key]) for key in ("group", "hyperpriors", "sampler")
+    )
     settings = {key: options[key] for key in ("shared", "correlated", "left_out")}
     settings |= {"people": rest["data_hash"][:12], "hyperpriors": priors}
     return {**first, "settings": sampler | settings}
@@ -98,7 +102,9 @@ def completed(
         return dict(stored)
     old = copy(model).with_defaults(defaults(model, settings))
     if "parameters" not in stored:
-        settings.setdefault("own_code", is_own_code(model) or settings["class"] not in _FIRST_CLASSES)
+        settings.setdefault(
+            "own_code", is_own_code(model) or settings["class"] not in _FIRST_CLASSES
+        )
     try:
         Model.__init__(old, **{key: settings.get(key) for key in ("priors", "fixed", "free")})
         parameters = parameters_of(old) | stored.get("parameters", {})

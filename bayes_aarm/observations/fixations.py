@@ -174,7 +174,9 @@ class FixationCounts(Gaze):
         return np.array([log_counts(data.fixations, *pair) for pair in pairs])
 
     def simulate(self, latent: Latent, values: Values, data: Any, rng: Generator) -> Array:
-        return draw_counts(latent.log_gaze, data.fixations.sum(axis=1).astype(int), _nu(values), rng)
+        return draw_counts(
+            latent.log_gaze, data.fixations.sum(axis=1).astype(int), _nu(values), rng
+        )
 
     def tuned(self, data: Any, active: Collection[str]) -> Tuned | None:
         """People without gaze get it too, so that one kernel serves a whole group."""

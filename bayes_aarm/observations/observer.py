@@ -6,15 +6,12 @@ Numba drops the branches that would read it.
 
 from collections.abc import Sequence
 from functools import cache
-from typing import Any
-from samplers.compute.jit import specialise_helper
-import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from samplers.base.target import Array
 from samplers.compute import lanes
-from samplers.compute.jit import helper
-from samplers.compute.lane_math import exp, exprel, log, log_add, log_gamma, log_or_zero
+from samplers.compute.jit import helper, specialise_helper
+from samplers.compute.lane_math import exp, log, log_add, log_or_zero
 from samplers.compute.lanes import (
     WIDTH,
     Buffer,

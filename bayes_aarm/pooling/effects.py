@@ -1,6 +1,5 @@
 """From a formula to a design matrix, with its priors' scales and the contrasts to report."""
 
-from bayes_aarm.io.sheets import key
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import reduce
@@ -10,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bayes_aarm.core.data import Dataset
+from bayes_aarm.io.sheets import key
 from bayes_aarm.pooling.formulas import require_no_lost_term, terms_of
 from bayes_aarm.pooling.predictors import Predictor, code, level_coding
 from samplers.base.errors import InputError
@@ -122,13 +122,16 @@ def _row(terms: Terms, places: Mapping[str, Array]) -> Array:
 def _cells(terms: Terms, factors: Sequence[Predictor]) -> dict[str, Array]:
     return {
         cell_label(factors, codes): _row(
-            terms, {p.name: level_coding(len(p.levels))[k] for p, k in zip(factors, codes, strict=True)}
+            terms,
+            {p.name: level_coding(len(p.levels))[k] for p, k in zip(factors, codes, strict=True)},
         )
         for codes in _occurring(factors)
     }
 
 
-def _contrasts(term: Sequence[Predictor], terms: Terms, matrix: Array, person: Array) -> list[Contrast]:
+def _contrasts(
+    term: Sequence[Predictor], terms: Terms, matrix: Array, person: Array
+) -> list[Contrast]:
     factors, names, found = [p for p in term if p.levels], [p.name for p in term], []
     signs = np.prod(list(product([-1, 1], repeat=len(term))), axis=1)
     for parts in product(*(p.comparisons() for p in term)):
@@ -144,7 +147,9 @@ def _contrasts(term: Sequence[Predictor], terms: Terms, matrix: Array, person: A
         weights = signs @ rows
         # What each person's values add to the variance of the least-squares estimate.
         say = np.bincount(person, (weights @ np.linalg.pinv(matrix - matrix.mean(axis=0))) ** 2)
-        found.append(Contrast(":".join(names), label, weights, signs, rows, min(sizes), holders(say, 0.5)))
+        found.append(
+            Contrast(":".join(names), label, weights, signs, rows, min(sizes), holders(say, 0.5))
+        )
     return found
 
 

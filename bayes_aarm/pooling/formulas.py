@@ -73,10 +73,14 @@ def require_no_lost_term(formula: str) -> None:
     """Formulas are an algebra of sets, in which `age^2` is `age`, and `age - group` is too."""
     kept, (tokens, mentions) = terms_of(formula), _with_placeholders(formula.strip())
     whole = _expanded(formula, tokens)
-    powers = [tokens[:k] + tokens[k + 1 :] for k, t in enumerate(tokens) if t.startswith(("**", "^"))]
+    powers = [
+        tokens[:k] + tokens[k + 1 :] for k, t in enumerate(tokens) if t.startswith(("**", "^"))
+    ]
     apart = [f"{t}_{k}" if t in mentions else t.replace("-", "+") for k, t in enumerate(tokens)]
     products = [[part.split("_")[0] for part in term] for term in _expanded(formula, apart)]
-    if any(_expanded(formula, p) == whole for p in powers) or any(len({*t}) < len(t) for t in products):
+    if any(_expanded(formula, p) == whole for p in powers) or any(
+        len({*t}) < len(t) for t in products
+    ):
         raise InputError(
             f"The formula {formula!r} multiplies a predictor by itself, which in a formula is the "
             "same predictor again. For a curve, compute the square as a column, and add that."
@@ -112,7 +116,9 @@ def _with_placeholders(formula: str) -> tuple[list[str], dict[str, Mention]]:
             continue
         mention = Mention((token["inside"] or token["name"]).strip("`"), token["call"] or "")
         if found.setdefault(key(mention.name), mention).call != mention.call:
-            raise InputError(f"The formula {formula!r} has {mention.name} with and without C() or slope().")
+            raise InputError(
+                f"The formula {formula!r} has {mention.name} with and without C() or slope()."
+            )
         parts.append(f"p{list(found).index(key(mention.name))}")
     if len(found) > _MOST_PREDICTORS:
         raise InputError(f"A formula can have {_MOST_PREDICTORS} predictors, not {len(found)}.")

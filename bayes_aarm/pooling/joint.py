@@ -91,5 +91,7 @@ class PersonModel(Joint):
         return self.model.target(self.data, threads=threads)
 
     def columns(self, draws: Draws) -> dict[str, Array]:
-        natural = self.space.columns(self.space.constrain(draws.points.reshape(-1, len(self.names))))
+        natural = self.space.columns(
+            self.space.constrain(draws.points.reshape(-1, len(self.names)))
+        )
         return {name: column.reshape(draws.log_prior.shape) for name, column in natural.items()}

@@ -83,7 +83,9 @@ class PartialPooling(Pooling):
 
 def _parameter_names(model: Model[Any], people: People) -> Collection[str]:
     spaces = map(model.space, people.values())
-    return {"all": None} | {n: None for space in spaces for n in [*space.coordinates, *space.owners]}
+    return {"all": None} | {
+        n: None for space in spaces for n in [*space.coordinates, *space.owners]
+    }
 
 
 def _hyperpriors_for(group: GroupModel, given: Mapping[str, str]) -> dict[str, str]:

@@ -1,31 +1,29 @@
 """The hierarchical model of a group, for any `Model`. See docs/group-sampler.md."""
 
+import copy
 import hashlib
 import json
-from collections.abc import Collection
-from functools import cached_property
-from bayes_aarm.io import packing
-from bayes_aarm.io.rules import words
-from bayes_aarm.pooling.joint import Joint
-from bayes_aarm.pooling.predictors import Predictor, as_labels, split_people, values_of
-from samplers.base.draws import Draws
-import copy
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from bayes_aarm.core.data import Dataset
-from bayes_aarm.core.model import Model
+from bayes_aarm.core.model import Model, require_model
 from bayes_aarm.core.parameters import Values
-from bayes_aarm.core.model import require_model
+from bayes_aarm.io import packing
+from bayes_aarm.io.rules import words
 from bayes_aarm.pooling import quantities
 from bayes_aarm.pooling.effects import Effects, design
+from bayes_aarm.pooling.joint import Joint
 from bayes_aarm.pooling.likelihoods import GroupLikelihoods
 from bayes_aarm.pooling.placement import place
-from bayes_aarm.pooling.quantities import Quantity, coordinates
+from bayes_aarm.pooling.predictors import Predictor, as_labels, split_people, values_of
+from bayes_aarm.pooling.quantities import coordinates
 from bayes_aarm.pooling.scales import common_scales
+from samplers.base.draws import Draws
 from samplers.base.errors import InputError, require_kind, require_one_of
 from samplers.base.target import Array
 from samplers.hierarchy import Hierarchy
@@ -72,7 +70,10 @@ class GroupModel(Joint):
         self.correlated = self._blocks(correlated)
         require_kind("levels", levels or {}, Mapping, "{'phase': ['pre', 'post']}")
         self._levels = {name: words(order) for name, order in (levels or {}).items()}
-        self.effects, moments = self._effects(formulas), {n: self.moments[n] for n in self.space.names}
+        self.effects, moments = (
+            self._effects(formulas),
+            {n: self.moments[n] for n in self.space.names},
+        )
         usual = quantities.listed(
             moments, self.effects, self.shared, self.correlated, model.defaults["population"]
         )
@@ -197,7 +198,9 @@ class GroupModel(Joint):
 
     def points(self, vectors: Array) -> Array:
         """(n, people, Q) -> (n, S, p)."""
-        return np.asarray((vectors.swapaxes(0, 1)[self.person_of] @ self._loadings.mT).swapaxes(0, 1))
+        return np.asarray(
+            (vectors.swapaxes(0, 1)[self.person_of] @ self._loadings.mT).swapaxes(0, 1)
+        )
 
     def labelled(self, subject: str) -> Dataset:
         """A person's data, with their levels of the predictors added to any condition."""
@@ -229,8 +232,13 @@ class GroupModel(Joint):
 
     def reported(self, points: Array) -> dict[str, Array]:
         """Each column on the scale of the tables: unconstrained, or for a share its logarithm."""
-        natural, own = self.space.columns(self.space.constrain(points)), dict(zip(self.space.names, points.T, strict=True))
-        return {n: np.log(natural[n]) if p.is_shares else own[n] for n, p in self.space.owners.items()}
+        natural, own = (
+            self.space.columns(self.space.constrain(points)),
+            dict(zip(self.space.names, points.T, strict=True)),
+        )
+        return {
+            n: np.log(natural[n]) if p.is_shares else own[n] for n, p in self.space.owners.items()
+        }
 
 
 def names_in(what: str, given: Any) -> list[Any]:

@@ -1,7 +1,6 @@
 """A group's predictors: one value for each sequence, coded as columns of a design matrix."""
 
-from collections.abc import Sequence
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import combinations
 from typing import Any, NamedTuple
@@ -206,7 +205,9 @@ def _levels(mention: Mention, found: list[str], order: Sequence[str], checked: b
         )
     if order:
         if sorted(order) != sorted(found) or mention.call == "slope":
-            raise InputError(f"The levels of {name} must be those of a factor, each once: {', '.join(found)}.")
+            raise InputError(
+                f"The levels of {name} must be those of a factor, each once: {', '.join(found)}."
+            )
         return list(order)
     if checked and numbers.isna().any():
         return found

@@ -1,12 +1,11 @@
 """A group's quantities, with their names and priors."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
-from bayes_aarm.pooling.effects import Effects
-from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from bayes_aarm.core.parameters import Space
+from bayes_aarm.pooling.effects import Effects
 from samplers.base.errors import InputError, require_kind, require_one_of
 from samplers.base.priors import Prior
 
@@ -41,10 +40,14 @@ def listed(
         label = f"{statistic}[{name}, {term}]" if term else f"{statistic}[{name}]"
         return Quantity(label, statistic, name, term, "", Prior.parse(own).scaled(moments[name][1]))
 
-    found = [Quantity(f"mean[{n}]", "mean", n, "", "", Prior("normal", m)) for n, m in moments.items()]
+    found = [
+        Quantity(f"mean[{n}]", "mean", n, "", "", Prior("normal", m)) for n, m in moments.items()
+    ]
     taus = {}
     for name, own in effects.items():
-        for term, column, scale, within in zip(own.terms, own.names, own.scale, own.within, strict=True):
+        for term, column, scale, within in zip(
+            own.terms, own.names, own.scale, own.within, strict=True
+        ):
             prior = Prior("normal", (0.0, float(scale) * moments[name][1]))
             found.append(Quantity(f"effect[{name}, {column}]", "effect", name, term, column, prior))
             if within and name not in shared:
@@ -53,7 +56,9 @@ def listed(
     for block in blocks:
         prior = Prior("lkj", (_CONCENTRATION,), size=len(block))
         pairs = [(first, second) for k, second in enumerate(block) for first in block[:k]]
-        found += [Quantity(f"correlation[{a}, {b}]", "correlation", a, b, "", prior) for a, b in pairs]
+        found += [
+            Quantity(f"correlation[{a}, {b}]", "correlation", a, b, "", prior) for a, b in pairs
+        ]
     return found
 
 
@@ -98,7 +103,9 @@ def keys_of(quantity: Quantity, space: Space) -> list[str]:
 
 def _replaced(quantity: Quantity, prior: Prior) -> Quantity:
     if prior.family in ("beta", "dirichlet"):
-        raise InputError(f"{quantity.name} is on an unconstrained scale, which {prior} does not suit.")
+        raise InputError(
+            f"{quantity.name} is on an unconstrained scale, which {prior} does not suit."
+        )
     if (quantity.statistic == "correlation") != (prior.family == "lkj"):
         raise InputError(
             f"{quantity.name} cannot have the prior {prior}. Correlations take lkj(concentration), "

@@ -1,6 +1,5 @@
 """One scale and one prior for each parameter of a group, from those of its people."""
 
-from samplers.base.priors import Prior
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -13,6 +12,7 @@ from bayes_aarm.core.model import Model
 from bayes_aarm.core.parameters import Parameter, Space
 from bayes_aarm.core.transforms import Softmax
 from samplers.base.errors import InputError
+from samplers.base.priors import Prior
 
 _PRIOR_DRAWS = 20_000
 _FAR_APART = 0.5  # Prior sds between people's prior means.
@@ -48,7 +48,9 @@ def common_scales(model: Model[Any], people: Mapping[str, Dataset]) -> Scales:
         common[name] = _widest(free) if free else every[0]
         if free and softmax and common[name].is_shares:
             moments |= dict.fromkeys(common[name].columns, (0.0, _sd_of_log_shares(free[0])))
-            common[name] = replace(common[name], prior_scale=Softmax(), prior=Prior("normal", (0, 1)))
+            common[name] = replace(
+                common[name], prior_scale=Softmax(), prior=Prior("normal", (0, 1))
+            )
         elif free:
             moments |= _moments(common[name], free)
             notes += _notes(
@@ -104,7 +106,10 @@ def _moments(common: Parameter, versions: Sequence[Parameter]) -> dict[str, tupl
         if prior.family == "normal" and scale == common.scale:
             total += count * np.array(prior.arguments)[:, None]
             continue
-        own, size = replace(common, prior=prior, prior_scale=scale), common.n_free if common.is_shares else 1
+        own, size = (
+            replace(common, prior=prior, prior_scale=scale),
+            common.n_free if common.is_shares else 1,
+        )
         draws = own.sample_prior(np.random.default_rng(0), _PRIOR_DRAWS, size)
         if scale != common.scale:
             draws = common.unbounded(scale.constrain(draws))

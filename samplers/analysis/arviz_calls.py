@@ -1,12 +1,12 @@
 """Every use of ArviZ, whose 0.23 and 1.x releases differ in ways that raise no error."""
 
-import os
-from collections.abc import Iterator
-from contextlib import contextmanager
 import importlib
+import os
 import tempfile
 import threading
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from types import ModuleType
 from typing import Any

@@ -7,7 +7,7 @@ from numpy.random import Generator
 
 from samplers.base.target import Array
 from samplers.compute.lanes import WIDTH
-from samplers.hierarchy import population_moves, joint_moves, person_moves, transport
+from samplers.hierarchy import joint_moves, person_moves, population_moves, transport
 from samplers.hierarchy.conditional import Normal
 from samplers.hierarchy.joint_moves import Proposals
 from samplers.hierarchy.person_moves import People

@@ -15,7 +15,13 @@ from samplers.compute.lanes import WIDTH
 from samplers.hierarchy import clusters, person_moves
 from samplers.hierarchy.conditional import Normal
 from samplers.hierarchy.person_moves import JUMPS, People
-from samplers.hierarchy.surrogates import Reference, Surrogates, mixture_from, remembering, surrogate_from
+from samplers.hierarchy.surrogates import (
+    Reference,
+    Surrogates,
+    mixture_from,
+    remembering,
+    surrogate_from,
+)
 from samplers.hierarchy.target import IMPOSSIBLE, Hierarchy, Likelihoods, floored, log_likelihood
 from samplers.tempering import annealing
 
@@ -80,7 +86,9 @@ class Learner:
         vectors = np.array(vectors, float, order="C")
         return Particles(vectors, floored(log_likelihood(self.likelihoods, self.person, vectors)))
 
-    def _move(self, particles: Particles, surrogate: Surrogates, power: float) -> tuple[Particles, float]:
+    def _move(
+        self, particles: Particles, surrogate: Surrogates, power: float
+    ) -> tuple[Particles, float]:
         """The particles after some steps, and the share of jumps that were accepted."""
         n, d = len(particles.vectors) // WIDTH, len(self.reference.mean)
         normal = Normal(
@@ -95,7 +103,14 @@ class Learner:
         )
         steps = np.full(n, _STEPS)
         person_moves.move(
-            self.likelihoods, people, normal, surrogate, steps, self.rng, person=self.person, power=power
+            self.likelihoods,
+            people,
+            normal,
+            surrogate,
+            steps,
+            self.rng,
+            person=self.person,
+            power=power,
         )
         self.evaluations += _STEPS * n * WIDTH
         moved = Particles(people.vectors.mT.reshape(-1, d), people.log_likelihood.ravel())
@@ -134,16 +149,18 @@ class Learner:
         return int(np.clip(n // (64 + d * d), 1, _MOST_COMPONENTS))
 
     def explore(self) -> Particles:
-        """Anneal as the single-subject sampler does, with scouts for narrow modes. It is dear."""
+        """Anneal as the single-subject sampler does, which keeps narrow modes. It is dear."""
         target = _Alone(self)
         ensemble = annealing.begin(target, self.rng)
         while ensemble.betas[0] < 1:
             ensemble = annealing.anneal(ensemble, target, self.rng)
         self.evaluations += ensemble.evaluations
-        found = concatenate([ensemble.chains, ensemble.scouts])
+        found = concatenate([ensemble.chains, ensemble.local_chains])
         return Particles(found.points, floored(found.log_likelihood))
 
-    def refine(self, particles: Particles, n: int, turns: int, old: Surrogates | None = None) -> Surrogates:
+    def refine(
+        self, particles: Particles, n: int, turns: int, old: Surrogates | None = None
+    ) -> Surrogates:
         """A surrogate from any number of particles that are roughly in the right places.
 
         An `old` surrogate has the first turn, so that no mode that it knows is lost.

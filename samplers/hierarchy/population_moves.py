@@ -5,11 +5,11 @@ import math
 import numpy as np
 from numpy.random import Generator
 
+from samplers.base.priors import GAMMA, LOGNORMAL, NORMAL, PARTIAL, STUDENT
 from samplers.base.target import Array
 from samplers.compute.jit import kernel
 from samplers.compute.lanes import WIDTH, filled, fma
 from samplers.hierarchy.conditional import Normal, get, put
-from samplers.base.priors import GAMMA, LOGNORMAL, NORMAL, PARTIAL, STUDENT
 from samplers.hierarchy.target import Layout
 
 _STEPS = 6  # Of a random walk, for each sd. A correlation costs more, and takes a third as many.

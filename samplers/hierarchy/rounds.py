@@ -119,7 +119,9 @@ class Run:
     @property
     def _windows(self) -> int:
         """More where the chains have far to go: at first, and without people's own moves."""
-        return _WINDOWS * (2 if self.counters.round == 0 else 1) * (1 if self.hierarchy.sd_of else 2)
+        return (
+            _WINDOWS * (2 if self.counters.round == 0 else 1) * (1 if self.hierarchy.sd_of else 2)
+        )
 
     @property
     def warm(self) -> bool:
@@ -171,7 +173,9 @@ class Run:
         counters, costs = self.counters, self.hierarchy.likelihoods.costs
         sweep = CHAINS * max((each.steps + each.joint) @ costs for each in self.ensembles)
         length = int(min(max(counters.sweeps // 4, _FIRST_BLOCK), max(_LONGEST_BLOCK / sweep, 16)))
-        schedule = Schedule(counters.sweeps, counters.sweeps + length, counters.thin, counters.thin_people)
+        schedule = Schedule(
+            counters.sweeps, counters.sweeps + length, counters.thin, counters.thin_people
+        )
         results = self._each(partial(_block, schedule), self.ensembles)
         self.ensembles, records = [each for each, _ in results], [each for _, each in results]
         new, old = Record(*map(np.concatenate, zip(*records, strict=True))), self.kept
@@ -188,7 +192,9 @@ class Run:
             old.waiting + weight * (new.waiting - old.waiting),
             old.acceptance + weight * (new.acceptance - old.acceptance),
         )
-        self.counters = self.counters._replace(sweeps=schedule.last, thin=thin, thin_people=thin_people)
+        self.counters = self.counters._replace(
+            sweeps=schedule.last, thin=thin, thin_people=thin_people
+        )
 
     def shortfall(self) -> float:
         """How many times its length the round needs: R-hat² - 1 falls as one over the length."""

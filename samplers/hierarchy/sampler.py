@@ -1,18 +1,16 @@
 """The hierarchical sampler's settings, and when a run stops."""
 
-from collections import deque
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
-from samplers.analysis.diagnostics import MIN_ESS, Diagnosis, diagnose
+from samplers.analysis.diagnostics import MIN_ESS, Diagnosis
 from samplers.base.draws import Draws
 from samplers.base.errors import require_count
 from samplers.base.target import Array
 from samplers.hierarchy.surrogates import Surrogates
-from samplers.hierarchy.target import Hierarchy
 from samplers.run import Judge, Sampler, Snapshot
 
 if TYPE_CHECKING:
@@ -120,7 +118,9 @@ def surrogate_of(snapshot: Snapshot, person: int) -> Surrogates:
     """The sum of the surrogates that the ensembles learned for one person."""
     parts = []
     for n in np.unique(snapshot.draws.ensemble).tolist():
-        count, *others = (snapshot.state[f"{n}.surrogates.{name}"][person] for name in Surrogates._fields)
+        count, *others = (
+            snapshot.state[f"{n}.surrogates.{name}"][person] for name in Surrogates._fields
+        )
         parts.append([part[:count] for part in others])
     joined = [np.concatenate(each)[None] for each in zip(*parts, strict=True)]
     return Surrogates(np.array([joined[0].shape[1]]), *joined)

@@ -99,12 +99,16 @@ def _divided(mixture: Mixture, reference: Reference) -> Surrogates:
         means @ whiten,
         whiten.T @ curvature @ whiten,
     )
-    return Surrogates(np.array([len(weights)]), *(np.array(part[None], order="C") for part in parts))
+    return Surrogates(
+        np.array([len(weights)]), *(np.array(part[None], order="C") for part in parts)
+    )
 
 
 def row_of(surrogates: Surrogates, person: int) -> Surrogates:
     count = surrogates.size[person]
-    return Surrogates(surrogates.size[[person]], *(part[[person], :count].copy() for part in surrogates[1:]))
+    return Surrogates(
+        surrogates.size[[person]], *(part[[person], :count].copy() for part in surrogates[1:])
+    )
 
 
 def _times(surrogate: Surrogates, reference: Reference) -> tuple[Array, Array, Array]:
@@ -113,9 +117,7 @@ def _times(surrogate: Surrogates, reference: Reference) -> tuple[Array, Array, A
     gap = reference.mean - centre
     pull = (curvature @ gap[:, :, None])[:, :, 0]
     score = (slope - pull) @ reference.root
-    covariances = np.linalg.inv(
-        reference.root.T @ curvature @ reference.root + np.eye(len(gap.T))
-    )
+    covariances = np.linalg.inv(reference.root.T @ curvature @ reference.root + np.eye(len(gap.T)))
     means = (covariances @ score[:, :, None])[:, :, 0]
     mass = height + np.sum(gap * (slope - pull / 2) + score * means / 2, axis=1)
     mass += np.linalg.slogdet(covariances)[1] / 2

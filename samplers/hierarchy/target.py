@@ -8,7 +8,6 @@ moves its *free* form, which has the square root of each sd and the inverse tanh
 correlation (Lewandowski, Kurowicka & Joe 2009).
 """
 
-from samplers.base.draws import Draws
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple, Protocol
@@ -16,9 +15,10 @@ from typing import NamedTuple, Protocol
 import numpy as np
 from scipy import stats
 
+from samplers.base.draws import Draws
 from samplers.base.errors import SamplingError
-from samplers.base.target import Array, Compiled
 from samplers.base.priors import NORMAL, Prior
+from samplers.base.target import Array, Compiled
 
 IMPOSSIBLE = -1e100
 """Stands for a log-likelihood that is not finite, so that a chain can start there and leave."""

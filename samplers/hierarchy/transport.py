@@ -103,7 +103,9 @@ def _follow(
     out = Carried(people.vectors.copy(), totals.copy(), np.empty(totals.shape))
     loop, data = bound(_loop, likelihoods)
     share_out(
-        lambda first, last: loop(data, first, last, follows, old, new, approximations, room(2, old), out),
+        lambda first, last: loop(
+            data, first, last, follows, old, new, approximations, room(2, old), out
+        ),
         (follows != STAY) * likelihoods.costs,
         threads,
     )

@@ -5,7 +5,7 @@ from numpy.random import Generator
 
 from samplers.base.target import Array
 from samplers.compute import parallel
-from samplers.hierarchy import population_moves, joint_moves, surrogates, transport
+from samplers.hierarchy import joint_moves, population_moves, surrogates, transport
 from samplers.hierarchy.ensemble import CHAINS, Ensemble, Record, offer
 from samplers.hierarchy.joint_moves import Proposals
 from samplers.hierarchy.learning import Learner, Particles, joined, references, references_from
@@ -42,7 +42,9 @@ def _learners(hierarchy: Hierarchy, normals: list[Reference], rng: Generator) ->
 
 def _stacked(learned: list[Surrogates], learners: list[Learner]) -> tuple[Surrogates, Surrogates]:
     """Everyone's surrogates, and their approximations."""
-    approximations = map(surrogates.approximations_from, learned, (learner.reference for learner in learners))
+    approximations = map(
+        surrogates.approximations_from, learned, (learner.reference for learner in learners)
+    )
     return surrogates.stack(learned), surrogates.stack(list(approximations))
 
 
@@ -77,10 +79,18 @@ def begin(hierarchy: Hierarchy, rng: Generator, threads: int) -> Ensemble:
 
     member = joint_moves.blocks(hierarchy.layout)
     width[sds] = np.sqrt(width[sds])
-    approximation = APPROXIMATIONS.index("correlated" if hierarchy.layout.reaches_shared.any() else "separate")
+    approximation = APPROXIMATIONS.index(
+        "correlated" if hierarchy.layout.reaches_shared.any() else "separate"
+    )
     ones, unset = np.ones(len(member)), np.empty(0)
     proposals = Proposals(
-        member, unset, unset, unset, ones / 2, ones / len(member), np.full((len(member), n), approximation)
+        member,
+        unset,
+        unset,
+        unset,
+        ones / 2,
+        ones / len(member),
+        np.full((len(member), n), approximation),
     )
     return Ensemble(
         free,

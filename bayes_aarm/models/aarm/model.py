@@ -1,17 +1,16 @@
 """AARM behind the model interface."""
 
-from bayes_aarm.models.aarm import kernel
-from bayes_aarm.models.learners.kernel import Rule
 from collections.abc import Collection, Iterable, Mapping
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
 from bayes_aarm.core.model import Model
 from bayes_aarm.core.parameters import Parameter, Space, Values
-from bayes_aarm.models.aarm import plain, variants
+from bayes_aarm.models.aarm import kernel, plain, variants
 from bayes_aarm.models.aarm.variants import MEMORIES, PRIOR_SETS, VARIANTS
 from bayes_aarm.models.learners.category import CategoryModel
+from bayes_aarm.models.learners.kernel import Rule
 from bayes_aarm.observations.base import Latent
 from bayes_aarm.tasks.category.trials import Trials
 from samplers.base.errors import InputError, require_one_of

@@ -1,13 +1,13 @@
 """Which parameters each AARM variant has, with their supports and priors."""
 
-from typing import Any
 import math
 from dataclasses import replace
+from typing import Any
 
 from bayes_aarm.core.parameters import Parameter
-from samplers.base.priors import Prior
 from bayes_aarm.core.transforms import Log, LogRate, Probit, StickBreaking, Transform
 from bayes_aarm.tasks.category.trials import Trials
+from samplers.base.priors import Prior
 
 VARIANTS = {
     "unconstrained": ("alpha0",),
@@ -94,7 +94,10 @@ def parameters(model: Any, trials: Trials) -> list[Parameter]:
         own("rho, above one", Log(low=1.0))
         if model.variant == "norm-above-one"
         else own("rho", Probit(), open_below=True),
-        *(own(n, Probit(), prior_scale=LogRate() if paper else None) for n in MEMORIES[model.memory]),
+        *(
+            own(n, Probit(), prior_scale=LogRate() if paper else None)
+            for n in MEMORIES[model.memory]
+        ),
     ]
     wanted = {"gamma0", "delta", *VARIANTS[model.variant], *MEMORIES[model.memory]}
     return [p for p in known if p.name in wanted or (p.name == "theta" and trials.gaze is not None)]

@@ -1,13 +1,9 @@
 """The decoy models behind the model interface."""
 
-from copy import copy
-from typing import Self
-from typing import ClassVar
-from bayes_aarm.models.decoy import kernel
-from bayes_aarm.tasks.decoy.task import DECOY
 from collections.abc import Callable, Iterable, Mapping
+from copy import copy
 from dataclasses import replace
-from typing import Any
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy.special import expit
@@ -15,10 +11,10 @@ from scipy.special import expit
 from bayes_aarm.core.data import BLANK
 from bayes_aarm.core.model import Model
 from bayes_aarm.core.parameters import Parameter, Space, Values
-from samplers.base.priors import Prior
 from bayes_aarm.core.transforms import Logit
-from bayes_aarm.models.decoy import plain
+from bayes_aarm.models.decoy import kernel, plain
 from bayes_aarm.tasks.decoy.choices import OPTIONS, A, B, Choices
+from bayes_aarm.tasks.decoy.task import DECOY
 from samplers.base.errors import InputError, require_one_of
 from samplers.base.target import Array, Compiled
 

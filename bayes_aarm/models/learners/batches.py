@@ -43,7 +43,9 @@ class Batches:
         prepared = kernel.Prepared(
             (0,) * len(data.feature_names),
             rule.layout,
-            observer.Responses(data.choice.astype(np.int64), len(data.categories), link == "power", tracked),
+            observer.Responses(
+                data.choice.astype(np.int64), len(data.categories), link == "power", tracked
+            ),
             observer.Extras(*(n in active for n in observer.Extras._fields)) if active else None,
             tuple(parts),
             np.array([column for column, _ in rows], np.int64),

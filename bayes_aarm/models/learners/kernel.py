@@ -5,11 +5,11 @@ registers.
 """
 
 from collections.abc import Sequence
-from bayes_aarm.observations.base import Tuned
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from bayes_aarm.observations.base import Tuned
 from bayes_aarm.observations.observer import N_TERMS, Extras, Observer, Responses, combined
 from samplers.base.errors import InputError
 from samplers.base.target import Array

@@ -119,7 +119,9 @@ class Learner(Model[Any]):
             self._explain_nan(values.take(np.flatnonzero(undefined)), data)
             raise InputError(f"{self.name} is not defined at these values.")
         if rules.sees_choices(self):
-            choices, parts = zip(*(self._choose(one, data, rng) for one in values.batches(1)), strict=True)
+            choices, parts = zip(
+                *(self._choose(one, data, rng) for one in values.batches(1)), strict=True
+            )
             drawn["choice"] = np.array(choices)
             latent = Latent(*map(np.concatenate, zip(*parts, strict=True)))
         for each in self.observations:
@@ -159,7 +161,9 @@ class Learner(Model[Any]):
         """A term that nobody asked for is at its neutral value."""
         space, asked = self.space(data), {*self.free, *self.priors, *self.fixed}
         middle = super().example(data) if space.free else space.values({}).row(0)
-        middle |= {n: self._neutral[n] for n in self._neutral.keys() & self.defaults["free"] - asked}
+        middle |= {
+            n: self._neutral[n] for n in self._neutral.keys() & self.defaults["free"] - asked
+        }
         return {p.name: middle[p.name] for p in space.shown}
 
     def embed(self, other: Model[Any], values: Mapping[str, Any]) -> dict[str, Any] | None:

@@ -9,7 +9,6 @@ A rule that never branches on what depends on its parameters is compiled for who
 Any other is compiled for floats, and runs one lane at a time.
 """
 
-from bayes_aarm.models.learners.rules import Chosen
 import dis
 import linecache
 import re
@@ -28,6 +27,7 @@ from numba.extending import intrinsic, overload_method
 
 from bayes_aarm.models.learners import rules
 from bayes_aarm.models.learners.kernel import Rule, RuleError
+from bayes_aarm.models.learners.rules import Chosen
 from bayes_aarm.observations.observer import Observer, normalise, observe, take_logs
 from bayes_aarm.tasks.generic.decisions import Decisions
 from samplers.base.errors import InputError

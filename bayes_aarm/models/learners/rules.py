@@ -57,7 +57,12 @@ def function_of(model: Any) -> FunctionType:
         raise InputError(f"{model.name} needs a static method {form}.")
     code = learn.__code__
     starred = code.co_flags & (inspect.CO_VARARGS | inspect.CO_VARKEYWORDS)
-    if starred or code.co_kwonlyargcount or code.co_argcount < len(model.given) or code.co_varnames[0] == "self":
+    if (
+        starred
+        or code.co_kwonlyargcount
+        or code.co_argcount < len(model.given)
+        or code.co_varnames[0] == "self"
+    ):
         raise InputError(
             f"{place(code.co_filename, code.co_firstlineno)}: write it as a @staticmethod, "
             f"{form}, with one plain argument for each parameter and without self."

@@ -1,19 +1,18 @@
 """ALCOVE (Kruschke 1992, Psychological Review 99)."""
 
-from bayes_aarm.models.rivals.kernels import alcove
-from bayes_aarm.core.transforms import Log, Logit
 from collections.abc import Collection, Iterable, Mapping
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
 from bayes_aarm.core.parameters import Parameter
-from bayes_aarm.models.rivals.base import Rival, rate, sensitivity
+from bayes_aarm.core.transforms import Log, Logit
+from bayes_aarm.models.learners.kernel import Rule
+from bayes_aarm.models.rivals.base import Rival
+from bayes_aarm.models.rivals.kernels import alcove
 from bayes_aarm.tasks.category.trials import Trials
 from samplers.base.errors import require_one_of
 from samplers.base.target import Array
-
-from bayes_aarm.models.learners.kernel import Rule
 
 BOUND = 1e6
 """On weights and attention. It is ours, and keeps a learner that overshoots finite."""
@@ -70,7 +69,9 @@ class ALCOVE(Rival):
             self._sensitivity(data),
             self._parameter("phi", Log(), r"\phi", "how sharply choices follow the outputs"),
             self._parameter("lambda_w", Logit(), r"\lambda_w", "the learning rate of weights"),
-            self._parameter("lambda_alpha", Log(), r"\lambda_\alpha", "the learning rate of attention"),
+            self._parameter(
+                "lambda_alpha", Log(), r"\lambda_\alpha", "the learning rate of attention"
+            ),
         ]
 
     @staticmethod

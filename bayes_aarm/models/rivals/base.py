@@ -1,14 +1,13 @@
 """What the rivals share."""
 
-from dataclasses import replace
 import math
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
 
 from bayes_aarm.core.parameters import Parameter
-from samplers.base.priors import Prior
 from bayes_aarm.core.transforms import Log, StickBreaking, Transform
 from bayes_aarm.models.learners.category import CategoryModel
 from bayes_aarm.tasks.category.trials import Trials

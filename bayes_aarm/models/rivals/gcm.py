@@ -1,18 +1,17 @@
 """The generalised context model (Nosofsky 1986), run trial by trial."""
 
-from bayes_aarm.models.rivals.kernels import fixed_attention
-from bayes_aarm.core.transforms import Log, Logit
 from collections.abc import Collection, Mapping
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
 from bayes_aarm.core.parameters import Parameter
-from bayes_aarm.models.rivals.base import Rival, among_seen, sensitivity, shares
+from bayes_aarm.core.transforms import Log
+from bayes_aarm.models.learners.kernel import Rule
+from bayes_aarm.models.rivals.base import Rival, among_seen
+from bayes_aarm.models.rivals.kernels import fixed_attention
 from bayes_aarm.tasks.category.trials import Trials
 from samplers.base.target import Array
-
-from bayes_aarm.models.learners.kernel import Rule
 
 
 class GCM(Rival):
@@ -21,7 +20,11 @@ class GCM(Rival):
     title = "the generalised context model (Nosofsky 1986), with a memory of all earlier trials,"
     kinds: ClassVar = {"representation": "exemplars", "attention": "fixed"}
     typical: ClassVar = {"c": 8.0, "gamma": 1.0}
-    default_priors: ClassVar = {"c": "normal(1.5, 1)", "share": "dirichlet(1)", "gamma": "normal(0, 0.75)"}
+    default_priors: ClassVar = {
+        "c": "normal(1.5, 1)",
+        "share": "dirichlet(1)",
+        "gamma": "normal(0, 0.75)",
+    }
     unused_terms = ("scaling", "gaze_lag")
 
     def parameters(self, data: Trials) -> list[Parameter]:

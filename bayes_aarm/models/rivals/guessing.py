@@ -1,16 +1,14 @@
 """The baseline: a person who learns nothing."""
 
-from bayes_aarm.models.rivals.kernels import fixed_attention
-from bayes_aarm.core.transforms import Log, Logit
 from collections.abc import Collection, Mapping
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 from bayes_aarm.core.parameters import Parameter
+from bayes_aarm.models.learners.kernel import Rule
 from bayes_aarm.models.rivals.base import Rival
+from bayes_aarm.models.rivals.kernels import fixed_attention
 from bayes_aarm.tasks.category.trials import Trials
 from samplers.base.target import Array
-
-from bayes_aarm.models.learners.kernel import Rule
 
 
 class Guessing(Rival):

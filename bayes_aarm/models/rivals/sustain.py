@@ -1,18 +1,17 @@
 """Supervised SUSTAIN (Love, Medin & Gureckis 2004, Psychological Review 111)."""
 
-from bayes_aarm.models.rivals.kernels import sustain
-from bayes_aarm.core.transforms import Log, Logit
 from collections.abc import Collection, Mapping
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
 from bayes_aarm.core.parameters import Parameter
-from bayes_aarm.models.rivals.base import Rival, rate
+from bayes_aarm.core.transforms import Log, Logit
+from bayes_aarm.models.learners.kernel import Rule
+from bayes_aarm.models.rivals.base import Rival
+from bayes_aarm.models.rivals.kernels import sustain
 from bayes_aarm.tasks.category.trials import Trials
 from samplers.base.target import Array
-
-from bayes_aarm.models.learners.kernel import Rule
 
 TIE = 1e-12
 """The oldest cluster within this of the top activation wins, so that rounding does not decide."""

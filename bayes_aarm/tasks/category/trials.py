@@ -1,15 +1,16 @@
 """One subject's trials in a category-learning task."""
 
-from bayes_aarm.tasks.generic.decisions import Decisions
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from bayes_aarm.core.data import BLANK, Counts, Dataset
+from bayes_aarm.core.data import BLANK, Counts
+from bayes_aarm.tasks.generic.decisions import Decisions
 from samplers.base.errors import InputError
 from samplers.base.target import Array
+
 
 @dataclass(frozen=True, eq=False, kw_only=True, repr=False)
 class Trials(Decisions):

@@ -55,7 +55,9 @@ class Decisions(Dataset):
 
     def proportions(self) -> dict[str, dict[str, Counts]]:
         answered = self.choice != BLANK
-        shares = {name: Counts(self.choice == c, answered) for c, name in enumerate(self.categories)}
+        shares = {
+            name: Counts(self.choice == c, answered) for c, name in enumerate(self.categories)
+        }
         return {"Choice share": shares}
 
     def guessed(self) -> float:
@@ -65,5 +67,7 @@ class Decisions(Dataset):
         return [f"Options: {', '.join(self.categories)}. Columns: {', '.join(self.feature_names)}."]
 
     def overview(self) -> dict[str, Any]:
-        counts = {f"chose {n}": int(np.sum(self.choice == c)) for c, n in enumerate(self.categories)}
+        counts = {
+            f"chose {n}": int(np.sum(self.choice == c)) for c, n in enumerate(self.categories)
+        }
         return {"trials": len(self), "blank choices": int(np.sum(self.choice == BLANK)), **counts}

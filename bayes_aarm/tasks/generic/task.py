@@ -79,7 +79,9 @@ def _read(
     roles.keep_trials(described, missing=missing, exclude=exclude, no_response=no_response)
     table, chosen = roles.table, described.pop()
     rules.recode(table, [chosen], renames, no_response)
-    choice = np.select([table.holds(chosen, [name]) for name in options], range(len(options)), BLANK)
+    choice = np.select(
+        [table.holds(chosen, [name]) for name in options], range(len(options)), BLANK
+    )
     table.complain(
         (choice == BLANK) & ~table.missing(chosen),
         chosen,

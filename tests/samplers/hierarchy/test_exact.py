@@ -7,7 +7,7 @@ import pytest
 from scipy.special import logsumexp
 
 from samplers.base.target import stream
-from samplers.hierarchy import Hierarchical, population_moves, joint_moves, person_moves, transport
+from samplers.hierarchy import Hierarchical, joint_moves, person_moves, population_moves, transport
 from samplers.hierarchy.marginal import log_marginal_likelihood
 from samplers.hierarchy.sampler import people_draws, surrogate_of
 from samplers.hierarchy.surrogates import APPROXIMATIONS

@@ -8,8 +8,8 @@ import pytest
 from scipy import integrate
 
 from samplers import InputError, SamplingError
-from samplers.hierarchy import Hierarchical, population_moves, rounds
 from samplers.base.priors import Prior
+from samplers.hierarchy import Hierarchical, population_moves, rounds
 from tests.hierarchies import build, eight_schools
 
 pytestmark = pytest.mark.system  # The sampler is slow to compile.
