@@ -12,6 +12,7 @@ from bayes_aarm.inference.group_fit import GroupFit
 from bayes_aarm.inference.posterior import WEAK_CONTRACTION
 from bayes_aarm.pooling.effects import FEWEST_PEOPLE, holders
 from bayes_aarm.pooling.population import GroupModel
+from bayes_aarm.pooling.predictors import Predictor
 from samplers.base.target import Array
 
 _DRAWS = 16
@@ -51,17 +52,25 @@ def on_leverage(joint: GroupModel) -> list[str]:
         for contrast in (each for each in effects.contrasts if each.rests_on):
             theirs = np.isin(joint.person_of, contrast.rests_on)
             reasons = [
-                f", whose {p.name} is {p.values[theirs][np.abs(p.columns[theirs, 0]).argmax()]:.4g} "
-                f"where the others' run from {p.values[~theirs].min():.4g} to {p.values[~theirs].max():.4g}"
+                _against_the_others(p, theirs)
                 for p in effects.predictors
                 if not p.levels and p.name in contrast.predictor.split(":")
             ]
             who = " and ".join(f"subject {joint.subjects[k]}" for k in contrast.rests_on)
             said.append(
-                f"DOUBTFUL: the contrast {contrast.label} of {contrast.predictor} in {name} rests on "
-                f"{who}{''.join(reasons)}. Check that value, and the result without them."
+                f"DOUBTFUL: the contrast {contrast.label} of {contrast.predictor} in {name} rests "
+                f"on {who}{''.join(reasons)}. Check that value, and the result without them."
             )
     return said
+
+
+def _against_the_others(covariate: Predictor, theirs: Array) -> str:
+    farthest = covariate.values[theirs][np.abs(covariate.columns[theirs, 0]).argmax()]
+    others = covariate.values[~theirs]
+    return (
+        f", whose {covariate.name} is {farthest:.4g} where the others' run from "
+        f"{others.min():.4g} to {others.max():.4g}"
+    )
 
 
 def on_few_people(fit: GroupFit, contrasts: pd.DataFrame) -> list[str]:

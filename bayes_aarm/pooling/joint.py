@@ -41,7 +41,7 @@ class Joint(ABC):
         """Each quantity whose convergence is judged, (chains, draws)."""
 
     def settings(self) -> dict[str, Any]:
-        """What tells its runs apart, beside the model, the first person, the seed and the sampler."""
+        """What tells its runs apart, beside the model, first person, seed and sampler."""
         return {}
 
     def identity(self, sampler: Sampler, seed: int, **more: Any) -> Identity:

@@ -68,13 +68,14 @@ class PartialPooling(Pooling):
             for each in sets:
                 effects = {name: formula for name, formula in each.items() if name in own}
                 pooling = replace(self, effects=effects, correlated=correlated, hyperpriors=None)
-                options = vars(pooling) | {"shared": [name for name in shared if name in own]}
+                options = vars(replace(pooling, shared=[name for name in shared if name in own]))
                 plain = GroupModel(models[label], people, **options)
                 priors = _hyperpriors_for(plain, self.hyperpriors or {})
                 unused = {key: prior for key, prior in unused.items() if key not in priors}
+                options["hyperpriors"] = priors
                 formulas = "; ".join(f"{name} ~ {text}" for name, text in effects.items())
                 found[f"{label}: {formulas}" if formulas else label] = GroupModel(
-                    models[label], people, **options | {"hyperpriors": priors}
+                    models[label], people, **options
                 )
         for key in unused:
             raise InputError(f"None of the models has a quantity for the hyperprior {key!r}.")

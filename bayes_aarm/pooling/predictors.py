@@ -66,8 +66,8 @@ class Predictor(NamedTuple):
             return f"{self.name} is a factor {where}, with the levels {', '.join(self.levels)}."
         return (
             f"{self.name} is a covariate {where}, from {self.values.min():.4g} to "
-            f"{self.values.max():.4g}, with mean {self.centre:.4g}. Its slope is for one sd, which is "
-            f"{self.unit:.4g}."
+            f"{self.values.max():.4g}, with mean {self.centre:.4g}. Its slope is for one sd, "
+            f"which is {self.unit:.4g}."
         )
 
 
@@ -195,8 +195,8 @@ def _levels(mention: Mention, found: list[str], order: Sequence[str], checked: b
     doubtful = mention.call == "slope" or 0 < numbers.count() < len(found) or (amounts and checked)
     if mention.call != "C" and doubtful and numbers.isna().any():
         raise InputError(
-            f"{name} should hold numbers alone, but has {text[numbers.isna()].iloc[0]!r}. Mend that, "
-            f"leaving out any unit, or write C({mention}) to take each value as a level."
+            f"{name} should hold numbers alone, but has {text[numbers.isna()].iloc[0]!r}. Mend "
+            f"that, leaving out any unit, or write C({mention}) to take each value as a level."
         )
     if len(found) > MOST_LEVELS:
         raise InputError(

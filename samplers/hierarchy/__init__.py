@@ -4,4 +4,4 @@ from samplers.base.priors import Prior
 from samplers.hierarchy.sampler import Hierarchical
 from samplers.hierarchy.target import Hierarchy, Likelihoods
 
-__all__ = ["Hierarchical", "Hierarchy", "Prior", "Likelihoods"]
+__all__ = ["Hierarchical", "Hierarchy", "Likelihoods", "Prior"]

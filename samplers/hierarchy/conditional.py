@@ -1,4 +1,4 @@
-"""A surrogate times the population's normal: the algebra, compiled, with one chain in each SIMD lane.
+"""A surrogate times the population's normal: the compiled algebra, with a chain in each SIMD lane.
 
 The last axis of every array here has a value for each lane.
 """

@@ -1,7 +1,7 @@
 """Metropolis moves of some of the population's values, with the people carried along.
 
-Warm-up fits a Gaussian to the population's free form. A block of it takes a Crank-Nicolson step under
-the Student t that has the block's conditional mean and covariance.
+Warm-up fits a Gaussian to the population's free form. A block of it takes a Crank-Nicolson step
+under the Student t that has the block's conditional mean and covariance.
 """
 
 from typing import NamedTuple

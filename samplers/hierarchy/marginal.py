@@ -36,7 +36,7 @@ def log_marginal_likelihood(
     particles: int,
     rng: Generator,
 ) -> Array:
-    """(n, G) -> (n,). Before the log it is unbiased. Without the person's surrogate, one is learned."""
+    """(n, G) -> (n,). Before the log it is unbiased. A missing `surrogate` is learned."""
     n, q = len(population), len(hierarchy.sd_of)
     means = population[:, : hierarchy.n_coefficients] @ hierarchy.design[person].T
     if q == 0:

@@ -1,7 +1,7 @@
 """Metropolis steps for each person, given the normal that they are drawn from.
 
-The normal times the surrogate is a Gaussian mixture, whose components are given Student t tails. A step
-either *jumps* to a fresh draw from that mixture, or takes a Crank-Nicolson step within the
+The normal times the surrogate is a Gaussian mixture, whose components are given Student t tails. A
+step either *jumps* to a fresh draw from that mixture, or takes a Crank-Nicolson step within the
 component that the person is in. Both leave the mixture invariant, so they are accepted alike.
 
 The loop is written once. It is compiled together with likelihoods that offer a kernel, and runs as

@@ -109,7 +109,7 @@ class Hierarchical(Sampler):
 
 
 def people_draws(snapshot: Snapshot) -> tuple[Array, Array]:
-    """Everyone's vectors, (chains, n, people, Q), and which of the population's draws they go with."""
+    """Everyone's vectors, (chains, n, people, Q), and which population draws they go with."""
     vectors, facts = snapshot.state["people"], snapshot.facts
     return vectors, np.arange(vectors.shape[1]) * (facts["thin_people"] // facts["thin"])
 

@@ -1,8 +1,9 @@
 """Each person's *surrogate*: a sum of Gaussian functions that stands in for their likelihood.
 
-A surrogate times the population's normal is a Gaussian mixture that approximates the person's posterior,
-whatever the population's values. It is fitted to draws of that posterior under one reference normal, by
-EM, and the reference is then divided out. A poor surrogate slows the sampler and cannot bias it.
+A surrogate times the population's normal is a Gaussian mixture that approximates the person's
+posterior, whatever the population's values. It is fitted to draws of that posterior under one
+reference normal, by EM, and the reference is then divided out. A poor surrogate slows the sampler
+and cannot bias it.
 """
 
 from typing import Any, NamedTuple
@@ -15,7 +16,7 @@ from samplers.hierarchy.clusters import Mixture
 SAFEGUARDS = 2
 """Components that follow the fitted ones: a wide one, and a flat one that offers the prior."""
 APPROXIMATIONS = ("correlated", "separate", "stiff", "flat")
-"""The surrogate's overall moments; without their correlations; also narrower; and no data at all."""
+"""The surrogate's overall moments; without their correlations; also narrower; and no data."""
 _SAFEGUARD_WEIGHTS = 0.05, 0.02
 _MISSED, _FAINT = 2.0, -3.5  # The logs of a ratio of heights, and of a share of the mass.
 _MOST_REMEMBERED = 4
@@ -60,7 +61,7 @@ def _overall(mixture: Mixture) -> tuple[Array, Array]:
 
 
 def surrogate_from(mixture: Mixture, reference: Reference) -> Surrogates:
-    """One person's surrogate, from a mixture for their posterior on the reference's standard scale."""
+    """One person's surrogate, from a mixture for their posterior, standardised by the reference."""
     middle, overall = _overall(mixture)
     safeguards: tuple[Any, ...] = (
         _SAFEGUARD_WEIGHTS,
@@ -88,7 +89,7 @@ def approximations_from(surrogate: Surrogates, reference: Reference) -> Surrogat
 
 def _divided(mixture: Mixture, reference: Reference) -> Surrogates:
     (weights, means, covariances), whiten = mixture, np.linalg.inv(reference.root)
-    # A component wider than the reference is cut to it, since a surrogate must not grow without bound.
+    # A component wider than the reference is cut to it, since a surrogate must be bounded.
     variances, axes = np.linalg.eigh(covariances)
     variances = np.clip(variances, 1e-14, 1.0)
     curvature = (axes * (1 / variances - 1)[:, None, :]) @ axes.mT

@@ -1,11 +1,11 @@
 """What the hierarchical sampler sees: a normal population, and each person's likelihood.
 
-Person i has a vector of Q dimensions, drawn from normal(design[i] @ coefficients, covariance).
-The first q dimensions vary between people. The others are shared: their variance is zero.
+Person i has a vector of Q dimensions, drawn from normal(design[i] @ coefficients, covariance). The
+first q dimensions vary between people. The others are shared: their variance is zero.
 
-A *population* is a row of G quantities: the coefficients, the sds, then the correlations. The sampler
-moves its *free* form, which has the square root of each sd and the inverse tanh of each partial
-correlation (Lewandowski, Kurowicka & Joe 2009).
+A *population* is a row of G quantities: the coefficients, the sds, then the correlations. The
+sampler moves its *free* form, which has the square root of each sd and the inverse tanh of each
+partial correlation (Lewandowski, Kurowicka & Joe 2009).
 """
 
 from dataclasses import dataclass
@@ -78,7 +78,7 @@ class Hierarchy:
     design: Array
     """(people, Q, coefficients)."""
     sd_of: tuple[int, ...]
-    """For each varying dimension, the place of its sd in the population. Several may have one sd."""
+    """For each varying dimension, the place of its sd in the population. Several may share one."""
     likelihoods: Likelihoods
     correlated: tuple[tuple[int, ...], ...] = ()
     """Blocks of dimensions, each in rising order. Their correlations go as `pairs` does."""

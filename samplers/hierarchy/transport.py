@@ -1,11 +1,11 @@
 """Carrying people along with a change in the population's values.
 
-A person who follows a Gaussian approximation of their likelihood keeps their
-standardised place in that approximation times the normal. So they move with the population in the directions
-that their data leave open, and hold still in those that their data fix. Others stay where they are.
+A person who follows a Gaussian approximation of their likelihood keeps their standardised place in
+that approximation times the normal. So they move with the population in the directions that their
+data leave open, and hold still in those that their data fix. Others stay where they are.
 
-No one approximation suits a person whose modes differ in width: in a narrow mode, any carrying vetoes the
-move. Such a person *chooses* between following and staying, by how well each turns out.
+No one approximation suits a person whose modes differ in width: in a narrow mode, any carrying
+vetoes the move. Such a person *chooses* between following and staying, by how well each turns out.
 """
 
 from typing import Any, NamedTuple

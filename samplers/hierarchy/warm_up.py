@@ -18,8 +18,8 @@ _MOST_PARTICLES = 8192
 _THOROUGH = 100_000  # Evaluations a person, once spent, after which a dear search is affordable.
 _MOST_STEPS = 128
 _EFFORT = 0.6  # A person's steps grow with this power of their wait for a jump.
-# Few trials miss rare disasters, so the approximations that fail in those must win clearly: a flat one
-# where the likelihood falls away, and staying where an sd is small.
+# Few trials miss rare disasters, so the approximations that fail in those must win clearly: a flat
+# one where the likelihood falls away, and staying where an sd is small.
 _HANDICAPS = dict(enumerate([1.0, 1.0, 1.2, 1.5])) | {
     transport.STAY: 2.0,
     transport.CHOOSE + APPROXIMATIONS.index("separate"): 0.8,
@@ -113,7 +113,7 @@ def _steps_for(hierarchy: Hierarchy, past: Record) -> Array:
 def relearn(
     hierarchy: Hierarchy, ensemble: Ensemble, past: Record, level: int, rng: Generator, threads: int
 ) -> Ensemble:
-    """New surrogates, under the population that the chains have found. Those who wait longest get most."""
+    """New surrogates under the population that was found, the largest for those who wait most."""
     if not hierarchy.sd_of:
         return ensemble
     n, d, _ = hierarchy.design.shape
@@ -155,7 +155,7 @@ def _rescued(ensemble: Ensemble, past: Record) -> tuple[Ensemble, Array]:
 def choose_approximations(
     hierarchy: Hierarchy, ensemble: Ensemble, trials: int, level: int, rng: Generator, threads: int
 ) -> Ensemble:
-    """For each block and person, the approximation that disturbed the acceptance ratio least in trials."""
+    """For each block and person, the approximation that disturbed trial moves least."""
     if not hierarchy.sd_of:
         return ensemble
     proposals, people, n = ensemble.proposals, ensemble.people, hierarchy.n_people
