@@ -266,7 +266,7 @@ class Dataset(ABC):
 
 def from_xarray(stored: "xr.Dataset") -> Dataset:
     """The dataset that `to_xarray` made this from. Its class must have been imported."""
-    kinds = [Dataset]
+    kinds: list[Any] = [Dataset]
     for kind in kinds:
         kinds += kind.__subclasses__()
     named = {kind.__name__: kind for kind in reversed(kinds)}

@@ -176,7 +176,7 @@ class Model(ABC, Generic[Data]):
         return []
 
     def advice(self, finding: str, data: Data, values: Values) -> str:
-        """What to try about a finding of `adequacy.csv`, if the model knows better than the check."""
+        """What to try about a finding of `adequacy.csv`, if the model knows best."""
         return ""
 
     def defined(self, values: Values, data: Data) -> Array:

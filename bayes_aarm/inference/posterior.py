@@ -143,7 +143,10 @@ class Fit(ABC):
         r_hat, classic = (self.diagnosis.column(name).max() for name in ("r_hat", "r_hat_classic"))
         if not self.snapshot.finished:
             so_far = f", at which R-hat is {r_hat:.3f}" if np.isfinite(r_hat) else ""
-            return f"NOT FINISHED. This is a checkpoint{so_far}. Run the same command again to resume it."
+            return (
+                f"NOT FINISHED. This is a checkpoint{so_far}. Run the same command again to "
+                "resume it."
+            )
         if not self.converged:
             said = ["NOT CONVERGED.", *self.diagnosis.problems]
             if classic < _PAPER_R_HAT and not self.joint.pooled:

@@ -1,9 +1,10 @@
 """How a learner's state becomes each kind of data."""
 
+from bayes_aarm.observations.base import Observation
 from bayes_aarm.observations.choices import ChoiceObservation, RankedPairs
 from bayes_aarm.observations.dwell import DwellTimes
 from bayes_aarm.observations.fixations import FixationCounts
 
-BUILT_IN = {
+BUILT_IN: dict[str, Observation] = {
     each.kind: each for each in (ChoiceObservation(), RankedPairs(), FixationCounts(), DwellTimes())
 }

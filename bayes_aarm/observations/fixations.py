@@ -186,8 +186,8 @@ class FixationCounts(Gaze):
         totals = np.ceil(counts.sum(axis=1)).astype(np.int64)
         if "nu" in active and totals.max() > MOST_FIXATIONS:
             raise InputError(
-                f"Subject {data.subject} has a trial with {totals.max():,} fixations, and the limit "
-                f"with nu is {MOST_FIXATIONS:,}. If these are times, name them with --dwell."
+                f"Subject {data.subject} has a trial with {totals.max():,} fixations, and the "
+                f"limit with nu is {MOST_FIXATIONS:,}. If these are times, name them with --dwell."
             )
         log_factorial = gammaln(np.arange(totals.max() + 1 if "nu" in active else 0) + 1)
         coefficient = log_multinomial_coefficient(counts)

@@ -109,8 +109,9 @@ class AARM(CategoryModel):
         return (
             "the Adaptive Attention Representation Model (Galdo, Weichart, Sloutsky & Turner 2022, "
             f"Cognitive Psychology 138) as bayes-aarm implements it, with {self.variant} "
-            f"attention, the memory setting '{self.memory}' and {self._describe_observations(data)}. "
-            f"These are bayes-aarm's own, where the paper's supplement is silent: {', '.join(ours)}"
+            f"attention, the memory setting '{self.memory}' and "
+            f"{self._describe_observations(data)}. These are bayes-aarm's own, where the paper's "
+            f"supplement is silent: {', '.join(ours)}"
         )
 
     def facets(self) -> dict[str, str]:

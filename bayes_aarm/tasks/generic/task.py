@@ -43,7 +43,7 @@ def choice_task(
 
 def _design(labels: Mapping[str, Any], build: Builder, n: int, rng: Generator) -> Decisions:
     made = build(n, rng)
-    if missing := [name for name in labels["feature_names"] if np.shape(made.get(name)) != (n,)]:
+    if missing := [name for name in labels["feature_names"] if np.shape(made.get(name, 0)) != (n,)]:
         raise InputError(f"A design must give {n} values of the column {missing[0]}.")
     return Decisions(
         subject="simulated",
@@ -72,7 +72,7 @@ def _read(
     """Each subject's choices by id. The arguments are as in `read_trials`."""
     own, options = [*labels["feature_names"], "choice"], labels["categories"]
     renames, no_response = rules.renames(recode), rules.words(no_response)
-    kept = {"predictors": predictors, "measures": measures}
+    kept: dict[str, Any] = {"predictors": predictors, "measures": measures}
     roles = Roles.read(source, own, columns, **kept, where=where, names=names, renames=renames)
     roles.require(*own)
     described = [roles[role] for role in own]
@@ -90,8 +90,10 @@ def _read(
     features = np.column_stack([table.numbers(name, "Expected a number.") for name in described])
     people = split_subjects(roles, choice != BLANK, learns=True)
     table.check()
-    arrays = {"features": features, "feedback": np.full(len(table), BLANK), "choice": choice}
+    feedback = np.full(len(table), BLANK)
     return roles.finish(
-        Decisions(**fields, **labels, **{name: array[rows] for name, array in arrays.items()})
-        for rows, fields in people
+        Decisions(
+            features=features[rows], feedback=feedback[rows], choice=choice[rows], **given, **labels
+        )
+        for rows, given in people
     )
