@@ -7,8 +7,6 @@ import pytest
 from hypothesis import HealthCheck, settings
 from PIL import Image
 
-from aarm_cli.main import main
-from bayes_aarm.plots import style
 from tests.support import learner
 
 settings.register_profile(
@@ -27,12 +25,14 @@ def undrawn(monkeypatch):
     """Figures are built but saved blank. Drawing is most of the time of a small run."""
     blank = io.BytesIO()
     Image.new("RGB", (1, 1)).save(blank, "PNG")
-    monkeypatch.setattr(style, "render", lambda figure, kind: blank.getvalue())
+    monkeypatch.setattr("bayes_aarm.plots.style.render", lambda figure, kind: blank.getvalue())
 
 
 @pytest.fixture
 def run(tmp_path, monkeypatch, capsys):
     """Runs a command line in this process, in a folder that holds data.csv."""
+    from aarm_cli.main import main
+
     monkeypatch.chdir(tmp_path)
     pd.concat([learner(name).to_frame() for name in ("a", "b")]).to_csv("data.csv", index=False)
 
