@@ -1,0 +1,44 @@
+from .core.model import InputError as InputError
+from .core.model import Model as Model
+from .core.parameters import Parameter as Parameter
+from .core.task import Task as Task
+from .inference.contract import check_model as check_model
+from .inference.fitting import DEMCMC as DEMCMC
+from .inference.fitting import Emcee as Emcee
+from .inference.fitting import Hierarchical as Hierarchical
+from .inference.fitting import Tempered as Tempered
+from .inference.fitting import fit as fit
+from .inference.fitting import load_fit as load_fit
+from .inference.fitting import load_group as load_group
+from .inference.posterior import Fit as Fit
+from .inference.selection import select_models as select_models
+from .models.aarm.model import AARM as AARM
+from .models.decoy.model import Decoy as Decoy
+from .models.learners.category import CategoryModel as CategoryModel
+from .models.learners.model import Learner as Learner
+from .models.rivals.alcove import ALCOVE as ALCOVE
+from .models.rivals.gcm import GCM as GCM
+from .models.rivals.guessing import Guessing as Guessing
+from .models.rivals.prototype import Prototype as Prototype
+from .models.rivals.sustain import SUSTAIN as SUSTAIN
+from .observations.base import Observation as Observation
+from .simulation import Design as Design
+from .simulation import simulate as simulate
+from .studies.comparison import compare as compare
+from .studies.comparison import compare_groups as compare_groups
+from .studies.decoy_maps import decoy_map as decoy_map
+from .studies.described import read_study as read_study
+from .studies.exporting import export as export
+from .studies.fits import fit_all as fit_all
+from .studies.fits import fit_group as fit_group
+from .studies.fits import report as report
+from .studies.workers import Workers as Workers
+from .tasks.category.reader import read_trials as read_trials
+from .tasks.category.trials import Trials as Trials
+from .tasks.decoy.choices import Choices as Choices
+from .tasks.decoy.reader import read_choices as read_choices
+from .tasks.generic.decisions import Decisions as Decisions
+from .tasks.generic.task import choice_task as choice_task
+
+__version__: str
+__all__: list[str]
