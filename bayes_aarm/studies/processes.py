@@ -13,15 +13,20 @@ from pathlib import Path
 from typing import Any
 
 from bayes_aarm.studies.jobs import Job, Outcome, Workplace, attempt
+from bayes_aarm.studies.status import Monitor, Status
 
 _ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1")
+_to_parent: Any = None
+"""In a worker, the pipe for its statuses. Each is so short that it is written at once."""
 
 
-def _start_worker(pipe: Any) -> None:
+def _start_worker(pipe: Any, statuses: Any) -> None:
     """A worker that outlived a killed run would hold its files' locks against the next run.
 
     The pipe closes when the parent dies, on Windows too, where a parent's id outlives it.
     """
+    global _to_parent
+    _to_parent = statuses
 
     def watch() -> None:
         with suppress(EOFError, OSError):
@@ -46,21 +51,22 @@ def _on_ctrl_c(handler: Any) -> Iterator[None]:
 
 def _attempt(name: str, work: Callable[[Workplace], Any], place: Workplace) -> Outcome:
     with _on_ctrl_c(signal.default_int_handler):
-        return attempt(name, work, place)
+        return attempt(name, work, place._replace(progress=Monitor(name, _to_parent.send)))
 
 
 def in_processes(
-    jobs: Iterator[Job], folder: Path, n_workers: int, cores: int
+    jobs: Iterator[Job], folder: Path, n_workers: int, cores: int, tell: Callable[[Status], None]
 ) -> Iterator[Outcome]:
     # loky starts fresh interpreters, and can send them a model that was defined in a notebook.
     from loky import BrokenProcessPool, ProcessPoolExecutor
 
     theirs, ours = Pipe(duplex=False)
+    heard, told = Pipe(duplex=False)
 
     def start() -> Any:
         """A pool for each worker, so that a crash fails only the job that was running."""
         pool = ProcessPoolExecutor(
-            1, initializer=_start_worker, initargs=(theirs,), env=_ONE_THREAD
+            1, initializer=_start_worker, initargs=(theirs, told), env=_ONE_THREAD
         )
         # The process inherits this, so Ctrl-C gives no traceback while it starts or is idle.
         with _on_ctrl_c(signal.SIG_IGN):
@@ -79,7 +85,10 @@ def in_processes(
         for worker in range(n_workers):
             feed(worker)
         while running:
-            for future in wait(running, return_when=FIRST_COMPLETED).done:
+            finished = wait(running, timeout=0.5, return_when=FIRST_COMPLETED).done
+            while heard.poll():
+                tell(heard.recv())
+            for future in finished:
                 worker, name = running.pop(future)
                 try:
                     outcome = future.result()
@@ -94,5 +103,5 @@ def in_processes(
     finally:
         for pool in pools:
             pool.shutdown(kill_workers=True)
-        ours.close()
-        theirs.close()
+        for end in (ours, theirs, heard, told):
+            end.close()

@@ -8,6 +8,7 @@ from typing import Any
 from bayes_aarm.studies.cluster import on_cluster
 from bayes_aarm.studies.jobs import Job, Outcome, Workplace, attempt
 from bayes_aarm.studies.processes import in_processes
+from bayes_aarm.studies.status import Monitor, Status
 from samplers.base.errors import require_count, require_kind
 from samplers.compute import parallel
 from samplers.run import Snapshot
@@ -16,9 +17,16 @@ from samplers.run import Snapshot
 class Progress:
     """Told how a run is going. This one says nothing."""
 
+    def phase(self, text: str) -> None:
+        """A slow step starts, such as "drawing figures". It lasts until the next, jobs and all."""
+
     def begin(self, n_tasks: int) -> None: ...
 
-    def sampling(self, snapshot: Snapshot) -> None: ...
+    def sampling(self, snapshot: Snapshot) -> None:
+        """Every snapshot of a job that runs in this process."""
+
+    def status(self, status: Status) -> None:
+        """About once a second, from each job that samples on this machine."""
 
     def done(self, outcome: Outcome) -> None: ...
 
@@ -46,14 +54,22 @@ class Workers:
         self.progress.begin(n_tasks)
         if self.client is not None:
             outcomes = on_cluster(iter(tasks), folder, self.client)
-        elif min(cores, n_tasks) > 1:
-            outcomes = in_processes(iter(tasks), folder, min(cores, n_tasks), cores)
+        elif (n_workers := min(cores, n_tasks)) > 1:
+            outcomes = in_processes(iter(tasks), folder, n_workers, cores, self.progress.status)
         else:
-            place = Workplace(folder, cores, self.progress.sampling)
-            outcomes = (attempt(job.name, job.work, place) for job in tasks)
+            outcomes = (self._run_here(job, folder, cores) for job in tasks)
         for outcome in outcomes:
             self.progress.done(outcome)
             yield outcome
+
+    def _run_here(self, job: Job, folder: Path, cores: int) -> Outcome:
+        monitor = Monitor(job.name, self.progress.status)
+
+        def tell(snapshot: Snapshot) -> None:
+            monitor(snapshot)
+            self.progress.sampling(snapshot)
+
+        return attempt(job.name, job.work, Workplace(folder, cores, tell))
 
 
 class Reporters(Workers):
