@@ -164,14 +164,19 @@ class Parameter:
             )
         return values / values.sum() if self.is_shares else values
 
-    def describe(self) -> str:
-        """The prior or the fixed value, for reports."""
+    def describe(self, rounded: bool = True) -> str:
+        """The prior or the fixed value. One that follows the data's spread has idle digits."""
         if self.fixed:
             return f"{self.name} = {', '.join(f'{value:g}' for value in self.fixed)}"
-        if self.prior.family == "normal":
-            return f"{self.scale.describe(self.name)} ~ {self.prior}"
-        unit = "" if self.prior.unit == 1 else f" / {self.prior.unit:.4g}"
-        return f"{self.name}{unit} ~ {self.prior}"
+        prior = self.prior
+        if prior.family == "normal":
+            mean, sd = prior.arguments
+            if rounded and float(f"{mean:.4g}") != mean:  # One that was typed stays as it is.
+                mean = round(mean, max(2, 1 - math.floor(math.log10(sd)))) + 0.0
+            return f"{self.scale.describe(self.name)} ~ {replace(prior, arguments=(mean, sd))}"
+        unit = f"{prior.unit:.2g}" if rounded else f"{prior.unit:.4g}"
+        plain = unit == "1" if rounded else prior.unit == 1
+        return f"{self.name}{'' if plain else f' / {float(unit):g}'} ~ {prior}"
 
     def _support(self) -> str:
         if self.is_shares:

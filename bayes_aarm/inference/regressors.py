@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import logsumexp
+from scipy.special import logsumexp, ndtr
 
 from bayes_aarm.core.data import Dataset
 from bayes_aarm.core.model import Model
@@ -19,7 +19,7 @@ _QUANTILES = {"_median": 0.5, "_q025": 0.025, "_q975": 0.975}
 _SWAMPED = 2.0  # A mean over this many times its median is that of a few draws.
 WARNING = (
     "a few draws in which a hidden state runs away swamp its mean in predictions.csv, on the rows "
-    "marked use_median. Use the _median and attention_share columns as regressors"
+    "marked use_median. Use the _median columns as regressors"
 )
 
 
@@ -43,13 +43,21 @@ def _quantiles(name: str, series: Array) -> dict[str, Array]:
     return {name + ending: row for ending, row in zip(_QUANTILES, found, strict=True)}
 
 
+def _centre_and_spread(name: str, series: Array) -> tuple[Array, Array]:
+    """The mean and sd. Attention can run away, so it gets the median and half the central 68%."""
+    if not name.startswith(("attention[", "attention_total")):
+        return series.mean(axis=0), series.std(axis=0)
+    low, middle, high = np.quantile(series, ndtr([-1, 0, 1]), axis=0)
+    return middle, (high - low) / 2
+
+
 def regressors(model: Model[Any], data: Dataset, values: Values) -> pd.DataFrame:
     predicted, terms = _series(model, data, values)
     table: dict[str, Any] = {"subject": data.subject, "trial": data.trial}
     if data.sequence is not None:
         table["sequence"] = data.sequence
     for name, series in predicted.items():
-        table[name], table[f"{name}_sd"] = series.mean(axis=0), series.std(axis=0)
+        table[name], table[f"{name}_sd"] = _centre_and_spread(name, series)
     swamped = np.zeros(len(data), bool)
     for name, series in predicted.items():
         table |= _quantiles(name, series)

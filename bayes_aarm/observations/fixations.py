@@ -155,12 +155,12 @@ class FixationCounts(Gaze):
         "low": Finding(
             "too steady",
             "fixation counts are steadier than the model allows, which distorts how far gaze "
-            "counts against choices. If nu is fixed, free it with --free nu",
+            "counts against choices",
         ),
         "high": Finding(
             "too scattered",
             "fixation counts are more scattered than the model allows, so the intervals are too "
-            "narrow. If nu is fixed, free it with --free nu",
+            "narrow",
         ),
         "outsized": Finding(
             "outsized count",
@@ -187,7 +187,8 @@ class FixationCounts(Gaze):
         if "nu" in active and totals.max() > MOST_FIXATIONS:
             raise InputError(
                 f"Subject {data.subject} has a trial with {totals.max():,} fixations, and the "
-                f"limit with nu is {MOST_FIXATIONS:,}. If these are times, name them with --dwell."
+                f"limit with nu is {MOST_FIXATIONS:,}. If these are times, name them with --dwell. "
+                "If not, use --fix nu=1."
             )
         log_factorial = gammaln(np.arange(totals.max() + 1 if "nu" in active else 0) + 1)
         coefficient = log_multinomial_coefficient(counts)

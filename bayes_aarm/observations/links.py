@@ -26,10 +26,8 @@ def term(name: str, scale: Transform, prior: str, meaning: str, **options: Any) 
 
 
 THETA = term("theta", Log(), "normal(0, 1)", "how sharply gaze follows attention", symbol=r"\theta")
-CHOICE_TERMS = (
-    term("scaling", Log(), "normal(0, 0.75)", "response scaling", neutral=1.0),
-    term("lapse", Logit(), "normal(-3, 1.25)", "the share of random choices", neutral=0.0),
-)
+LAPSE = term("lapse", Logit(), "normal(-3, 1.25)", "the share of random choices", neutral=0.0)
+CHOICE_TERMS = (term("scaling", Log(), "normal(0, 0.75)", "response scaling", neutral=1.0), LAPSE)
 GAZE_TERMS = (
     term("gaze_lag", Logit(), "normal(1.5, 1.5)", "the lag of gaze behind attention", neutral=0.0),
     term("gaze_lapse", Logit(), "normal(-3, 1.25)", "the share of random gaze", neutral=0.0),

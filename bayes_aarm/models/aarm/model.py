@@ -40,7 +40,8 @@ class AARM(CategoryModel):
             `norm-above-one`.
         memory: `none`, `primacy`, `recency`, `both` or `separate`.
         fixation_link: `power` or `softmax`.
-        prior_set: `default`, which follows the features' units, or `paper`.
+        prior_set: `default`, which follows the features' units, or `paper`, which also keeps the
+            paper's multinomial for fixation counts.
         shared_alpha0: Use one starting attention for all features.
         priors: Replacements by name, such as `{"theta": "normal(0, 0.5)"}`. Giving `delta` a prior
             frees it in the variants where it is fixed at 1.
@@ -91,6 +92,9 @@ class AARM(CategoryModel):
     @property
     def family(self) -> str:
         return type(self).__name__
+
+    def _library_defaults(self) -> dict[str, Any]:
+        return super()._library_defaults() | ({"free": []} if self.prior_set == "paper" else {})
 
     def options(self) -> dict[str, Any]:
         names = ("variant", "memory", "fixation_link", "prior_set", "shared_alpha0")

@@ -30,21 +30,21 @@ MEMORIES = {
 PRIOR_SETS = ("default", "paper")
 PRIORS = {
     "theta": "normal(0, 1)",
-    "gamma0": "normal(-1, 1.5)",
-    "gamma0, constrained": "normal(-1, 1.5)",
-    "alpha0": "normal(-0.5, 1)",
+    "gamma0": "normal(-2, 1.5)",
+    "gamma0, constrained": "normal(-3.25, 1.75)",
+    "alpha0": "normal(1.25, 1.25)",
     "share0": "dirichlet(1)",
-    "beta": "normal(-3, 1.5)",
-    "lambda": "normal(-3, 1.5)",
-    "kappa": "beta(0.7, 5)",
+    "beta": "normal(-3.5, 1.5)",
+    "lambda": "normal(-6, 1.75)",
+    "kappa": "beta(0.3, 500)",
     "delta": "normal(1, 1.25)",
-    "delta, constrained": "normal(1, 1.25)",
-    "rho": "normal(0, 1)",
+    "delta, constrained": "normal(2.75, 1.75)",
+    "rho": "normal(2, 1.25)",
     "rho, above one": "normal(0, 1)",
     "eta": "normal(0, 1)",
     "epsilon": "normal(0, 1)",
 }
-"""For features that span 0 to 1."""
+"""For features that span 0 to 1. scripts/prior_predictions.py checks the rule that sets them."""
 _MEANINGS = {
     "theta": (r"\theta", "how sharply gaze follows attention"),
     "gamma0": (r"\gamma_0", "the learning rate of attention"),

@@ -11,8 +11,8 @@ from scipy.special import expit
 from bayes_aarm.core.data import BLANK
 from bayes_aarm.core.model import Model
 from bayes_aarm.core.parameters import Parameter, Space, Values
-from bayes_aarm.core.transforms import Logit
 from bayes_aarm.models.decoy import kernel, plain
+from bayes_aarm.observations.links import LAPSE
 from bayes_aarm.tasks.decoy.choices import OPTIONS, A, B, Choices
 from bayes_aarm.tasks.decoy.task import DECOY
 from samplers.base.errors import InputError, require_one_of
@@ -128,10 +128,10 @@ class Decoy(Model[Choices]):
             Parameter.real("c1", bias, symbol="c_1", meaning="the bias on attribute 1"),
             Parameter.real("c2", bias, symbol="c_2", meaning="the bias on attribute 2"),
             Parameter.positive("s", slope, symbol="s", open_below=True, meaning="the slope"),
-            Parameter.fraction("beta1", even, symbol=r"\beta_1"),
-            Parameter.fraction("beta2", even, symbol=r"\beta_2"),
-            Parameter.fraction("k", even, symbol="k"),
-            Parameter("lapse", Logit(), lapse, fixed=(0.0,), hidden=True, neutral=0.0),
+            Parameter.fraction("beta1", even, symbol=r"\beta_1", meaning="how far value saturates"),
+            Parameter.fraction("beta2", even, symbol=r"\beta_2", meaning="the weight of the mean"),
+            Parameter.fraction("k", even, symbol="k", meaning="the curvature of the values"),
+            replace(LAPSE, prior=lapse, fixed=(0.0,), hidden=True),
         ]
         return [p for p in known if p.name in ("w", "tau", "lapse", *MODELS[self.variant])]
 
@@ -159,8 +159,9 @@ class Decoy(Model[Choices]):
         if not self._scores_pairs(data):
             return []
         return [
-            "The pairwise likelihood counts the three pairs in a ranking as independent, so its "
-            "intervals are too narrow. Use plackett-luce for intervals."
+            "The pairwise score is no likelihood: it counts the three pairs in a ranking as "
+            "independent. Its intervals are too narrow, and it overstates differences between "
+            "models. Leave out --ranking pairwise for either."
         ]
 
     def defined(self, values: Values, data: Choices) -> Array:

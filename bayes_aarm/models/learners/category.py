@@ -64,6 +64,13 @@ class CategoryModel(Learner):
         link += "fixations" if data.dwell is None else "dwell times"
         return ("choices alone" if data.gaze is None else link) + self._describe_terms(data)
 
+    def advice(self, finding: str, data: Trials, values: Values) -> str:
+        spread = dict(BUILT_IN["fixations"].findings[side] for side in ("low", "high"))
+        if finding not in spread or "nu" in self.free_terms:
+            return ""
+        remedy = "Leave out --fix nu" if "nu" in self.fixed else "Use --free nu"
+        return f"{spread[finding]}. {remedy}"
+
     def _predictions(self, latent: Latent, data: Trials) -> dict[str, Array]:
         correct = np.exp(latent.log_choice[:, np.arange(len(data)), data.feedback])
         columns = {"p_correct": np.where(data.feedback != BLANK, correct, np.nan)}

@@ -18,6 +18,9 @@ from bayes_aarm.observations.base import Latent, Observation
 from samplers.base.errors import InputError
 from samplers.base.target import Array, Compiled
 
+_USUALLY_FREE = ("nu",)
+"""The terms that most people's data need. See docs/observations.md."""
+
 
 class Learner(Model[Any]):
     """A learning rule for a task of your own. Set `task`, and write `parameters` and `learn`.
@@ -63,7 +66,8 @@ class Learner(Model[Any]):
     def _library_defaults(self) -> dict[str, Any]:
         usual = super()._library_defaults()
         priors = {name: p.prior.exactly() for name, p in self.terms.items()}
-        return usual | {"priors": priors | usual["priors"], "free": []}
+        free = [name for name in _USUALLY_FREE if name in self.terms]
+        return usual | {"priors": priors | usual["priors"], "free": free}
 
     @property
     def _neutral(self) -> dict[str, float]:
@@ -84,9 +88,9 @@ class Learner(Model[Any]):
 
     def likelihood(self, data: Any, space: Space) -> Callable[[Values], Array]:
         usual = self._batches(data, space)
-        hidden = [p for p in space.parameters.values() if p.hidden]
-        columns = np.array([space.places[p.name] for p in hidden], int)
-        neutral = np.array([p.neutral for p in hidden])
+        unused = [*space.places.keys() & self._neutral.keys() - self._terms_in_use()]
+        columns = np.array([space.places[name] for name in unused], int)
+        neutral = np.array([self._neutral[name] for name in unused])
 
         def total(values: Values) -> Array:
             # A caller may give a value for a term that the model leaves out.
@@ -201,7 +205,7 @@ class Learner(Model[Any]):
                 f"{self.name} cannot have a parameter called {taken[0]}: the library adds that one "
                 "to every such model. Give yours another name."
             )
-        added, free = [], {*self.free_by_default, *self.defaults["free"]}
+        added, free = [], {*self.free_by_default, *self.defaults["free"] - self.fixed.keys()}
         for name in self._terms_for(data):
             p = replace(self.terms[name], prior=self.default_prior(name))
             unused = p.neutral is not None and name not in free

@@ -35,7 +35,7 @@ class ALCOVE(Rival):
         "c": "normal(1.5, 0.75)",
         "phi": "normal(0.7, 0.75)",
         "lambda_w": "normal(-2, 1.25)",
-        "lambda_alpha": "normal(-2, 1.5)",
+        "lambda_alpha": "normal(-1.25, 1.5)",
     }
     flag_meanings: ClassVar = {"bounded": "a weight or attention reaches its bound of a million"}
     free_by_default = ("gaze_lapse",)  # Attention can be exactly 0 on a feature that is looked at.

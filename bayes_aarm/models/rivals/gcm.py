@@ -21,9 +21,9 @@ class GCM(Rival):
     kinds: ClassVar = {"representation": "exemplars", "attention": "fixed"}
     typical: ClassVar = {"c": 8.0, "gamma": 1.0}
     default_priors: ClassVar = {
-        "c": "normal(1.5, 1)",
+        "c": "normal(2, 1.5)",
         "share": "dirichlet(1)",
-        "gamma": "normal(0, 0.75)",
+        "gamma": "normal(0.75, 1)",
     }
     unused_terms = ("scaling", "gaze_lag")
 

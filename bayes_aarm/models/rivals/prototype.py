@@ -19,7 +19,7 @@ class Prototype(Rival):
     title = "a prototype model, with each category's running mean as its prototype,"
     kinds: ClassVar = {"representation": "prototypes", "attention": "fixed"}
     typical: ClassVar = {"c": 8.0}
-    default_priors: ClassVar = {"c": "normal(1.5, 1)", "share": "dirichlet(1)"}
+    default_priors: ClassVar = {"c": "normal(2, 1.5)", "share": "dirichlet(1)"}
     unused_terms = ("scaling", "gaze_lag")
 
     def parameters(self, data: Trials) -> list[Parameter]:

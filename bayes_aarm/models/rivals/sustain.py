@@ -49,7 +49,7 @@ class SUSTAIN(Rival):
     default_priors: ClassVar = {
         "r": "normal(1.5, 0.75)",
         "beta": "normal(0.5, 1)",
-        "d": "normal(2.3, 0.75)",
+        "d": "normal(2.9, 0.75)",
         "eta": "normal(-2.2, 1)",
     }
     flag_meanings: ClassVar = {"faint": "every cluster's activation falls to its floor of 1e-200"}
