@@ -108,7 +108,7 @@ def completed(
     try:
         Model.__init__(old, **{key: settings.get(key) for key in ("priors", "fixed", "free")})
         parameters = parameters_of(old) | stored.get("parameters", {})
-        shown = [p.describe() for p in old.space(first).shown]
+        shown = [p.describe(rounded=False) for p in old.space(first).shown]
     except InputError:  # They were choices for another model.
         parameters, shown = {}, []
     if stored.get("priors", shown) != shown:  # A user's own priors have changed since.
