@@ -42,7 +42,8 @@ def learner(subject="s", trials=32, seed=0):
     ).data
 
 
-SMALL = ba.AARM("unconstrained", "none", shared_alpha0=True)
+SMALL = ba.AARM("unconstrained", "none", shared_alpha0=True, fixed={"nu": 1})
+"""Three parameters, which is few enough for quadrature."""
 
 
 @dataclass
