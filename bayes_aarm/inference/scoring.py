@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Container, Mapping
+from collections.abc import Collection, Container, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -19,7 +19,10 @@ from bayes_aarm.inference.maximum import Estimates, Surface
 from bayes_aarm.inference.predictive import batch_size
 from bayes_aarm.inference.soundness import observed_trials
 from bayes_aarm.io.identity import Identity
+from bayes_aarm.models.learners.category import CategoryModel
+from bayes_aarm.models.rivals.guessing import Guessing
 from bayes_aarm.pooling.joint import sampler_for
+from bayes_aarm.tasks.category.trials import Trials
 from samplers.base.errors import InputError, require_count, require_one_of
 from samplers.run import Sampler
 
@@ -93,6 +96,28 @@ def _learns_from_responses(model: Model[Any], data: Dataset) -> bool:
     kept, values = np.arange(len(data)) % 2 == 1, model.space(data).prior_values(3)
     whole, half = (model.pointwise(values, each) for each in (data, data.only(kept)))
     return not all(np.allclose(whole[k][:, kept], half[k][:, kept], equal_nan=True) for k in half)
+
+
+def baseline(models: Collection[Model[Any]], people: Iterable[Dataset]) -> Model[Any] | None:
+    """Guessing with these models' terms, if it scores the same observations as they do."""
+    like = next((each for each in models if isinstance(each, CategoryModel)), None)
+    guesser = (
+        Guessing(
+            priors={n: p.exactly() for n, p in like.priors.items() if n in Guessing.terms}
+            if like
+            else {},
+            fixed={n: v for n, v in like.fixed.items() if n in Guessing.terms} if like else {},
+        )
+        .with_defaults({"free": []})
+        .freeing(like.free_terms if like else ())
+    )
+    alike = all(
+        isinstance(data, Trials)
+        and observed_trials(guesser, data).keys()
+        == observed_trials(next(iter(models)), data).keys()
+        for data in people
+    )
+    return guesser if alike else None
 
 
 def with_search_gap(own: Record, polished: Record) -> Record:

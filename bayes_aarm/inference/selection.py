@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 from numpy.random import Generator
-from scipy.special import expit, gammainc, gammaincinv, gammaln, logsumexp, softmax
+from scipy.special import expit, gammainc, gammaincinv, gammaln, logsumexp, softmax, stdtrit
 
 from samplers.base.errors import InputError, require_kind
 from samplers.base.target import Array
@@ -21,6 +21,8 @@ _FEWEST_RUNS, _MOST_RUNS = 6, 100
 _ERROR = 0.004  # The Monte Carlo error of an exceedance at which to stop adding runs.
 _TIED = 1e-9
 _CONTENDS = 0.05
+SMALL_GAP = 2.0
+"""In log evidence, and so 4 in AIC. Below it, a gap is too small to choose by."""
 
 
 class _Posterior(NamedTuple):
@@ -132,17 +134,39 @@ def select_models(log_evidence: pd.DataFrame) -> pd.DataFrame:
     )
 
 
+def by_family(scores: pd.DataFrame, family_of: Mapping[str, str]) -> pd.DataFrame:
+    """(subjects, families). A family's evidence is its members' mean, so size gives no edge."""
+    members: dict[str, list[str]] = {}
+    for name, family in family_of.items():
+        members.setdefault(family, []).append(name)
+    pooled = {f: logsumexp(scores[own], axis=1) - np.log(len(own)) for f, own in members.items()}
+    return pd.DataFrame(pooled, scores.index)
+
+
 def select_families(log_evidence: pd.DataFrame, family_of: Mapping[str, str]) -> pd.DataFrame:
-    """The same for families. A family's evidence is its members' mean, so size gives no edge."""
-    members = (
-        pd.Series(list(family_of), index=list(family_of.values()))
-        .groupby(level=0, sort=False)
-        .agg(list)
-    )
-    pooled = {
-        family: logsumexp(log_evidence[names], axis=1) - np.log(len(names))
-        for family, names in members.items()
-    }
-    table = pd.DataFrame(pooled)
-    wins = table.idxmax(axis=1).value_counts().reindex(table.columns, fill_value=0)
-    return select_models(table).assign(n_models=members.map(len), wins=wins)
+    """`select_models` and `standings` for families."""
+    table = by_family(log_evidence, family_of)
+    sizes = pd.Series(list(family_of.values())).value_counts()
+    found = standings(table)[["wins", "delta", "delta_se", "contender"]]
+    return select_models(table).assign(n_models=sizes).join(found)
+
+
+def standings(scores: pd.DataFrame, noise: pd.DataFrame | None = None) -> pd.DataFrame:
+    """Each model's distance from the best, from scores on the scale of a log evidence.
+
+    Both tables are (subjects, models). `noise` is each score's own error, from its search or its
+    draws. A `contender` cannot be told from the best: the gap is small, or it is inside the 95%
+    interval that the differences between people and the noise give it. `hinges_on` names a person
+    without whom the model would pass the best.
+    """
+    n, best = len(scores), scores.sum().idxmax()
+    behind = scores.rsub(scores[best], axis=0)
+    gap, variance = behind.sum(), (scores * 0 if noise is None else noise**2).sum()
+    with np.errstate(invalid="ignore"):
+        error = behind.std() * np.sqrt(n)
+    own = np.sqrt(variance + variance[best]).mask(gap.index == best, 0.0)
+    reach = np.hypot(stdtrit(max(n - 1, 1), 0.975) * error.fillna(0), 1.96 * own)
+    hinges = behind.idxmax().where((behind.max() > gap) & (gap > 0) & (n > 1), "")
+    columns = {"delta": gap, "delta_se": error, "noise_se": own, "hinges_on": hinges}
+    columns["wins"] = scores.idxmax(axis=1).value_counts().reindex(gap.index, fill_value=0)
+    return pd.DataFrame(columns | {"contender": gap < np.maximum(reach, SMALL_GAP)})

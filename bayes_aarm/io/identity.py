@@ -140,7 +140,8 @@ class Identity:
                 self._likelihood(data, points), probe["values"], 1e-7
             ):
                 return [
-                    f"another likelihood, since the data or the code of {self.model.label} has changed"
+                    f"another likelihood, since the data or the code of {self.model.label} "
+                    "has changed"
                 ]
         return []
 

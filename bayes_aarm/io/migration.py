@@ -7,7 +7,9 @@ had no groups. Files are left as they are, and what is read from them is brought
 import json
 import re
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from copy import copy
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -189,9 +191,11 @@ def first_kind(folder: Path) -> str | None:
     return "recover-many" if many else str(command)
 
 
-def has_first_results(folder: Path) -> bool:
-    """Whether a folder without a study.json holds draws or scores of version 1."""
-    for path in [*folder.glob("draws/*.h5")][:1]:
-        return bool(store.read_attributes(path)["format_version"] == 1)
-    scores = [*folder.glob("models/*/*/*.json"), *folder.glob("scores/*/*.json")][:1]
-    return any((record := read_record(path)) and record.version == 1 for path in scores)
+def unrecorded_models(folder: Path, model: Model[Any]) -> list[dict[str, Any]]:
+    """Stands for the models of a folder without a study.json, if its work is of version 1."""
+    scores = islice(chain(folder.glob("models/*/*/*.json"), folder.glob("scores/*/*.json")), 1)
+    versions = [record.version for path in scores if (record := read_record(path))]
+    with suppress(InputError):
+        draws = islice(folder.glob("draws/*.h5"), 1)
+        versions += [store.read_attributes(path)["format_version"] for path in draws]
+    return [{"class": type(model).__name__}] if 1 in versions else []

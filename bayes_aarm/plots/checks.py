@@ -42,11 +42,11 @@ def check_plot(
         len(shown) * len(titles),
         len(titles),
         width=max(3.5, 7 / len(titles)),
-        height=2.7,
+        height=2.8,
         layout=None,
     )
     width, height = figure.get_size_inches()  # Automatic layout would take longer than the drawing.
-    top = 1 - (0.75 if any(shown) else 0.5) / height
+    top = 1 - 0.9 / height
     figure.subplots_adjust(0.7 / width, 0.5 / height, 0.99, top, wspace=0.27, hspace=0.42)
     curves = tallies.drawn(result)
     for (condition, title), axes in zip(
@@ -65,9 +65,10 @@ def check_plot(
             axes.set_yscale("log")
             axes.set_ylim(bottom=max(axes.get_ylim()[0], 1e-2 * np.nanquantile(peaks, 0.1)))
         axes.set(xlabel=result.axis[condition], ylabel=title)
-        axes.set_title(style.literal(condition and f"Condition: {condition}"))
+        if title == titles[0] and condition:
+            axes.set_title(style.literal(condition), loc="left", pad=14)
         if condition == shown[0] and 1 < len(names[title]) <= 10:
-            axes.legend(fontsize=8, ncols=2, frameon=True, edgecolor="none", framealpha=0.7)
+            style.legend_above(axes)
     more = (
         f" (the first {len(shown)} of {len(conditions)} conditions)" if shown != conditions else ""
     )

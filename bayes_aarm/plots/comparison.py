@@ -10,36 +10,32 @@ from bayes_aarm.plots.matrix import draw_matrix
 
 
 @style.styled
-def totals_plot(totals: pd.DataFrame, column: str, meaning: str) -> Figure:
-    """Summed scores as distances from the best, with a panel for each memory if all have one."""
-    memories = totals["memory"].fillna("")  # A rival has none.
-    crossed = memories.nunique() > 1 and memories.ne("").all()
-    crossed = crossed and not totals.duplicated(["model", "memory"]).any()
-    groups = list(totals.groupby("memory", sort=False)) if crossed else [("", totals)]
-    names = list(dict.fromkeys(totals["model" if crossed else "label"]))
-    figure, all_axes = style.panels(
-        len(groups), 2, width=4.8 if crossed else 6.5, height=0.27 * len(names) + 1.0
+def ranking_plot(ranking: pd.DataFrame, delta: str, score: str) -> Figure:
+    """Each model's distance from the best, with one and two standard errors."""
+    figure = style.new_figure(8, 1.3 + 0.24 * len(ranking))
+    axes, places = figure.add_subplot(), np.arange(len(ranking))
+    gap, error = (
+        ranking[delta],
+        np.hypot(ranking["delta_se"].fillna(0), ranking.get("search_se", 0)),
     )
-    widest = totals[column][np.isfinite(totals[column])].max() or 1.0
-    for axes, (memory, rows) in zip(all_axes, groups, strict=True):
-        places = [names.index(name) for name in rows["model" if crossed else "label"]]
-        bars = axes.barh(places, rows[column].clip(upper=widest), color=style.BLUE)
-        axes.bar_label(
-            bars,
-            [
-                "0 (best)" if value == 0 else f"{value:,.{int(value < 100)}f}"
-                for value in rows[column]
-            ],
-            padding=3,
-            fontsize=8,
+    colours = [style.BLUE if close else "0.6" for close in ranking["contender"]]
+    axes.axvline(0, color="k", linewidth=0.8, linestyle=":")
+    for reach, width in [(2, 1.0), (1, 3.0)]:
+        axes.hlines(places, gap - reach * error, gap + reach * error, colours, linewidth=width)
+    axes.plot(gap, places, "o", color="k", markersize=4)
+    labels = [
+        style.literal(row["label"][:70])
+        + (
+            " (UNRELIABLE)" * bool(row.get("unreliable"))
+            if row.get("converged", True)
+            else " (NOT CONVERGED)"
         )
-        axes.set_yticks(range(len(names)), map(style.literal, names))
-        axes.set(
-            xlim=(0, 1.17 * widest),
-            ylim=(len(names) - 0.4, -0.6),
-            xlabel=meaning,
-            title=f"Memory: {memory}" if memory else "",
-        )
+        for row in ranking.to_dict("records")
+    ]
+    axes.set_yticks(places, labels)
+    axes.set_ylim(len(ranking) - 0.4, -0.6)
+    axes.set_xlabel(f"{score} behind the best, ± 1 and 2 standard errors")
+    axes.set_title("Blue: the best, and those that cannot be told from it")
     return figure
 
 

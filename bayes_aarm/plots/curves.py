@@ -55,7 +55,7 @@ def curves_plot(table: pd.DataFrame, heading: str) -> Figure:
         if measure.endswith(" share"):
             panels[0].set_ylim(-0.03, 1.03)
     if figure.axes[0].get_legend_handles_labels()[0]:
-        figure.axes[0].legend(title="Condition" if any(conditions) else None, ncols=2, fontsize=8)
+        style.legend_above(figure.axes[0])
     more = f" (the first {len(conditions)} of {len(every)} conditions)" if every[8:] else ""
     figure.suptitle(
         f"{style.literal(heading)}{more}\npoints: data, with standard errors; lines and bands: "

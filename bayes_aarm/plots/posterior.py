@@ -1,125 +1,132 @@
 """Corner plots and traces."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
-from scipy.stats import gaussian_kde
+from matplotlib.ticker import MaxNLocator, ScalarFormatter
 
 from bayes_aarm.core.parameters import Parameter, Space
 from bayes_aarm.plots import style
-from bayes_aarm.plots.contours import draw_contours
 from bayes_aarm.plots.style import BLUE, RED
+from samplers.analysis import arviz_calls
 from samplers.base.draws import Draws
 from samplers.base.target import Array
 
 Columns = Mapping[str, Array]
-_MOST_COLUMNS = 16
+_CORNER: dict[str, Any] = {
+    "bins": 30,
+    "color": BLUE,
+    "truth_color": RED,
+    "levels": (0.5, 0.8, 0.95),
+    "smooth": 0.7,
+    "fill_contours": True,
+    "plot_datapoints": False,
+    "plot_density": False,
+    "quiet": True,
+    "max_n_ticks": 0,  # Ours are in natural units.
+}
 
 
-def _limits(draws: Array, truth: float | None = None) -> tuple[float, float]:
-    low, high = np.quantile(draws, [0.001, 0.999])
-    if truth is not None:
-        low, high = min(low, truth), max(high, truth)
-    margin = 0.08 * (high - low) or 1e-3  # A column can be constant.
-    return low - margin, high + margin
+class Marginal(NamedTuple):
+    """One quantity of a corner plot."""
 
+    label: str
+    draws: Array
+    log_prior: Callable[[Array], Array] | None
+    support: tuple[float, float] = (-np.inf, np.inf)
+    parameter: Parameter | None = None
+    """With one, the axis is labelled in its natural units."""
+    truth: float | None = None
 
-def _prior_density(parameter: Parameter, grid: Array, sample: Array, cut: bool) -> Array:
-    if cut or parameter.axis != parameter.scale:  # Then there is no formula for it on this axis.
-        return gaussian_kde(sample, 0.2)(grid)
-    with np.errstate(all="ignore"):
-        density = np.exp(parameter.prior.log_density(grid[:, None], parameter.scale))
-    return density / parameter.prior.mass_inside(parameter.scale)
+    @property
+    def limits(self) -> tuple[float, float]:
+        ends = [
+            *np.quantile(self.draws, [0.001, 0.999]),
+            *([] if self.truth is None else [self.truth]),
+        ]
+        margin = 0.12 * (max(ends) - min(ends)) or 1e-3  # A column can be constant.
+        return max(min(ends) - margin, self.support[0]), min(max(ends) + margin, self.support[1])
+
+    def mark(self, axis: Axis) -> None:
+        if self.parameter is None:
+            axis.set_major_locator(MaxNLocator(3, prune="both"))
+            axis.set_major_formatter(ScalarFormatter())
+        else:
+            style.natural_ticks(axis, self.parameter, *self.limits)
+        axis.set_tick_params(labelrotation=45)
+        axis.set_visible(True)
+
+    def overlay_prior(self, axes: Axes) -> None:
+        """On the scale of the histogram that is there, whatever its bins."""
+        if self.log_prior:
+            outline = axes.patches[0].get_path().vertices if axes.patches else None
+            x, y = (axes.lines[0].get_xydata() if outline is None else outline).T  # type: ignore[union-attr]
+            places = np.linspace(*self.limits, 120)[1:-1]
+            with np.errstate(all="ignore"):
+                heights = np.trapezoid(y, x) * np.exp(self.log_prior(places))
+            axes.plot(places, heights, "k:", scaley=False)
 
 
 @style.styled
-def corner_plot(
-    space: Space, draws: Columns, prior: Columns, cut: bool, truth: Columns, heading: str
-) -> Figure:
-    """Columns are as `Space.unbounded` gives them. `cut` says that the prior lost a region."""
-    true = {name: float(column[0]) for name, column in truth.items()}
-    informed = sorted(draws, key=lambda name: draws[name].var() / prior[name].var())
-    names = [name for name in draws if name in informed[:_MOST_COLUMNS]]
-    labels, owners, n = style.labels(space), style.owners(space), len(names)
-    limits = {name: _limits(draws[name], true.get(name)) for name in names}
+def corner_plot(marginals: Sequence[Marginal], heading: str, **options: Any) -> Figure:
+    """Drawn by `corner.corner`, which takes the `options`, with each prior overlaid."""
+    arviz_calls.load()  # corner imports it, and less carefully.
+    import corner
 
-    side = max(1.1 * n + 1.1, 5.5)
+    n, known = len(marginals), any(each.truth is not None for each in marginals)
+    side = max(1.15 * n + 1.2, 5.5)
     figure = style.new_figure(side, side, layout=None)
-    grid = figure.add_gridspec(
-        n, n, left=0.95 / side, bottom=0.9 / side, right=0.985, top=0.985, wspace=0.07, hspace=0.07
-    )
-    for row, y in enumerate(names):
-        for column, x in enumerate(names[: row + 1]):
-            axes: Axes = figure.add_subplot(grid[row, column], xticks=[], yticks=[])
-            if x == y:
-                heights, edges = np.histogram(draws[x], 40, limits[x], density=True)
-                axes.stairs(heights, edges, fill=True, color=BLUE, alpha=0.6)
-                places = np.linspace(*limits[x], 120)
-                density = _prior_density(owners[x], places, prior[x], cut)
-                axes.plot(places, density, "k:")
-                axes.set_ylim(bottom=0)
-                axes.spines["left"].set_visible(False)
-                if true:
-                    axes.axvline(true[x], color=RED)
-            else:
-                draw_contours(axes, draws[x], draws[y], [limits[x], limits[y]])
-                if true:
-                    axes.plot(true[x], true[y], "x", color="k", markersize=7, markeredgewidth=1.8)
-                if column == 0:
-                    style.natural_ticks(axes.yaxis, owners[y], *limits[y])
-                    axes.set_ylabel(labels[y], fontsize=11)
-                    axes.yaxis.set_label_coords(-0.62 / ((side - 1.1) / n), 0.5)
-                axes.set_ylim(*limits[y])
-            if row == n - 1:
-                style.natural_ticks(axes.xaxis, owners[x], *limits[x])
-                axes.tick_params(axis="x", labelrotation=45)
-                axes.set_xlabel(labels[x], fontsize=11)
-                axes.xaxis.set_label_coords(0.5, -0.58 / ((side - 1.1) / n))
-            axes.set_xlim(*limits[x])
-            # An axis without ticks or a label still takes time to draw.
-            axes.xaxis.set_visible(row == n - 1)
-            axes.yaxis.set_visible(column == 0 and row > 0)
+    grid = figure.subplots(n, n, squeeze=False)
+    given = {
+        "range": [each.limits for each in marginals],
+        "labels": [each.label for each in marginals],
+        "truths": [each.truth for each in marginals] if known else None,
+    }
+    options = _CORNER | given | options
+    corner.corner(np.column_stack([each.draws for each in marginals]), fig=figure, **options)
+    top = 1 - (1.1 if n == 1 else 0.4 if options.get("show_titles") else 0.1) / side
+    figure.subplots_adjust(1.2 / side, 1.2 / side, 0.985, top)
+    for (row, column), axes in np.ndenumerate(grid):
+        # An axis without ticks or a label still takes time to draw.
+        axes.set_visible(column <= row)
+        axes.xaxis.set_visible(False)
+        axes.yaxis.set_visible(False)
+    offset = -0.62 * n / (side - 1.3)
+    for k, marginal in enumerate(marginals):
+        marginal.overlay_prior(grid[k, k])
+        marginal.mark(grid[-1, k].xaxis)
+        grid[-1, k].xaxis.set_label_coords(0.5, offset)
+        if k:
+            marginal.mark(grid[k, 0].yaxis)
+            grid[k, 0].yaxis.set_label_coords(offset, 0.5)
+    _add_key(figure, heading, options, 11 if n > 4 else 8)
+    return figure
 
+
+def _add_key(figure: Figure, heading: str, options: Mapping[str, Any], size: int) -> None:
+    levels = ", ".join(f"{level:.0%}" for level in options["levels"])
     key = [
-        Patch(color=BLUE, alpha=0.6, label="posterior (contours: 50, 80, 95%)"),
+        Patch(color=options["color"], alpha=0.6, label=f"posterior (contours: {levels})"),
         Line2D([], [], color="k", linestyle=":", label="prior"),
     ]
-    if true:
-        key.append(
-            Line2D(
-                [],
-                [],
-                color=RED,
-                marker="x",
-                markeredgecolor="k",
-                markeredgewidth=1.8,
-                label="true value",
-            )
-        )
-    left_out = f"\nThe {n} best informed of {len(draws)} values" if n < len(draws) else ""
-    size = 11 if n > 4 else 8
-    figure.legend(
-        handles=key,
-        loc="upper right",
-        title=style.literal(heading) + left_out,
-        fontsize=size,
-        title_fontsize=size + 1,
-        alignment="left",
-    )
-    return figure
+    if options["truths"] is not None:
+        key.append(Line2D([], [], color=options["truth_color"], marker="s", label="true value"))
+    title = {"title": style.literal(heading), "title_fontsize": size + 1, "alignment": "left"}
+    figure.legend(handles=key, loc="upper right", fontsize=size, **title)
 
 
 @style.styled
 def trace_plot(
     space: Space, columns: Columns, draws: Draws, statistics: Mapping[str, Any], heading: str
 ) -> Figure:
-    labels, owners = style.labels(space), style.owners(space)
+    labels, owners = style.labels(space), space.owners
     series = {name: column.reshape(draws.log_prior.shape) for name, column in columns.items()}
     figure, all_axes = style.panels(len(series) + 1, 2, width=5.0, height=1.35, layout=None)
     height = figure.get_figheight()

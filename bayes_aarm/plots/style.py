@@ -103,10 +103,6 @@ def labels(space: Space) -> dict[str, str]:
     return found
 
 
-def owners(space: Space) -> dict[str, Parameter]:
-    return {name: p for p in space.free for name in p.columns}
-
-
 def natural_ticks(axis: Axis, parameter: Parameter, low: float, high: float, n: int = 3) -> None:
     """Label an axis on the parameter's unconstrained scale with round natural values."""
     scale = parameter.axis
@@ -127,6 +123,18 @@ def natural_ticks(axis: Axis, parameter: Parameter, low: float, high: float, n: 
                 )
                 break
     axis.set_ticks(list(ticks), list(ticks.values()))
+
+
+def legend_above(axes: Axes, columns: int = 4, **options: Any) -> None:
+    """Outside the panel, where it covers no data."""
+    place = {"loc": "lower right", "bbox_to_anchor": (1, 1), "borderaxespad": 0, "borderpad": 0.1}
+    spacing: Any = {
+        "handlelength": 1.2,
+        "handletextpad": 0.4,
+        "columnspacing": 0.9,
+        "labelspacing": 0.1,
+    }
+    axes.legend(ncols=columns, fontsize=8, **place | spacing | options)
 
 
 def render(figure: Figure, kind: str) -> bytes:

@@ -13,7 +13,7 @@ from bayes_aarm.core.subjects import Subjects, counted
 from bayes_aarm.inference.fitting import current_versions
 from bayes_aarm.plots import maps, style
 from bayes_aarm.reports import methods
-from bayes_aarm.reports.page import Section, Table, Verdict, picture
+from bayes_aarm.reports.page import Section, Table, Verdict, saved
 from bayes_aarm.reports.results import Results, failure_lines
 from bayes_aarm.tasks.decoy import influence
 from bayes_aarm.tasks.decoy.effects import DESIGNS, GRID, describe
@@ -35,15 +35,17 @@ def report_decoys(
 ) -> Results:
     tables = _tables(list(subjects), views, analysis)
     design = _design(analysis)
-    notes = [*design, *_findings(tables, analysis, "fast" in views)]
-    notes += [*failure_lines(failed, "The fit of subject"), *subjects.warnings, *subjects.notes]
+    details = [*design, *_findings(tables, analysis, "fast" in views)]
+    details += [*failure_lines(failed, "The fit of subject"), *subjects.warnings]
     found = [f"{row['effect']} {describe(row)}" for row in tables["effects"].to_dict("records")]
     headline = f"Decoy effects, with 95% intervals: {', '.join(found)}."
     verdict = Verdict(
-        bool(found) and not failed, headline if found else "No decoy effect can be computed.", notes
+        bool(found) and not failed,
+        headline if found else "No decoy effect can be computed.",
+        details,
     )
     said = [
-        methods.data_sentences([data.overview() for data in subjects.values()], notes),
+        methods.data_sentences([data.overview() for data in subjects.values()], subjects.notes),
         "A cell holds the share of trials with the decoy there on which A was ranked above B.",
     ]
     if analysis.on_grid:
@@ -56,7 +58,7 @@ def report_decoys(
         methods.software_sentence(current_versions(), seed),
     ]
     sections = _sections(list(subjects), views, tables, analysis, folder)
-    results = Results(verdict, tables, failed, highlights=tables["effects"])
+    results = Results(verdict, tables, failed, highlights=tables["effects"], notes=subjects.notes)
     return results.write(
         folder, "decoy-map", "Decoy influence", [*sections, Section("Methods", [" ".join(said)])]
     )
@@ -190,7 +192,7 @@ class _Figures(NamedTuple):
         return maps.maps_plot(panels, self.analysis.targets, meaning, place=place, **options)
 
     def _shown(self, name: str, figure: Any, caption: str) -> Any:
-        return picture(style.save(figure, self.folder / name), caption)
+        return saved(figure, self.folder / name, caption)
 
     def group(self, name: str, shown: list[str], caption: str) -> Any:
         panels = {each.capitalize(): influence.group_mean(self.views[each].maps) for each in shown}

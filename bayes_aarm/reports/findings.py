@@ -1,13 +1,20 @@
 """Paragraphs for a paper's results section, made from a study's own tables."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from bayes_aarm.core.subjects import counted, some
+from bayes_aarm.core.files import natural_order
+from bayes_aarm.core.parameters import Parameter
+from bayes_aarm.core.subjects import counted, listed, some
+from bayes_aarm.core.transforms import Log
+from bayes_aarm.inference import adequacy
+from bayes_aarm.inference.posterior import WEAK_CONTRACTION
+from bayes_aarm.pooling.population import GroupModel
+from bayes_aarm.pooling.predictors import Predictor
 
-_WEAK_CONTRACTION = 0.25
 _MOST_LISTED = 12
 
 
@@ -15,10 +22,14 @@ def _listed(items: Iterable[str]) -> str:
     return some(list(items), _MOST_LISTED)
 
 
-def on_fit(adequacy: pd.DataFrame) -> str:
-    n, flagged = adequacy["subject"].nunique(), adequacy[adequacy["flagged"]]
+def on_fit(table: pd.DataFrame) -> str:
+    n, flagged = table["subject"].nunique(), table[table["flagged"]]
     if flagged.empty:
-        return "No check found the model at odds with the data."
+        checked, others = adequacy.kinds(table)
+        said = [f"No check of the {listed(checked)} found the model at odds with the data."] * bool(
+            checked
+        )
+        return " ".join(said + [f"The fit to the {listed(others)} was not checked."] * bool(others))
     counts = flagged.groupby(["check", "kind"])["subject"].nunique().sort_values(ascending=False)
     checks = [f"the {check} check on {kind}" for check, kind in counts.index]
     if n == 1:
@@ -42,15 +53,20 @@ def _on_accuracy(curves: pd.DataFrame | None) -> list[str]:
 
 
 def _on_the_prior(rows: pd.DataFrame) -> list[str]:
-    weak = rows["parameter"][rows["contraction"] < _WEAK_CONTRACTION]
+    weak = rows["parameter"][rows["contraction"] < WEAK_CONTRACTION]
     if weak.empty:
         return []
     return [f"The data barely narrowed the prior of {_listed(weak)}, so those values rest on it."]
 
 
-def across_subjects(summary: pd.DataFrame, by: list[str]) -> pd.DataFrame:
+def across_subjects(summary: pd.DataFrame, by_condition: bool = False) -> pd.DataFrame:
     """The quartiles of the converged subjects' posterior medians, and their median contraction."""
-    groups = summary[summary["converged"]].groupby([*by, "parameter"], sort=False)
+    settled, by = summary[summary["converged"]], ["condition"] * by_condition
+    if by_condition:
+        settled = settled.iloc[
+            sorted(range(len(settled)), key=[*map(natural_order, settled["condition"])].__getitem__)
+        ]
+    groups = settled.groupby([*by, "parameter"], sort=False)
     medians = groups["median"]
     columns = {"n_subjects": groups.size(), "median": medians.median()}
     columns |= {"q25": medians.quantile(0.25), "q75": medians.quantile(0.75)}
@@ -62,14 +78,13 @@ def of_fits(label: str, tables: dict[str, pd.DataFrame]) -> str:
     n, settled = len(status), summary[summary["converged"].astype(bool)]
     if settled.empty:
         return "No fit converged, so there is nothing to report yet."
-    adequacy = tables["adequacy"][tables["adequacy"]["subject"].isin(settled["subject"])]
     if settled["subject"].nunique() == 1:
         rows, what = settled, "Posterior medians, with central 95% intervals,"
         ends = rows[["q025", "q975"]].to_numpy()
     else:
-        rows = across_subjects(summary, [])
+        rows = across_subjects(summary)
         what, ends = "Across subjects, the median estimates, with quartiles,", rows[["q25", "q75"]]
-    estimates = (
+    values = (
         f"{name} = {middle:.3g} ({low:.3g} to {high:.3g})"
         for name, middle, (low, high) in zip(
             rows["parameter"], rows["median"], np.asarray(ends), strict=True
@@ -81,8 +96,10 @@ def of_fits(label: str, tables: dict[str, pd.DataFrame]) -> str:
         said.append(
             f"{n - converged} did not converge or failed, and are left out of what follows."
         )
-    said += [on_fit(adequacy), *_on_accuracy(tables.get("curves"))]
-    said += [f"{what} were {_listed(estimates)}.", *_on_the_prior(rows)]
+    if (checks := tables.get("adequacy")) is not None:
+        said.append(on_fit(checks[checks["subject"].isin(settled["subject"])]))
+    said += _on_accuracy(tables.get("curves"))
+    said += [f"{what} were {_listed(values)}.", *_on_the_prior(rows)]
     if split := int((status["converged"] & (status["modes"] > 1)).sum()):
         said.append(f"For {counted(split, 'subject')}, the posterior had separate modes.")
     return " ".join(said)
@@ -98,25 +115,49 @@ def _evidence(log_factor: float, is_bound: bool) -> str:
     return f", Bayes factor {'over ' if is_bound else ''}{size} for an effect"
 
 
-def _on_contrasts(contrasts: pd.DataFrame) -> list[str]:
-    """A sentence for each parameter and predictor."""
-    said, shown = [], contrasts
+def _named(column: str, p: Parameter) -> str:
+    return f"{p.meaning} ({column})" if p.meaning else column
+
+
+def _difference(row: Any, p: Parameter, predictor: Predictor | None) -> str:
+    """A row of `contrasts.csv` as a clause. It is a ratio wherever the scale is logarithmic."""
+    ratio = p.is_shares or p.scale == Log()
+    size, low, high = (
+        f"{np.exp(v) if ratio else v:.3g}" for v in (row.mean, row.hdi_low, row.hdi_high)
+    )
+    scale = p.scale.describe(row.parameter)
+    amount = f"a factor of {size}" if ratio else size + f" in {scale}" * (scale != row.parameter)
+    if predictor is None:
+        said = f"showed an interaction of {row.predictor}, {row.contrast}, of {amount}"
+    elif not predictor.levels:
+        said = f"changed by {amount} for every {predictor.unit:.3g} (one sd) of {predictor.name}"
+    else:
+        pair = next(levels for label, _, levels in predictor.comparisons() if label == row.contrast)
+        base, other = (f"{predictor.name} {predictor.levels[k]}" for k in pair)
+        said = f"was {size} times as large for {other} as for {base}"
+        said = said if ratio else f"changed by {amount} from {base} to {other}"
+    evidence = _evidence(row.log_bayes_factor, row.bf_is_lower_bound)
+    doubt = f", which rests on subject {row.rests_on}" if row.rests_on else ""
+    return f"{said} (95% HDI {low} to {high}{evidence}){doubt}"
+
+
+def on_contrasts(joint: GroupModel, contrasts: pd.DataFrame) -> Iterator[str]:
+    """A sentence for each contrast, or among many, for each whose interval excludes 0."""
+    shown, predictors = contrasts, {p.name: p for p in joint.predictors}
     if len(contrasts) > _MOST_LISTED:
         shown = contrasts[(contrasts["hdi_low"] > 0) | (contrasts["hdi_high"] < 0)]
-        said.append(f"The 95% HDIs of {len(shown)} of {len(contrasts)} contrasts excluded 0.")
-        if len(shown) > _MOST_LISTED:
-            return said
-    for (parameter, predictor), rows in shown.groupby(["parameter", "predictor"], sort=False):
-        effects = "; ".join(
-            f"{r.mean:.2f} for {r.contrast} (95% HDI {r.hdi_low:.2f} to {r.hdi_high:.2f}"
-            f"{_evidence(r.log_bayes_factor, r.bf_is_lower_bound)})"
-            for r in rows.itertuples()
-        )
-        said.append(f"The effect of {predictor} on unconstrained {parameter} was {effects}.")
-    return said
+        yield f"The 95% HDIs of {len(shown)} of {len(contrasts)} contrasts excluded 0."
+    for column, rows in (
+        shown.groupby("parameter", sort=False) if len(shown) <= _MOST_LISTED else ()
+    ):
+        p = joint.space.owners[str(column)]
+        name = _named(str(column), p)
+        subject = name[0].upper() + name[1:] if p.meaning else f"The parameter {name}"
+        for k, row in enumerate(rows.itertuples()):
+            yield f"{'It' if k else subject} {_difference(row, p, predictors.get(row.predictor))}."
 
 
-def of_group(label: str, n: int, converged: bool, tables: dict[str, pd.DataFrame]) -> str:
+def of_group(joint: GroupModel, converged: bool, tables: dict[str, pd.DataFrame]) -> str:
     if not converged:
         return "The fit did not converge, so there is nothing to report yet."
     means = tables["group"][tables["group"]["statistic"] == "mean"]
@@ -124,8 +165,8 @@ def of_group(label: str, n: int, converged: bool, tables: dict[str, pd.DataFrame
         f"{r.parameter} = {r.natural_median:.3g} ({r.natural_q025:.3g} to {r.natural_q975:.3g})"
         for r in means.itertuples()
     )
-    said = [f"The model {label} was fitted to {n} people at once."]
-    said += _on_contrasts(tables["contrasts"]) if len(tables["contrasts"]) else []
+    said = [f"The model {joint.model.label} was fitted to {len(joint.subjects)} people at once."]
+    said += on_contrasts(joint, tables["contrasts"])
     said += [
         f"The median person had {_listed(typical)}, with 95% intervals.",
         *_on_the_prior(means),
@@ -133,43 +174,3 @@ def of_group(label: str, n: int, converged: bool, tables: dict[str, pd.DataFrame
     if "adequacy" in tables:
         said += [on_fit(tables["adequacy"]), *_on_accuracy(tables.get("curves"))]
     return " ".join(said)
-
-
-def of_ranking(ranking: pd.DataFrame, delta: str, score: str, n: int, doubtful: bool) -> str:
-    best, others = ranking.iloc[0], ranking.iloc[1:4]
-    said = [
-        f"Of {counted(len(ranking), 'model')}, {best['label']} was best by {score}, summed over "
-        f"{counted(n, 'subject')}."
-    ]
-    if len(others):
-        gaps = (
-            f"{row['label']} by {row[delta]:,.1f}"
-            + (f" (SE {row['delta_se']:,.1f})" if n > 1 else "")
-            for row in others.to_dict("records")
-        )
-        said.append(f"It led {_listed(gaps)}.")
-        if others[delta].iloc[0] < 2 * others["delta_se"].iloc[0]:
-            said.append("The first of those gaps is under two standard errors.")
-    if "wins" in ranking and n > 1 and len(others):
-        said.append(
-            f"It was the best model for {best['wins']} of them, with a protected exceedance "
-            f"probability of {best['protected_exceedance']:.2f}."
-        )
-        if (commonest := ranking.loc[ranking["wins"].idxmax()])["wins"] > best["wins"]:
-            said.append(
-                f"{commonest['label']} was best for more: {commonest['wins']}, with a probability "
-                f"of {commonest['protected_exceedance']:.2f}."
-            )
-    said += on_bic(ranking)
-    return " ".join([*said, "Some scores are in doubt: see below."] if doubtful else said)
-
-
-def on_bic(ranking: pd.DataFrame) -> list[str]:
-    """A sentence, if BIC has another winner than AIC, by which `ranking` is sorted."""
-    if "delta_bic" not in ranking or not ranking["delta_bic"].iloc[0] > 0:
-        return []
-    best, other = ranking.iloc[0], ranking.loc[ranking["delta_bic"].idxmin()]
-    return [
-        f"BIC disagrees with AIC: it prefers {other['label']}, by {best['delta_bic']:,.1f} over "
-        f"{best['label']}."
-    ]

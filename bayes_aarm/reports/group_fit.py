@@ -1,228 +1,182 @@
 """The tables, verdict and page of a group's fit."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
+from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from matplotlib.figure import Figure
 
 from bayes_aarm.core import tallies
-from bayes_aarm.core.subjects import some
 from bayes_aarm.core.tallies import Check
-from bayes_aarm.inference import adequacy, checks, estimates, reliance
-from bayes_aarm.inference.result import GroupFit
-from bayes_aarm.plots import style
-from bayes_aarm.plots.checks import check_plot
-from bayes_aarm.reports import findings, group_figures, group_methods, methods
-from bayes_aarm.reports.learning import curve_sections
-from bayes_aarm.reports.page import Picture, Section, Table, Verdict, picture
-from bayes_aarm.reports.results import Results
-from samplers.base.errors import InputError
+from bayes_aarm.inference import estimates, group_checks, reliance
+from bayes_aarm.inference.group_fit import GroupFit
+from bayes_aarm.inference.posterior import Person
+from bayes_aarm.reports import checks, findings, group_figures, methods
+from bayes_aarm.reports.page import Section, Table, Verdict, saved
+from bayes_aarm.reports.results import Results, failure_lines
 
 _REAL_MASS = 0.01
-_FLAGGED = 0.05
 _CAPTIONS = {
     "group": "mean, sd and the 95% HDI are on the unconstrained scale. On the natural scale, the "
     "row of a mean is the median person, and the row of an sd is half the distance between people "
-    "one sd above and one below. Contraction is 1 less the ratio of posterior to prior variance.",
-    "contrasts": "The later level less the earlier, or a slope for one sd of its covariate, on the "
-    "unconstrained scale. Bayes factors are natural logs in favour of an effect: 1.1 is a factor "
-    "of 3, and -1.1 a factor of 3 against. They are lower bounds where 0 lies beyond the draws, "
-    "and blank where the draws cannot give them. Nothing is adjusted for the number of contrasts.",
+    "one sd above and one below. tau is the sd between people of an effect within people. "
+    "Contraction is 1 less the ratio of posterior to prior variance.",
+    "contrasts": "The first level named less the second, or a slope for one sd of its covariate, "
+    "on the unconstrained scale, which for a share is its log. Bayes factors are natural logs "
+    "in favour of an effect: 1.1 is a factor of 3, and -1.1 a factor of 3 against. They are lower "
+    "bounds where 0 lies beyond the draws, and blank where the draws cannot give them. Nothing is "
+    "adjusted for the number of contrasts.",
     "conditions": "The median person in each condition, with any covariate at its mean.",
-    "quantities": "On the unconstrained scale. tau is the sd between people of a within-person "
-    "effect. A factor's numbered coefficients are not its levels: read the contrasts instead.",
+    "quantities": "On the unconstrained scale. A factor's numbered coefficients are not its "
+    "levels: read the contrasts instead.",
     "checks": "Over all trials of each condition: the data, and the simulations' median and 95%.",
-    "adequacy": "Checks of fit, for each person and sequence. adequacy.csv has every one.",
     "summary": "On the natural scale. These estimates lean on the group and on its effects, so "
     "do not run tests on them: put the predictor in a formula instead.",
     "shrinkage": "Shrinkage is 0 where a person's own data decide their value, and 1 where the "
     "group does. The numbers are in summary.csv.",
-    checks.THESE: "Simulations from each person's own posterior.",
-    checks.NEW: "Simulations of people drawn afresh from the group, on the same trials. If "
+    "these": "Simulations from each person's own posterior.",
+    "new": "Simulations of people drawn afresh from the group, on the same trials. If "
     "people stopped at a criterion, late trials hold only slow learners, who do worse than these.",
 }
+Simulated = tuple[checks.Checked, Check | None, float]
 
 
-@dataclass(frozen=True)
-class GroupResults(Results):
-    """What `fit_group` gives back."""
-
-    fit: GroupFit | None = field(default=None, repr=False)
-    """The draws, unless sampling failed."""
+def simulate(person: Person, new: Person | None) -> Simulated:
+    """The slow part of the report, for one person and for new people in their place."""
+    checked = checks.check_person(person)
+    return checked, *(group_checks.check_new(new) if new and checked.check else (None, 0.0))
 
 
-def report_group(fit: GroupFit, notes: Sequence[str], folder: Path) -> GroupResults:
-    simulated, judged, doubts = _simulations(fit)
-    tables = {
-        "group": estimates.group_table(fit),
-        "contrasts": estimates.contrast_table(fit),
-        "conditions": estimates.condition_table(fit),
-        "quantities": fit.summary(),
-        "summary": estimates.people_table(fit),
-        "predictions": estimates.prediction_table(fit),
-        **judged,
-    }
-    contrasts = tables["contrasts"]
-    predictors = [p for own in fit.structure.effects.values() for p in own.predictors]
-    details = [
-        *_findings(contrasts),
-        *reliance.on_the_prior(fit, contrasts),
-        *reliance.on_few_people(fit, contrasts),
-        *_flags(fit),
-        *doubts,
-        *fit.cautions(),
-        *dict.fromkeys(p.describe() for p in predictors),
-        *notes,
-    ]
-    verdict = Verdict(fit.converged, fit.verdict(), details)
-    if (rows := judged.get("adequacy")) is not None:
-        on_fit = [adequacy.headline(rows), *adequacy.sentences(rows)]
-        verdict = verdict._replace(good=fit.converged and not rows["flagged"].any(), on_fit=on_fit)
-    results = GroupResults(verdict, tables, {}, fit.converged, _highlights(tables), fit)
-    title = f"Group fit of {group_figures.heading(fit)}"
-    sections = [
-        *_sections(fit, tables, simulated, folder),
-        Section("Methods", [_methods(fit, tables.get("adequacy"), notes)]),
-    ]
-    structure = fit.structure
-    found = findings.of_group(structure.model.label, len(structure.subjects), fit.converged, tables)
-    return results.write(folder, "fit-group", title, sections, found)
+class GroupReport:
+    """`estimates` need only the fit. Add everyone's simulations before asking for the rest."""
 
+    def __init__(self, fit: GroupFit, failed: dict[str, str]) -> None:
+        self.fit, self.failed, self.checks = fit, failed, checks.Checks()
+        self.varies = fit.joint.shared != fit.joint.space.names
+        self._new: Check | None = None
+        self._undefined: list[float] = []
+        self.estimates = {
+            "group": estimates.group_table(fit),
+            "contrasts": estimates.contrast_table(fit),
+            "conditions": estimates.condition_table(fit),
+            "quantities": fit.summary(),
+            "summary": estimates.people_table(fit),
+        }
 
-def _simulations(fit: GroupFit) -> tuple[list[Check], dict[str, pd.DataFrame], list[str]]:
-    """The predictive checks, their tables, and what a reader must know of them."""
-    structure, said = fit.structure, []
-    try:
-        these, judged = checks.these_people(fit)
-    except NotImplementedError:
-        return [], {}, [f"{structure.model.label} cannot simulate, so its fit is not checked."]
-    simulated, undefined = [these], 0.0
-    if structure.shared != structure.space.names:  # Or new people would be these people.
-        try:
-            new, undefined = checks.new_people(fit)
-            simulated.append(new)
-        except InputError as error:
-            said.append(f"New people could not be simulated: {error}")
-    if undefined >= _REAL_MASS:
-        said.append(
-            f"The model is not defined for {undefined:.0%} of the population that the group's "
-            "normal describes. That normal is not renormalised, which pushes its mean away from "
-            "there and narrows it. The simulated new people leave that part out."
+    def people(self) -> Iterator[tuple[Person, Person | None]]:
+        """What to `simulate`. If nothing varies, new people would be these people."""
+        for new in group_checks.new_people(self.fit):
+            yield self.fit.person(new.data.subject), new if self.varies else None
+
+    def add(self, simulated: Simulated) -> None:
+        checked, new, undefined = simulated
+        self.checks.add(checked)
+        self._undefined.append(undefined)
+        self._new = tallies.pool(self._new, new) if new else self._new
+
+    @property
+    def _pools(self) -> dict[str, Check]:
+        return {name: c for name, c in {"these": self.checks.pool, "new": self._new}.items() if c}
+
+    @cached_property
+    def tables(self) -> dict[str, pd.DataFrame]:
+        tables = self.estimates | self.checks.tables()
+        for name, rows in {"checks": tallies.totals, "predictive": tallies.numbers}.items():
+            if parts := {people: rows(check) for people, check in self._pools.items()}:
+                tables[name] = (
+                    pd.concat(parts, names=["people"]).reset_index(0).reset_index(drop=True)
+                )
+        return tables
+
+    def results(self, notes: Sequence[str], warnings: Sequence[str]) -> Results:
+        fit, contrasts = self.fit, self.tables["contrasts"]
+        doubts = reliance.on_leverage(fit.joint)
+        details = [*doubts, *failure_lines(self.failed, "The work on")]
+        details += [*reliance.on_the_prior(fit, contrasts), *reliance.on_few_people(fit, contrasts)]
+        if self._undefined and (undefined := np.mean(self._undefined)) >= _REAL_MASS:
+            details.append(
+                f"The model is not defined for {undefined:.0%} of the population that the group's "
+                "normal describes. That normal is not renormalised, which pushes its mean away "
+                "from there and narrows it. The simulated new people leave that part out."
+            )
+        details += [*self.checks.flags(), *fit.cautions(), *warnings]
+        verdict = Verdict(fit.converged and not (doubts or self.failed), fit.verdict(), details)
+        verdict = checks.with_fit(verdict, self.tables.get("adequacy"))
+        notes = [*(p.describe() for p in fit.joint.predictors), *notes]
+        return Results(
+            verdict, self.tables, self.failed, fit.converged, self._highlights(), notes, fit=fit
         )
-    totals = pd.concat(map(checks.totals, simulated), ignore_index=True)
-    numbers = {each.title.split()[0].lower(): tallies.numbers(each) for each in simulated}
-    predictive = pd.concat(numbers, names=["people"]).reset_index(0).reset_index(drop=True)
-    return simulated, {"checks": totals, "predictive": predictive, **judged}, said
 
+    def found(self) -> str:
+        return findings.of_group(self.fit.joint, self.fit.converged, self.tables)
 
-def _highlights(tables: dict[str, pd.DataFrame]) -> pd.DataFrame:
-    group = tables["group"].rename(columns={"statistic": "quantity"})
-    contrasts = tables["contrasts"]
-    named = contrasts.assign(quantity=contrasts["predictor"] + ": " + contrasts["contrast"])
-    shown = ["parameter", "quantity", "mean", "hdi_low", "hdi_high", "natural_median"]
-    both = pd.concat([group, named], ignore_index=True) if len(contrasts) else group
-    return both.filter([*shown, "log_bayes_factor", "r_hat", "ess_bulk"])
+    def _highlights(self) -> pd.DataFrame:
+        group, contrasts = self.tables["group"], self.tables["contrasts"]
+        terms = group["term"].fillna("") if "term" in group else ""
+        parts = [group.assign(quantity=group["statistic"] + " " + terms)]
+        if len(contrasts):
+            parts.append(
+                contrasts.assign(quantity=contrasts["predictor"] + ": " + contrasts["contrast"])
+            )
+        shown = ["parameter", "quantity", "mean", "hdi_low", "hdi_high", "natural_median"]
+        return pd.concat(parts).filter([*shown, "log_bayes_factor", "r_hat", "ess_bulk"])
 
-
-def _findings(contrasts: pd.DataFrame) -> list[str]:
-    said = []
-    for (parameter, predictor), rows in contrasts.groupby(["parameter", "predictor"], sort=False):
-        clear = rows[(rows["hdi_low"] > 0) | (rows["hdi_high"] < 0)]
-        listed = [
-            f"{row.contrast} is {row.mean:.3g} ({row.hdi_low:.3g} to {row.hdi_high:.3g})"
-            for row in clear.itertuples()
-        ]
-        found = f": {some(listed, 6)}" if listed else ""
-        said.append(
-            f"{parameter} by {predictor}: the 95% interval excludes 0 for {len(clear)} of "
-            f"{len(rows)} contrasts{found}."
-        )
-    return said
-
-
-def _flags(fit: GroupFit) -> list[str]:
-    structure = fit.structure
-    raised: dict[str, dict[str, None]] = {}
-    for s, data in enumerate(structure.sequences):
-        flags = structure.model.flags(fit.values(s, 400), data)
-        for name in [name for name in flags if np.mean(flags[name]) > _FLAGGED][:1]:
-            raised.setdefault(name, {})[structure.subjects[structure.person_of[s]]] = None
-    return [
-        f"In over {_FLAGGED:.0%} of these subjects' posteriors, "
-        f"{structure.model.flag_meanings[name]}: {some(list(subjects))}."
-        for name, subjects in raised.items()
-    ]
-
-
-def _sections(
-    fit: GroupFit, tables: dict[str, pd.DataFrame], simulated: Sequence[Check], folder: Path
-) -> list[Section]:
-    def saved(name: str, figure: Figure, caption: str) -> Picture:
-        return picture(style.save(figure, folder / "figures" / name), caption)
-
-    def table(name: str, *dropped: str) -> Table:
+    def _table(self, name: str, *dropped: str) -> Table:
         latex = name if name in ("group", "contrasts", "conditions") else ""
-        return Table(tables[name].drop(columns=list(dropped)), _CAPTIONS[name], latex=latex)
+        return Table(self.tables[name].drop(columns=list(dropped)), _CAPTIONS[name], latex=latex)
 
-    sections = [Section("The group", [table("group", "mcse_mean", "ess_tail")])]
-    if len(tables["contrasts"]):
-        figure = group_figures.contrasts(fit, tables["contrasts"])
-        parts: list[Table | Picture] = [
-            table("contrasts", "mcse_mean", "r_hat", "ess_bulk", "ess_tail", "contraction"),
-            saved("contrasts", figure, "Every contrast. The numbers are in contrasts.csv."),
-        ]
-        if len(tables["conditions"]):
-            parts.append(table("conditions"))
-        sections.append(Section("Effects", parts))
-    sections += curve_sections(tables.get("curves"), group_figures.heading(fit), folder)
-    corners = [saved(*each) for each in group_figures.corners(fit)]
-    sections.append(Section("Posteriors against priors", corners))
-    if fit.structure.shared != fit.structure.space.names:
-        figure = group_figures.shrinkage(fit)
-        sections.append(Section("Shrinkage", [saved("shrinkage", figure, _CAPTIONS["shrinkage"])]))
-    pictures = [
-        saved(
-            f"predictive_{check.title.split()[0].lower()}",
-            check_plot(check._replace(title=f"{check.title}: {group_figures.heading(fit)}")),
-            f"{_CAPTIONS[check.title]} Points outside their 95% band: {tallies.misses(check)}. "
-            "The numbers are in predictive.csv.",
+    def sections(self, folder: Path, notes: Sequence[str]) -> Iterator[Section]:
+        fit, tables, table, figures = self.fit, self.tables, self._table, folder / "figures"
+        yield Section("The group", [table("group", "mcse_mean", "ess_tail")])
+        if len(tables["contrasts"]):
+            figure = group_figures.contrasts(fit, tables["contrasts"])
+            parts: list[Any] = [
+                table("contrasts", "mcse_mean", "r_hat", "ess_bulk", "ess_tail", "contraction"),
+                saved(figure, figures / "contrasts", "The numbers are in contrasts.csv."),
+            ]
+            yield Section(
+                "Effects", parts + [table("conditions")] * bool(len(tables["conditions"]))
+            )
+        yield from checks.curve_sections(tables.get("curves"), fit.heading, figures)
+        corners = [saved(f, figures / name, said) for name, f, said in group_figures.corners(fit)]
+        yield Section("Posteriors against priors", corners)
+        if self.varies:
+            shown = saved(
+                group_figures.shrinkage(fit), figures / "shrinkage", _CAPTIONS["shrinkage"]
+            )
+            yield Section("Shrinkage", [shown])
+        if parts := [
+            checks.check_picture(
+                check,
+                f"{n.capitalize()} people: {fit.heading}",
+                figures / f"predictive_{n}",
+                _CAPTIONS[n],
+            )
+            for n, check in self._pools.items()
+        ]:
+            yield Section("Predictive checks", [*parts, table("checks")])
+            yield Section("Fit", [checks.adequacy_table(tables["adequacy"])])
+        yield Section("Methods", [self._methods(notes)])
+        yield Section(
+            "Each person", [table("summary", "converged", "mcse_mean", "ess_tail")], "people"
         )
-        for check in simulated
-    ]
-    if simulated:
-        counts = adequacy.counts(tables["adequacy"])
-        sections += [
-            Section("Predictive checks", [*pictures, table("checks")]),
-            Section("Fit", [Table(counts, _CAPTIONS["adequacy"], latex="adequacy")]),
+        every = table("quantities", "parameter", "statistic", "term")
+        yield Section("Convergence of every quantity", [every], "convergence")
+
+    def _methods(self, notes: Sequence[str]) -> str:
+        fit = self.fit
+        said = [
+            methods.data_sentences([data.overview() for data in fit.joint.people.values()], notes),
+            methods.model_sentences(fit.joint),
+            methods.sampler_sentences(fit.sampler),
+            "The run converged." if fit.converged else "The run did NOT converge.",
         ]
-    return [
-        *sections,
-        Section("Each person", [table("summary", "converged", "mcse_mean", "ess_tail")], "people"),
-        Section(
-            "Convergence of every quantity",
-            [table("quantities", "parameter", "statistic", "term")],
-            "convergence",
-        ),
-    ]
-
-
-def _methods(fit: GroupFit, judged: pd.DataFrame | None, notes: Sequence[str]) -> str:
-    said = [
-        methods.data_sentences([data.overview() for data in fit.structure.people.values()], notes),
-        group_methods.model_sentences(fit.structure),
-        group_methods.sampler_sentences(fit.sampler),
-        "The run converged." if fit.converged else "The run did NOT converge.",
-        "Intervals are 95% highest-density intervals on the unconstrained scale, and central ones "
-        "for the group's values on the natural scale.",
-    ]
-    if fit.structure.effects:
-        said.append(
-            "Bayes factors are Savage-Dickey ratios (Dickey & Lientz 1970). Those under a halved "
-            "and a doubled prior for the contrast came from reweighting the draws."
-        )
-    if judged is not None:
-        said.append(methods.fit_sentence(judged))
-    return " ".join([*said, methods.software_sentence(fit.versions, fit.seed)])
+        if fit.joint.effects:
+            said.append(
+                "Bayes factors are Savage-Dickey ratios (Dickey & Lientz 1970). Those under a "
+                "halved and a doubled prior for the contrast came from reweighting the draws."
+            )
+        said.append(methods.fit_sentence(self.tables.get("adequacy")))
+        return " ".join([*said, methods.software_sentence(fit.versions, fit.seed)])

@@ -32,6 +32,7 @@ _WORDS = {
     "delta_se": "SE of the gap",
     "search_se": "The search's error",
     "observed_se": "SE",
+    "delta": "Behind the best",
     "wins": "Subjects best fitted",
     "pareto_k": "Pareto k",
     "pareto_k_max": "Largest Pareto k",

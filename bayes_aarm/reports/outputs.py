@@ -1,16 +1,13 @@
 """Which tables and figures in a folder are ours, so that a rerun leaves no stale one behind."""
 
 import hashlib
-import logging
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from bayes_aarm.io.records import Record, read_record, write_record
 from samplers.base.errors import InputError
-
-logger = logging.getLogger(__name__)
 
 TABLES = frozenset(
     (
@@ -38,25 +35,38 @@ def _digest(file: Path) -> str | None:
     return hashlib.sha256(file.read_bytes()).hexdigest() if file.is_file() else None
 
 
-def _listed(folder: Path) -> Any:
+def listed(folder: Path) -> dict[str, dict[str, Any]]:
+    """For each command, the digest of each file that it wrote."""
     with suppress(InputError):  # Without the list, nothing is removed.
-        return (record := read_record(folder / _LIST)) and record.result
-    return None
+        if record := read_record(folder / _LIST):
+            return dict(record.result["files"])
+    return {}
 
 
-def register(folder: Path, command: str, written: Iterable[Path]) -> None:
-    """Remove what the last run of this command wrote and this one did not, unless it was edited."""
-    before = _listed(folder) or {"latest": command, "files": {}}
-    if before["latest"] != command:
-        logger.warning(
-            f"This replaced the report of `aarm {before['latest']}` in {folder}, and any table of "
-            "the same name. Run that command again to rebuild them, or give each its own --out."
-        )
-    files = {file.relative_to(folder).as_posix(): _digest(file) for file in written}
-    for name, digest in before["files"].get(command, {}).items():
+def _remove_unedited(folder: Path, digests: Mapping[str, Any]) -> None:
+    for name, digest in digests.items():
         file = folder / name
-        inside = file.resolve().is_relative_to(folder.resolve())
-        if name not in files and inside and digest and _digest(file) == digest:
+        if file.resolve().is_relative_to(folder.resolve()) and digest and _digest(file) == digest:
             file.unlink()
-    listed = {"latest": command, "files": before["files"] | {command: files}}
-    write_record(folder / _LIST, Record(listed))
+
+
+def register(folder: Path, command: str, written: Iterable[Path], complete: bool = True) -> None:
+    """Once `complete`, remove what only the last run wrote, unless it was edited."""
+    before, files = listed(folder), {f.relative_to(folder).as_posix(): _digest(f) for f in written}
+    others = {name: d for name, d in before.get(command, {}).items() if name not in files}
+    if complete:
+        _remove_unedited(folder, others)
+    own = files if complete else others | files
+    write_record(folder / _LIST, Record({"files": before | {command: own}}))
+
+
+def retire(folder: Path) -> None:
+    """Before stored work changes, take away what was made from it. Edited tables are set aside."""
+    ours, page = listed(folder), folder / "report.html"
+    digests = {name: digest for each in ours.values() for name, digest in each.items()}
+    unlisted = [f"{name}.csv" for name in TABLES] if page.exists() and not ours else []
+    _remove_unedited(folder, digests)
+    page.unlink(missing_ok=True)
+    for file in (folder / f"{n}.csv" for n in TABLES if f"{n}.csv" in [*digests, *unlisted]):
+        if digest := _digest(file):
+            file.replace(file.with_suffix(f".earlier-{digest[:6]}.csv"))

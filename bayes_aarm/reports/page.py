@@ -10,8 +10,10 @@ from typing import Any, NamedTuple
 import jinja2
 import numpy as np
 import pandas as pd
+from matplotlib.figure import Figure
 from PIL import Image
 
+from bayes_aarm.plots import style
 from bayes_aarm.reports.headings import heading
 from samplers.store import write_atomically
 
@@ -55,6 +57,8 @@ class Verdict(NamedTuple):
     details: Sequence[str] = ()
     on_fit: Sequence[str] = ()
     """The second verdict, on whether the model fits, and then each finding with its remedy."""
+    fits: bool | None = None
+    """None if some kind of observation was not checked, and no other was found to misfit."""
 
     def __str__(self) -> str:
         return "\n".join([self.headline, *self.on_fit, *self.details])
@@ -68,6 +72,10 @@ def picture(png: Path, caption: str, width: int = 1300) -> Picture:
     content = io.BytesIO()
     image.save(content, "WEBP", quality=70 if width > 1000 else 40, method=2)
     return Picture(caption, content.getvalue(), *image.size, png)
+
+
+def saved(figure: Figure, stem: Path, caption: str) -> Picture:
+    return picture(style.save(figure, stem), caption)
 
 
 def format_cell(value: Any, column: str = "") -> str:

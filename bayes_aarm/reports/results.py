@@ -1,9 +1,9 @@
 """What every study gives back, and how it goes into a folder."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import pandas as pd
 
@@ -27,16 +27,19 @@ class Results:
     """Whether every fit did."""
     highlights: pd.DataFrame | None = None
     """The part of the tables that is worth printing."""
+    notes: Sequence[str] = ()
+    """What is worth knowing, but does not bear on whether the results can be trusted."""
+    found: str = ""
+    """A paragraph for a results section, where the verdict is not itself the finding."""
+    fit: Any = field(default=None, repr=False)
+    """Of `fit_group`: the draws, unless sampling failed."""
 
     def write(
-        self, folder: Path, command: str, title: str, sections: Sequence[Section], found: str = ""
+        self, folder: Path, command: str, title: str, sections: Iterable[Section], found: str = ""
     ) -> Self:
-        """`found` is a results paragraph, for a study whose verdict is not itself the finding."""
-        assert self.tables.keys() <= outputs.TABLES
-        written = [folder / f"{name}.csv" for name in self.tables]
-        for path, table in zip(written, self.tables.values(), strict=True):
-            write_csv(table, path)
-        parts = [part for section in sections for part in section.parts]
+        """The tables come first, so `sections` may be a generator that is slow to draw."""
+        written, sections = write_tables(self.tables, folder, command), list(sections)
+        parts, notes = [part for section in sections for part in section.parts], list(self.notes)
         for part in parts:
             if isinstance(part, Table) and part.latex:
                 written.append(folder / f"{part.latex}.tex")
@@ -44,13 +47,22 @@ class Results:
             # A subject's own figures stay with their draws.
             if isinstance(part, Picture) and part.png.parent in (folder, folder / "figures"):
                 written += [part.png, part.png.with_suffix(".pdf")]
-        verdict = self.verdict
         if any(isinstance(part, Picture) for part in parts):
-            note = fonts.missing_note(_names(self.tables.values()))
-            verdict = verdict._replace(details=[*verdict.details, *note])
-        page.write(folder / "report.html", title, found, verdict, sections)
-        outputs.register(folder, command, written)
-        return replace(self, verdict=verdict)
+            notes += fonts.missing_note(_names(self.tables.values()))
+        if notes:
+            sections.insert(0, Section("Notes on the data and the model", notes, "notes"))
+        page.write(folder / "report.html", title, found, self.verdict, sections)
+        outputs.register(folder, command, [*written, folder / "report.html"])
+        return replace(self, notes=notes, found=found)
+
+
+def write_tables(tables: Mapping[str, pd.DataFrame], folder: Path, command: str) -> list[Path]:
+    assert tables.keys() <= outputs.TABLES
+    written = [folder / f"{name}.csv" for name in tables]
+    for path, table in zip(written, tables.values(), strict=True):
+        write_csv(table, path)
+    outputs.register(folder, command, written, complete=False)
+    return written
 
 
 def _names(tables: Iterable[pd.DataFrame]) -> Iterator[str]:

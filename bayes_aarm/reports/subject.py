@@ -8,11 +8,10 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from bayes_aarm.core import tallies
-from bayes_aarm.inference import regressors
-from bayes_aarm.inference.posterior import Fit
+from bayes_aarm.inference.person_fit import PersonFit
 from bayes_aarm.plots import style
-from bayes_aarm.plots.checks import check_plot
 from bayes_aarm.reports import methods
+from bayes_aarm.reports.checks import Checked, check_person
 from bayes_aarm.reports.page import Picture, Section, Table, picture
 from samplers.store import write_atomically
 
@@ -23,7 +22,7 @@ _CAPTIONS = {
     "predictive": "Predictive check: the data against simulations from the posterior. The numbers "
     "are in predictive.csv.",
 }
-_EDITION = b"4"  # Of the figures. Raise it when they change, so that stored ones are drawn again.
+_EDITION = b"5"  # Of the figures. Raise it when they change, so that stored ones are drawn again.
 _SHOWN = [
     *("parameter", "median", "q025", "q975", "contraction", "mean", "sd", "hdi_low", "hdi_high"),
     *("mcse_mean", "r_hat", "ess_bulk", "ess_tail", "r_hat_classic", "ensemble_z"),
@@ -39,14 +38,11 @@ class SubjectReport(NamedTuple):
     status: dict[str, Any]
     """The subject's row of `convergence.csv`."""
     summary: pd.DataFrame
-    predictions: pd.DataFrame
-    adequacy: pd.DataFrame
+    checked: Checked
     parts: list[str | Table | Picture]
     cautions: list[str]
     caveats: list[str]
     """The cautions that come with the model, whatever the draws."""
-    raised: list[str]
-    """The meaning of the gravest flag that over 5% of the posterior raises, if any does."""
     methods: tuple[str, str, str]
     """On the model, the sampler and the software."""
     described: str
@@ -54,8 +50,7 @@ class SubjectReport(NamedTuple):
     axes: dict[str, tuple[str, Any]]
     """Each column's label and parameter."""
     overview: dict[str, Any]
-    predictive: pd.DataFrame
-    check: tallies.Check | None
+    predictive: pd.DataFrame | None
 
     def pictures(self, without: Collection[str] = ()) -> list[Picture]:
         """Those of someone who did not converge are never left out."""
@@ -65,7 +60,8 @@ class SubjectReport(NamedTuple):
     def section(self, anchor: str, without: Collection[str] = ()) -> Section:
         faults = {
             "not converged": not self.status["converged"],
-            "poor fit": self.adequacy["flagged"].any(),
+            "poor fit": self.checked.adequacy is not None
+            and self.checked.adequacy["flagged"].any(),
         }
         mark = "".join(f" ({fault})" for fault, found in faults.items() if found)
         parts: list[str | Table | Picture] = [p for p in self.parts if not isinstance(p, Picture)]
@@ -78,7 +74,7 @@ class SubjectReport(NamedTuple):
         return Section(f"Subject {self.status['subject']}{mark}", parts, anchor)
 
 
-def status_of(result: Fit) -> dict[str, Any]:
+def status_of(result: PersonFit) -> dict[str, Any]:
     column = result.diagnosis.column
     return {
         "subject": result.data.subject,
@@ -98,14 +94,21 @@ def status_of(result: Fit) -> dict[str, Any]:
 
 
 def _figures(
-    result: Fit, folder: Path, width: int | None, truth: Mapping[str, Any] | None, redraw: bool
+    result: PersonFit,
+    check: tallies.Check | None,
+    folder: Path,
+    width: int | None,
+    truth: Mapping[str, Any] | None,
+    redraw: bool,
 ) -> list[Picture]:
-    check = result.predictive_check
-    drawers = {
+    drawers: dict[str, Any] = {
         "corner": lambda: result.plot_corner(truth),
         "traces": result.plot_traces,
-        "predictive": lambda: check_plot(check),
     }
+    captions = dict(_CAPTIONS)
+    if check:
+        drawers["predictive"] = result.plot_predictive
+        captions["predictive"] += f" Points outside their 95% band: {tallies.misses(check)}."
     shown = repr((result.converged, truth, result.data.to_frame().to_csv(), list(result.draws)))
     stamp = hashlib.sha256(result.points().tobytes() + shown.encode() + _EDITION).hexdigest()
     stamp_file = folder / ".drawn"
@@ -119,13 +122,11 @@ def _figures(
         if redraw or not (current and (folder / f"{name}.png").exists()):
             style.save(draw(), folder / name)
     write_atomically(stamp_file, stamp.encode())
-    missed = f" Points outside their 95% band: {tallies.misses(check)}."
-    captions = _CAPTIONS | {"predictive": _CAPTIONS["predictive"] + missed}
-    return [picture(folder / f"{name}.png", caption, width) for name, caption in captions.items()]
+    return [picture(folder / f"{name}.png", captions[name], width) for name in drawers]
 
 
 def report_subject(
-    result: Fit,
+    result: PersonFit,
     figures: Path,
     *,
     width: int | None,
@@ -136,50 +137,35 @@ def report_subject(
 
     `width` is that of the pictures in the page. With None, there are none.
     """
-    check = result.predictive_check
-    summary, cautions, predictions = result.summary(), result.cautions(), result.predictions()
-    if predictions["use_median"].any():
-        cautions.append(f"For this subject, {regressors.WARNING}.")
-    table = summary[_SHOWN].dropna(axis=1, how="all")
+    checked, summary, cautions = check_person(result.person()), result.summary(), result.cautions()
     chains, draws = result.snapshot.draws.log_prior.shape
-    parts: list[str | Table | Picture] = [
-        result.verdict(),
-        result.fit_verdict(),
-        *cautions,
-        Table(
-            table,
-            f"{chains} chains of {draws:,} kept draws. Contraction is 1 less the ratio of "
-            "posterior to prior variance.",
-        ),
-    ]
+    caption = (
+        f"{chains} chains of {draws:,} kept draws. Contraction is 1 less the ratio of "
+        "posterior to prior variance."
+    )
+    parts: list[str | Table | Picture] = [result.verdict(), *cautions]
+    parts.append(Table(summary[_SHOWN].dropna(axis=1, how="all"), caption))
     if len(result.modes) > 1:
-        parts.append(
-            Table(
-                result.modes, "The separate modes: weights and medians.", own_names=[*result.draws]
-            )
-        )
-    parts.append(Table(result.adequacy().drop(columns="subject"), _FIT_CAPTION))
-    parts += _figures(result, figures, width, truth, redraw)
+        caption = "The separate modes: weights and medians."
+        parts.append(Table(result.modes, caption, own_names=[*result.draws]))
+    if checked.adequacy is not None:
+        parts.insert(1, result.fit_verdict())
+        parts.append(Table(checked.adequacy.drop(columns=["subject", "advice"]), _FIT_CAPTION))
     labels = style.labels(result.space)
     return SubjectReport(
         status_of(result),
         summary,
-        predictions,
-        result.adequacy(),
-        parts,
+        checked,
+        [*parts, *_figures(result, checked.check, figures, width, truth, redraw)],
         cautions,
-        result.model.caveats(result.data),
-        [result.model.flag_meanings[name] for name, share in result.flags.items() if share > 0.05][
-            :1
-        ],
+        result.caveats(),
         (
-            methods.model_sentences(result.model, result.data),
+            methods.model_sentences(result.joint),
             methods.sampler_sentences(result.sampler),
             methods.software_sentence(result.versions, result.seed),
         ),
         result.model.describe(result.data),
-        {name: (labels[name], owner) for name, owner in style.owners(result.space).items()},
+        {name: (labels[name], owner) for name, owner in result.space.owners.items()},
         result.data.overview(),
-        tallies.numbers(check).assign(subject=result.data.subject),
-        check,
+        checked.check and tallies.numbers(checked.check).assign(subject=checked.subject),
     )

@@ -1,35 +1,45 @@
-"""Comparing models across subjects, with every score stored as soon as it is known."""
+"""Comparing models, for people alone or as a group. Each score is stored once it is known."""
 
 import hashlib
 import json
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from bayes_aarm.core.data import Dataset
 from bayes_aarm.core.files import file_stems, hashed_stem
-from bayes_aarm.core.model import Model, is_own_code, require_model
-from bayes_aarm.inference import chance
-from bayes_aarm.inference.scoring import Record, Scorer, with_search_gap
-from bayes_aarm.io.identity import Identity
-from bayes_aarm.reports.comparison import Baseline, report_comparison
+from bayes_aarm.core.model import Model, require_model
+from bayes_aarm.core.subjects import Subjects
+from bayes_aarm.inference import left_out
+from bayes_aarm.inference.group_fit import PARTICLES
+from bayes_aarm.inference.scoring import Record, Scorer, baseline, with_search_gap
+from bayes_aarm.pooling.joint import sampler_for
+from bayes_aarm.pooling.kinds import PartialPooling
+from bayes_aarm.pooling.population import GroupModel
+from bayes_aarm.reports.comparison_of_groups import OfGroups, too_heavy
+from bayes_aarm.reports.comparison_of_people import OfPeople
 from bayes_aarm.reports.results import Results
-from bayes_aarm.studies.fits import check_subjects
+from bayes_aarm.studies.fits import check_subjects, fit_in
 from bayes_aarm.studies.jobs import Job, Workplace
-from bayes_aarm.studies.runner import Study
+from bayes_aarm.studies.runner import Study, as_stored
 from bayes_aarm.studies.stored import DrawsFile, ScoresFile
 from bayes_aarm.studies.workers import Workers
-from samplers import InputError, store
-from samplers.base.errors import require_kind
+from samplers.base.errors import InputError, require_count, require_kind
 from samplers.run import Sampler
 
 Models = Sequence[Model[Any]] | Mapping[str, Model[Any]]
 _BASELINE = "guessing"
 
 
-def labelled(models: Models) -> dict[str, Model[Any]]:
+def labelled(
+    models: Models, out: str | Path | None = None, overwrite: bool = False
+) -> dict[str, Model[Any]]:
+    """With the defaults that `out` was begun with, and any term that is free in one, free in all.
+
+    Which learning rule wins depends on the terms, so no rule may win by having more of them.
+    """
     require_kind("models", models, Collection, "[ba.AARM('lasso'), ba.AARM('ridge')]")
     for model in models.values() if isinstance(models, Mapping) else models:
         require_model(model)
@@ -40,7 +50,23 @@ def labelled(models: Models) -> dict[str, Model[Any]]:
         raise InputError(
             "Give each model once. To compare versions of one model, pass a dict that names them."
         )
-    return chance.with_same_terms(found)
+    found = as_stored(found, out, overwrite)
+    terms = {name for model in found.values() for name in model.free_terms}
+    return {label: model.freeing(terms) for label, model in found.items()}
+
+
+def _checked(
+    scorer: Scorer, models: Mapping[str, Model[Any]], people: Mapping[str, Dataset]
+) -> Subjects[Any]:
+    people = check_subjects(people, list(models.values()))
+    for data in people.values():
+        scorer.check(models, data)
+    return people
+
+
+def _folder(stem: str, model: Model[Any]) -> str:
+    """Adding a model can free a term in the others, whose earlier scores then stay as they are."""
+    return "models/" + "+".join([stem, *model.free_terms])
 
 
 def compare(
@@ -66,25 +92,25 @@ def compare(
         searches: For `aic` and `cv`: how many local searches each maximisation starts with.
         sampler: For `evidence` and `loo`.
     """
-    scorer, named = Scorer(method, seed, sampler, searches, observed), labelled(models)
-    subjects = check_subjects(subjects, list(named.values()))
-    for data in subjects.values():
-        scorer.check(named, data)
-    stems = subjects.file_stems()
-    guessing: Model[Any] | None = chance.baseline(named, subjects.values())
-    listed = next((label for label, model in named.items() if type(model) is type(guessing)), None)
-    with Study(
-        "compare", out, workers, overwrite, models=named, subjects=subjects, **vars(scorer)
-    ) as study:
+    scorer, named = (
+        Scorer(method, seed, sampler, searches, observed),
+        labelled(models, out, overwrite),
+    )
+    subjects = _checked(scorer, named, subjects)
+    guesser, stems = baseline(named.values(), subjects.values()), subjects.file_stems()
+    listed = next((label for label, model in named.items() if type(model) is type(guesser)), None)
+    guesser = named[listed] if listed else guesser
+    asked = {"models": named, "subjects": subjects, **vars(scorer)}
+    with Study("compare", out, workers, overwrite, **asked) as study:
         jobs = {
             (name, label): _scoring_job(scorer, label, model, data, stems[name])
             for name, data in subjects.items()
             for label, model in named.items()
         }
         guesses = {
-            name: _scoring_job(scorer, _BASELINE, guessing, data, stems[name])
+            name: _scoring_job(scorer, listed or _BASELINE, guesser, data, stems[name])
             for name, data in subjects.items()
-            if guessing and not listed and guessing.space(data).names
+            if guesser and guesser.space(data).names
         }
         found = dict(study.run([*jobs.values(), *guesses.values()]))
         records: dict[str, dict[str, Record]] = defaultdict(dict)
@@ -92,54 +118,85 @@ def compare(
             if job.name in found:
                 records[name][label] = found[job.name]
         guessed = {name: found[job.name] for name, job in guesses.items() if job.name in found}
-        searched = records
-        if method == "aic" and len(named) > 1:
-            polishing = {
-                name: _polishing_job(scorer, named, subjects[name], each, stems[name])
-                for name, each in records.items()
-            }
-            found = dict(study.run(polishing.values()))
-            records = {
-                name: found[job.name] for name, job in polishing.items() if job.name in found
+        if guesser:  # With nothing to fit, it needs no job.
+            guessed |= {
+                n: scorer.score(guesser, d) for n, d in subjects.items() if n not in guesses
             }
         if method == "aic":
-            records = {
-                name: {k: with_search_gap(searched[name][k], v) for k, v in each.items()}
-                for name, each in records.items()
-            }
-        if listed:
-            guessing = named[listed]
-            guessed = {name: each[listed] for name, each in records.items() if listed in each}
-        elif guessing:
-            rest = [name for name in subjects if name not in guesses]  # They have nothing to fit.
-            guessed |= {name: scorer.score(guessing, subjects[name]) for name in rest}
-        return report_comparison(
-            scorer,
-            named,
-            subjects,
-            records,
-            Baseline(guessing, guessed),
-            study.failed,
-            study.folder,
-        )
+            records = _polished(study, scorer, named, subjects, records)
+        report = OfPeople(scorer, named, subjects, records, guesser, guessed)
+        return report.write(subjects, seed, study.failed, study.folder)
+
+
+def compare_groups(
+    models: Models,
+    people: Mapping[str, Dataset],
+    out: str | Path | None = None,
+    *,
+    effects: Sequence[Mapping[str, str]] = ({},),
+    shared: str | Iterable[str] = (),
+    correlated: str | Iterable[Any] = (),
+    hyperpriors: Mapping[str, str] | None = None,
+    levels: Mapping[str, Sequence[Any]] | None = None,
+    max_refits: int | None = None,
+    particles: int = PARTICLES,
+    seed: int = 0,
+    sampler: Sampler | None = None,
+    overwrite: bool = False,
+    workers: Workers | None = None,
+) -> Results:
+    """Rank each model with each set of effects by how well it predicts a person whom it left out.
+
+    Each model takes the parts of `effects`, `shared`, `correlated` and `hyperpriors` that name
+    its own parameters. They are written as for `fit_group`.
+
+    Args:
+        models: A list, or a dict that names them.
+        effects: The sets to compare, such as `[{}, {"gamma0": "C(type)"}]`.
+        max_refits: For each candidate, the most people to refit without, of those whose Pareto k
+            is too high. By default, all of them.
+        particles: The most draws with which a person's own parameters are integrated out.
+    """
+    named, sampler = labelled(models, out, overwrite), sampler_for(True, sampler)
+    people = _checked(Scorer(seed=seed), named, people)
+    require_count("max_refits", 0 if max_refits is None else max_refits, 0)
+    require_count("particles", particles, 16)
+    pooling = PartialPooling(effects, shared, correlated, hyperpriors, levels)
+    joints = pooling.candidates(named, people)
+    asked: Any = {
+        "models": named,
+        "people": people,
+        "max_refits": max_refits,
+        "particles": particles,
+    }
+    asked |= {"seed": seed, "sampler": sampler, **vars(pooling)}
+    with Study("compare-groups", out, workers, overwrite, **asked) as study:
+        job = partial(_group_job, people.file_stems(), sampler, seed, particles)
+        found = dict(study.run(job(label, each) for label, each in joints.items()))
+        records = {label: found[label] for label in joints if label in found}
+        refits = {
+            (label, subject): job(label, joints[label].without(subject))
+            for label, record in records.items()
+            for subject in too_heavy(record)[:max_refits]
+        }
+        found = dict(study.run(refits.values()))
+        for (label, subject), refit in refits.items():
+            if refit.name in found:
+                records[label]["people"][subject] |= found[refit.name] | {"refitted": True}
+        report = OfGroups(joints, records, sampler, particles)
+        return report.write(people, seed, study.failed, study.folder)
 
 
 def _scoring_job(scorer: Scorer, label: str, model: Model[Any], data: Dataset, stem: str) -> Job:
-    name, plain = f"{label} for subject {data.subject}", label.replace("/", "_")
+    plain = label.replace("/", "_")
     own = file_stems([plain])[plain] if plain.islower() and "_" not in label else hashed_stem(label)
-    # Adding a model can free a term in the others, whose earlier scores then stay as they are.
-    own = "+".join([own, *getattr(model, "free_terms", ())])
-    run, path = scorer.identity(model, data), f"models/{own}/draws/{stem}.h5"
-    work = partial(_score, scorer, model, data, path)
+    run, folder = scorer.identity(model, data), _folder(own, model)
+    draws = DrawsFile(f"{folder}/draws/{stem}.h5", lambda: run)
     return Job(
-        name,
-        work,
-        DrawsFile.of(path, lambda: run) if run.sampler else None,
-        ScoresFile(
-            f"models/{own}/{scorer.method}/{stem}.json",
-            lambda: {label: run},
-            is_right=partial(_stands, scorer.method, run, path),
-        ),
+        f"{label} for subject {data.subject}",
+        partial(_score, scorer, model, data, draws.path),
+        draws if run.sampler else None,
+        ScoresFile(f"{folder}/{scorer.method}/{stem}.json", lambda: {label: run}),
     )
 
 
@@ -149,19 +206,49 @@ def _score(scorer: Scorer, model: Model[Any], data: Dataset, path: str, place: W
     )
 
 
-def _stands(method: str, run: Identity, draws: str, record: Record, folder: Path) -> bool:
-    """Whether a score of the first release escaped its faults. If not, it is computed again."""
-    space = run.model.space(run.data)
-    if method == "aic":  # It kept old labels, and never searched a parameter that a prior freed.
-        return list(record["estimates"]) == [name for p in space.free for name in p.columns]
-    if method == "cv":
-        return not run.model.priors
-    if not (folder / draws).exists():
-        return True
-    if is_own_code(run.model):  # Only the draws say which priors it had.
-        return False
-    versions = json.loads(store.read_attributes(folder / draws)["versions"])
-    return method != "loo" or versions["arviz"].startswith("0.")  # 1.x mishandled tied tails.
+def _group_job(
+    stems: Mapping[str, str],
+    sampler: Sampler,
+    seed: int,
+    particles: int,
+    label: str,
+    joint: GroupModel,
+) -> Job:
+    folder, run = _folder(hashed_stem(label), joint.model), joint.identity(sampler, seed)
+    name, stem = label, f"{folder}/group"
+    for subject in joint.left_out:
+        name, stem = f"{label} without subject {subject}", f"{folder}/without/{stems[subject]}"
+    more = {"particles": particles} if particles != PARTICLES else {}
+    return Job(
+        name,
+        partial(_score_group, joint, sampler, seed, f"{stem}.h5", particles),
+        DrawsFile(f"{stem}.h5", lambda: run),
+        ScoresFile(f"{stem}.json", lambda: {label: run}, more),
+    )
+
+
+def _score_group(
+    joint: GroupModel, sampler: Sampler, seed: int, path: str, particles: int, place: Workplace
+) -> Record:
+    return left_out.score(fit_in(place, joint, sampler, seed, path), particles, place.threads)
+
+
+def _polished(
+    study: Study, scorer: Scorer, models: Any, subjects: Subjects[Any], searched: Mapping[str, Any]
+) -> dict[str, dict[str, Record]]:
+    """Each subject's maxima, after every model has gained from the others' estimates."""
+    records, stems = searched, subjects.file_stems()
+    if len(models) > 1:
+        jobs = {
+            name: _polishing_job(scorer, models, subjects[name], each, stems[name])
+            for name, each in searched.items()
+        }
+        found = dict(study.run(jobs.values()))
+        records = {name: found[job.name] for name, job in jobs.items() if job.name in found}
+    return {
+        name: {label: with_search_gap(searched[name][label], own) for label, own in each.items()}
+        for name, each in records.items()
+    }
 
 
 def _polishing_job(

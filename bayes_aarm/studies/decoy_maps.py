@@ -15,7 +15,7 @@ from bayes_aarm.reports.decoy import report_decoys
 from bayes_aarm.reports.results import Results
 from bayes_aarm.studies.fits import check_subjects
 from bayes_aarm.studies.jobs import Job, Workplace
-from bayes_aarm.studies.runner import Study
+from bayes_aarm.studies.runner import Study, as_stored
 from bayes_aarm.studies.workers import Workers
 from bayes_aarm.tasks.decoy import influence
 from bayes_aarm.tasks.decoy.choices import Choices
@@ -49,7 +49,7 @@ def decoy_map(
 
     Predictions are at each subject's maximum-likelihood estimates, by default of adaptive gain.
     """
-    model = model or Decoy()
+    model = as_stored(model or Decoy(), out)
     subjects = check_subjects(subjects, [model])
     if not all(isinstance(data, Choices) for data in subjects.values()):
         raise InputError(

@@ -12,8 +12,7 @@ import pandas as pd
 from bayes_aarm.core.files import make_folder, write_csv
 from bayes_aarm.core.model import Model
 from bayes_aarm.core.subjects import some
-from bayes_aarm.inference.posterior import Fit, complete_tree
-from bayes_aarm.inference.result import GroupFit
+from bayes_aarm.inference.posterior import Fit
 from bayes_aarm.studies.fitted import stored_fits
 from samplers.base.errors import require_one_of
 from samplers.store import write_atomically
@@ -54,15 +53,15 @@ def export(
     return written
 
 
-def _write_table(fit: Fit | GroupFit, path: Path) -> None:
+def _write_table(fit: Fit, path: Path) -> None:
     draws = fit.snapshot.draws
     chain, iteration = 1 + np.indices(draws.log_prior.shape).reshape(2, -1)
     table = {".chain": chain, ".iteration": iteration, ".draw": 1 + np.arange(len(chain))}
     write_csv(pd.DataFrame(table | {name: each.ravel() for name, each in fit.draws.items()}), path)
 
 
-def _write_netcdf(fit: Fit | GroupFit, path: Path) -> None:
-    tree = complete_tree(fit) if isinstance(fit, Fit) else fit.complete_tree()
+def _write_netcdf(fit: Fit, path: Path) -> None:
+    tree = fit.complete_tree()
     packed = {
         f"/{group}": {name: {"zlib": True, "complevel": 1} for name in node.data_vars}
         for group, node in tree.children.items()

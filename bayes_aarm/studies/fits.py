@@ -1,34 +1,41 @@
-"""Fitting many subjects into a folder, and rebuilding a folder's report."""
+"""Fitting people into a folder, alone or as a group, and rebuilding a folder's report."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from bayes_aarm import catalog
-from bayes_aarm.core.data import Dataset
+from bayes_aarm.core.data import Dataset, from_xarray
 from bayes_aarm.core.model import Model
 from bayes_aarm.core.seeds import task_seed
 from bayes_aarm.core.subjects import Subjects, some
-from bayes_aarm.inference.arguments import sampler_or_default
-from bayes_aarm.inference.fitting import fit, load_fit, stored_identity
-from bayes_aarm.inference.posterior import Fit
+from bayes_aarm.inference.fitting import load, sample
 from bayes_aarm.inference.soundness import ModelCrashed, require_sound
-from bayes_aarm.io.identity import Identity, names_in
+from bayes_aarm.io import migration
+from bayes_aarm.io.identity import Identity
+from bayes_aarm.pooling.joint import Joint, sampler_for
+from bayes_aarm.pooling.kinds import NoPooling, PartialPooling, Pooling
 from bayes_aarm.reports import findings
-from bayes_aarm.reports.group import Group
-from bayes_aarm.reports.results import Results
+from bayes_aarm.reports.fit import FitReport
+from bayes_aarm.reports.group_fit import GroupReport, simulate
+from bayes_aarm.reports.page import Verdict
+from bayes_aarm.reports.results import Results, write_tables
 from bayes_aarm.reports.subject import SubjectReport, report_subject
 from bayes_aarm.studies import request
+from bayes_aarm.studies.cluster import map_on
 from bayes_aarm.studies.jobs import Job, Workplace
-from bayes_aarm.studies.runner import NOT_FINISHED, UNFINISHED, Study
+from bayes_aarm.studies.runner import NOT_FINISHED, UNFINISHED, Study, as_stored
 from bayes_aarm.studies.stored import DrawsFile
 from bayes_aarm.studies.workers import Workers, reporters
 from samplers import store
 from samplers.base.errors import InputError, require_one_of
 from samplers.run import Sampler
 
+_GROUP_DRAWS = "group.h5"
+_WORTH_A_PROCESS = 20_000  # Trials whose checks repay the start of worker processes.
 _FIGURES = ("all", "group", "none")
 
 
@@ -52,27 +59,117 @@ def fit_all(
         figures: `all`, only those of the `group`, or `none`. `report` can draw them later.
     """
     require_one_of("choice of figures", figures, _FIGURES)
-    sampler = sampler_or_default(sampler)
-    subjects = check_subjects(subjects, [model])
-    task_seed(seed)
-    stems, notes = subjects.file_stems(), [*subjects.warnings, *subjects.notes]
-    for data in subjects.values():
-        sampler.check(len(model.space(data).names))
-    if not any(model.space(data).names for data in subjects.values()):
-        model.target(data)  # Says that there is nothing to estimate.
+    model, subjects, sampler, joints = _joined(
+        NoPooling(), model, subjects, out, seed, sampler, overwrite
+    )
+    for joint in joints.values():
+        sampler.check(len(joint.names))
+    if not any(joint.names for joint in joints.values()):
+        joint.target(1)  # Says that there is nothing to estimate.
+    stems = subjects.file_stems()
     asked = {"model": model, "subjects": list(subjects), "seed": seed, "sampler": sampler}
-    with Study("fit", out, workers, overwrite, **asked, notes=notes) as study:
+    asked |= {"notes": subjects.notes, "warnings": subjects.warnings}
+    with Study("fit", out, workers, overwrite, **asked) as study:
         own = {stems[name] for name in subjects}
         others, left_out = _stored_subjects(study.folder, model, own, subjects.source)
         others = {name: stem for name, stem in others.items() if name not in subjects}
         width = _picture_width(len(subjects) + len(others), figures)
-        runs = {name: Identity(model, data, seed, sampler) for name, data in subjects.items()}
-        jobs = [
-            subject_job(run, stems[name], partial(report_subject, width=width))
-            for name, run in runs.items()
-        ]
+        work = partial(report_subject, width=width)
+        jobs = [subject_job(j, sampler, seed, stems[name], work) for name, j in joints.items()]
         jobs += [_loading_job(*each, model, width, redraw=False) for each in others.items()]
-        return _report(study, jobs, model, [*notes, *left_out], figures)
+        return _report(study, jobs, model, subjects.notes, [*subjects.warnings, *left_out], figures)
+
+
+def fit_group(
+    model: Model[Any],
+    people: Mapping[str, Dataset],
+    out: str | Path | None = None,
+    *,
+    effects: Mapping[str, str] | None = None,
+    shared: str | Iterable[str] = (),
+    correlated: str | Iterable[Any] = (),
+    hyperpriors: Mapping[str, str] | None = None,
+    levels: Mapping[str, Sequence[Any]] | None = None,
+    seed: int = 0,
+    sampler: Sampler | None = None,
+    overwrite: bool = False,
+    workers: Workers | None = None,
+) -> Results:
+    """Fit everyone in one hierarchical model, and write draws, tables, figures and `report.html`.
+
+    A stored run is resumed, and a finished one is not sampled again. The result's `fit` holds the
+    draws.
+
+    Args:
+        effects: A formula for each parameter that has effects, such as `{"gamma0": "C(type)"}`.
+            Read the data with those columns as `predictors`.
+        shared: Parameters with one value for everyone, or `"all"`.
+        correlated: Blocks of parameters that may correlate across people, such as
+            `[["gamma0", "theta"]]`, or `"all"`.
+        hyperpriors: Replacements, such as `{"sd": "halfcauchy(1)", "mean[eta]": "normal(0, 2)"}`.
+        levels: The order of a factor's levels, such as `{"phase": ["pre", "post"]}`.
+        workers: With a dask client, each ensemble runs on a worker of its own.
+    """
+    pooling = PartialPooling(effects, shared, correlated, hyperpriors, levels)
+    model, people, sampler, joints = _joined(pooling, model, people, out, seed, sampler, overwrite)
+    ((name, joint),), spread = joints.items(), dict[str, Any]()
+    if isinstance(workers, Workers) and workers.client:  # Only the run's ensembles travel.
+        spread, workers = (
+            {"map": map_on(workers.client), "threads": 1},
+            replace(workers, client=None),
+        )
+    work = partial(fit_in, joint=joint, sampler=sampler, seed=seed, path=_GROUP_DRAWS, **spread)
+    job = Job(name, work, DrawsFile(_GROUP_DRAWS, lambda: joint.identity(sampler, seed)))
+    asked = {"model": model, "people": people, "seed": seed, "sampler": sampler}
+    with Study("fit-group", out, workers, overwrite, **asked, **vars(pooling)) as study:
+        fit, file = dict(study.run([job])).get(name), study.folder / _GROUP_DRAWS
+        if study.failed.get(name) == NOT_FINISHED and file.exists():
+            fit = load(file, [model])
+        if fit and fit.has_draws:
+            return _report_group(study, GroupReport(fit, study.failed), people)
+        said = f"{fit.verdict()} It has no draws yet." if fit else f"FAILED. {study.failed[name]}"
+        results = Results(Verdict(False, said), {}, study.failed, False, fit=fit)
+        return results.write(study.folder, "fit-group", f"Group fit of {model.label}", [])
+
+
+def _joined(
+    pooling: Pooling,
+    model: Model[Any],
+    people: Mapping[str, Dataset],
+    out: str | Path | None,
+    seed: int,
+    sampler: Sampler | None,
+    overwrite: bool,
+) -> tuple[Model[Any], Subjects[Any], Sampler, Mapping[str, Joint]]:
+    """The checked arguments, and the runs that they ask for."""
+    task_seed(seed)
+    model, sampler = as_stored(model, out, overwrite), sampler_for(pooling.pooled, sampler)
+    people = check_subjects(people, [model])
+    return model, people, sampler, pooling.join(model, people)
+
+
+def _report_group(study: Study, report: GroupReport, people: Subjects[Any]) -> Results:
+    write_tables(report.estimates, study.folder, "fit-group")
+    study.workers.progress.phase("checking the fit to each person")
+    if sum(map(len, people.values())) < _WORTH_A_PROCESS:
+        study.workers = replace(study.workers, jobs=1)
+    jobs = (
+        Job(f"the check of subject {p.data.subject}", partial(_simulate, p, new))
+        for p, new in report.people()
+    )
+    for _, simulated in study.run(jobs):
+        report.add(simulated)
+    study.workers.progress.phase("drawing the figures")
+    results, title = (
+        report.results(people.notes, people.warnings),
+        f"Group fit of {report.fit.heading}",
+    )
+    sections = report.sections(study.folder, people.notes)
+    return results.write(study.folder, "fit-group", title, sections, report.found())
+
+
+def _simulate(person: Any, new: Any, _: Workplace) -> Any:
+    return simulate(person, new)
 
 
 def report(
@@ -87,7 +184,7 @@ def report(
 
 
 def report_fits(
-    folder: Path, own: Sequence[request.OwnModel], workers: Workers | None, figures: str
+    folder: Path, own: Sequence[catalog.OwnModel], workers: Workers | None, figures: str
 ) -> Results:
     require_one_of("choice of figures", figures, _FIGURES)
     paths = sorted(folder.glob("draws/*.h5"))
@@ -96,18 +193,16 @@ def report_fits(
             f"There are no draws in {folder / 'draws'}. Name the folder that `aarm fit` wrote."
         )
     with Study("fit", folder, reporters(workers)) as study:
-        model = own[0] if own and isinstance(own[0], Model) else _latest_model(paths, own)
-        stored, notes = _stored_subjects(folder, model, set())
-        if (asked := request.read(folder)) and asked.kind != "fit":
-            notes.append("These draws belong to a study, whose own report `aarm report` rebuilds.")
-        elif asked:
-            notes = [*asked.stored["notes"], *notes]
-            if (folder / UNFINISHED).exists():
-                missing = [name for name in asked.stored["subjects"] if name not in stored]
-                study.failed |= dict.fromkeys(missing, NOT_FINISHED)
+        model = _latest_model(paths, own)
+        stored, left_out = _stored_subjects(folder, model, set())
+        asked = found.stored if (found := request.read(folder)) else {}
+        if (folder / UNFINISHED).exists():
+            missing = [name for name in asked.get("subjects", ()) if name not in stored]
+            study.failed |= dict.fromkeys(missing, NOT_FINISHED)
         width = _picture_width(len(stored), figures)
         jobs = [_loading_job(*each, model, width, redraw=True) for each in stored.items()]
-        return _report(study, jobs, model, notes, figures)
+        warnings = [*asked.get("warnings", ()), *left_out]
+        return _report(study, jobs, model, asked.get("notes", ()), warnings, figures)
 
 
 def check_subjects(subjects: Mapping[str, Dataset], models: list[Model[Any]]) -> Subjects[Any]:
@@ -130,14 +225,14 @@ def check_subjects(subjects: Mapping[str, Dataset], models: list[Model[Any]]) ->
     return Subjects({str(name): data.renamed(str(name)) for name, data in subjects.items()})
 
 
-def _latest_model(paths: list[Path], own: Sequence[request.OwnModel]) -> Model[Any]:
+def _latest_model(paths: list[Path], own: Sequence[catalog.OwnModel]) -> Model[Any]:
     for path in sorted(paths, key=lambda path: -path.stat().st_mtime):
         try:
-            settings = stored_identity(store.read_attributes(path))["model"]
+            settings = migration.identity_in(store.read_attributes(path))["model"]
         except InputError as error:
             problem = error
         else:
-            return request.restore_model(settings, own)
+            return catalog.restore_model(settings, own)
     raise InputError(f"{problem} Run `aarm fit` again with --overwrite.")
 
 
@@ -152,12 +247,12 @@ def _stored_subjects(
     others = defaultdict(list)
     for path in sorted(path for path in folder.glob("draws/*.h5") if path.stem not in skip):
         try:
-            stored = stored_identity(store.read_attributes(path))
+            stored = migration.identity_in(store.read_attributes(path))
             observed = store.read_group(path, "observed_data")
         except InputError:
             others["damaged (fit them again with --overwrite)"].append(path.name)
             continue
-        data = catalog.data_class(observed.attrs["kind"]).from_xarray(observed)
+        data = from_xarray(observed)
         if Identity(model, data, 0).model_differences(stored):
             others["of another model"].append(path.name)
         elif source is not None and data.subject not in source:
@@ -170,7 +265,7 @@ def _stored_subjects(
 
 
 def _is_same_data(stored: Dataset, read: Dataset) -> bool:
-    return stored.fingerprint() == read.fingerprint() and names_in(stored) == names_in(read)
+    return stored.fingerprint() == read.fingerprint() and stored.names == read.names
 
 
 def _picture_width(n_subjects: int, figures: str) -> int | None:
@@ -180,27 +275,26 @@ def _picture_width(n_subjects: int, figures: str) -> int | None:
     return 1300 if n_subjects <= 20 else 900 if n_subjects <= 80 else 720
 
 
-def subject_job(run: Identity, stem: str, work: Any) -> Job:
+def subject_job(joint: Joint, sampler: Sampler, seed: int, stem: str, work: Any) -> Job:
     """A job that fits one subject, and then calls `work(fit, folder for figures)`."""
-    draws = DrawsFile.of(f"draws/{stem}.h5", lambda: run)
-    fitting = partial(_fit_then, run, stem, work)
-    return Job(run.data.subject, fitting, draws, files=(f"figures/{stem}/*",))
+    draws = DrawsFile(f"draws/{stem}.h5", lambda: joint.identity(sampler, seed))
+    fitting = partial(_fit_then, joint, sampler, seed, stem, work)
+    return Job(next(iter(joint.people)), fitting, draws, files=(f"figures/{stem}/*",))
 
 
-def _fit_then(run: Identity, stem: str, work: Any, place: Workplace) -> Any:
-    return work(fit_in(place, run, f"draws/{stem}.h5"), place.folder / "figures" / stem)
+def _fit_then(
+    joint: Joint, sampler: Sampler, seed: int, stem: str, work: Any, place: Workplace
+) -> Any:
+    fit = fit_in(place, joint, sampler, seed, f"draws/{stem}.h5")
+    return work(fit, place.folder / "figures" / stem)
 
 
-def fit_in(place: Workplace, run: Identity, path: str) -> Fit:
-    return fit(
-        run.model,
-        run.data,
-        seed=run.seed,
-        sampler=run.sampler,
-        path=place.folder / path,
-        threads=place.threads,
-        progress=place.progress,
-    )
+def fit_in(
+    place: Workplace, joint: Joint, sampler: Sampler, seed: int, path: str, **more: Any
+) -> Any:
+    """The `Fit`, resumed from any draws at that path in the study's folder."""
+    running: Any = {"threads": place.threads, "progress": place.progress} | more
+    return sample(joint, seed, sampler, place.folder / path, **running)
 
 
 def _loading_job(
@@ -213,7 +307,7 @@ def _loading_job(
 def _load(
     stem: str, model: Model[Any], width: int | None, redraw: bool, place: Workplace
 ) -> SubjectReport:
-    result = load_fit(place.folder / "draws" / f"{stem}.h5", model=model)
+    result = load(place.folder / "draws" / f"{stem}.h5", [model])
     if not result.has_draws:
         raise InputError(
             "Its run stopped during warm-up. Run the same `aarm fit` again to resume it."
@@ -222,10 +316,20 @@ def _load(
 
 
 def _report(
-    study: Study, jobs: list[Job], model: Model[Any], notes: list[str], figures: str
+    study: Study,
+    jobs: list[Job],
+    model: Model[Any],
+    notes: Sequence[str],
+    warnings: Sequence[str],
+    figures: str,
 ) -> Results:
-    group = Group(study.run(jobs), study.failed)
-    results, folder = group.results(notes), study.folder
-    sections = group.sections(results, folder, notes, drawn=figures != "none")
+    report, folder = FitReport(study.failed), study.folder
+    for _, each in study.run(jobs):
+        report.add(each)
+    study.workers.progress.phase("writing the report")
+    results, sections = (
+        report.results(notes, warnings),
+        report.sections(folder, notes, figures != "none"),
+    )
     found = findings.of_fits(model.label, results.tables)
     return results.write(folder, "fit", f"Fit of {model.label}", sections, found)

@@ -13,15 +13,14 @@ import pandas as pd
 import xarray as xr
 
 from bayes_aarm import catalog
-from bayes_aarm.core.data import Dataset
-from bayes_aarm.core.model import Model, constructor_arguments, model_settings
+from bayes_aarm.catalog import OwnModel
+from bayes_aarm.core.data import Dataset, from_xarray
+from bayes_aarm.core.model import Model, model_settings
 from bayes_aarm.core.subjects import Subjects
-from bayes_aarm.io.identity import FIRST_RELEASE_CLASSES
 from bayes_aarm.io.records import Damaged, Record, read_record, write_record
 from samplers.base.errors import InputError
 
 FILE = "study.json"
-OwnModel = Model[Any] | type[Model[Any]]
 
 
 def write(folder: Path, kind: str, asked: Mapping[str, Any]) -> None:
@@ -32,6 +31,11 @@ def write(folder: Path, kind: str, asked: Mapping[str, Any]) -> None:
 class Request(NamedTuple):
     kind: str
     stored: dict[str, Any]
+
+    def models(self) -> list[dict[str, Any]]:
+        """The `model_settings` of each model."""
+        several = self.stored.get("models", {}).get("dict", {}).values()
+        return [each["model"] for each in [self.stored.get("model"), *several] if each]
 
     def arguments(
         self, classes: Collection[type] = (), own: Sequence[OwnModel] = ()
@@ -53,23 +57,6 @@ def read(folder: Path) -> Request | None:
         return record and Request(record.result["kind"], record.result["arguments"])
     except (Damaged, KeyError, TypeError) as error:
         raise Damaged(f"{folder / FILE} is damaged. Run the study again to mend it.") from error
-
-
-def restore_model(settings: Mapping[str, Any], own: Sequence[OwnModel]) -> Model[Any]:
-    """The model with these settings. It is built in, or else is of a class among `own`."""
-    given = [each for each in own if _class_of(each).__name__ == settings["class"]]
-    if not settings.get("own_code") and settings["class"] not in FIRST_RELEASE_CLASSES:
-        given = []  # A built-in model, beside a user's of the same name.
-    for model in given:
-        if isinstance(model, Model) and (len(given) == 1 or model_settings(model) == settings):
-            return model
-    if not given:
-        return catalog.restore_model(settings)
-    return _class_of(given[0])(**constructor_arguments(settings))
-
-
-def _class_of(model: OwnModel) -> type:
-    return model if isinstance(model, type) else type(model)
 
 
 def _encode(value: Any) -> Any:
@@ -112,10 +99,9 @@ class _Decoder(NamedTuple):
             case "dict":
                 return {name: self.decode(each) for name, each in content.items()}
             case "model":
-                return restore_model(content, self.own)
+                return catalog.restore_model(content, self.own)
             case "data":
-                stored = xr.Dataset.from_dict(self.decode(content))
-                return catalog.data_class(stored.attrs["kind"]).from_xarray(stored)
+                return from_xarray(xr.Dataset.from_dict(self.decode(content)))
             case "subjects":
                 people, notes, warnings, ids = self.decode(content)
                 subjects: Subjects[Any] = Subjects(people, notes, warnings)

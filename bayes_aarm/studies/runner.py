@@ -1,13 +1,20 @@
 """The one runner. It gives every study its folder, lock, resuming, workers and progress."""
 
+import logging
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, suppress
+from functools import cache
 from pathlib import Path
 from typing import Any, Self
 
+from bayes_aarm import catalog
 from bayes_aarm.core.files import make_folder
+from bayes_aarm.core.model import require_model
+from bayes_aarm.inference.fitting import require_same
+from bayes_aarm.io import migration
 from bayes_aarm.io.records import Damaged, Record, read_record, write_record
+from bayes_aarm.reports import outputs
 from bayes_aarm.studies import request
 from bayes_aarm.studies.jobs import Job
 from bayes_aarm.studies.workers import Reporters, Workers
@@ -17,6 +24,49 @@ from samplers.base.errors import InputError, require_kind
 UNFINISHED = ".unfinished.json"
 """Present until a study ends. It lists the files that `overwrite` has already cleared."""
 NOT_FINISHED = "It has not finished. Run the same command again to resume it."
+logger = logging.getLogger(__name__)
+
+
+def as_stored(models: Any, out: str | Path | None, overwrite: bool = False) -> Any:
+    """A model, or a dict of them, with the defaults under which the study in `out` was begun."""
+    if isinstance(models, Mapping):
+        return {label: as_stored(model, out, overwrite) for label, model in models.items()}
+    require_model(models)
+    if out is None or overwrite or models.stored_defaults:
+        return models
+    stored: list[Any] = []
+    with suppress(Damaged):  # The study then records itself afresh.
+        asked = request.read(Path(out))
+        stored = asked.models() if asked else migration.unrecorded_models(Path(out), models)
+    if same := [each for each in stored if each["class"] == type(models).__name__]:
+        kept = catalog.as_stored(models, same[0])
+    elif stored:  # It joins the others, on their terms.
+        kept = models.with_defaults({"free": migration.defaults(models, stored[0]).get("free", [])})
+    else:
+        return models
+    if kept.defaults != models.defaults and same:
+        _warn_of_earlier_defaults(str(out))
+    return kept
+
+
+@cache
+def _warn_of_earlier_defaults(out: str) -> None:
+    logger.warning(
+        f"{out} keeps the default priors and terms with which it was begun, and today's differ. "
+        "For today's, pass --overwrite or another --out."
+    )
+
+
+def require_kind_of_folder(folder: Path, kind: str) -> None:
+    """No command writes into the results of another."""
+    with suppress(Damaged):
+        asked, written = request.read(folder), outputs.listed(folder)
+        held = asked.kind if asked else migration.first_kind(folder)
+        if held not in (None, kind) and not (len(written) > 1 and kind in written):
+            raise InputError(
+                f"{folder} holds the results of {held}, which those of {kind} would replace. "
+                "Give this run a folder of its own, with --out."
+            )
 
 
 class Study:
@@ -53,7 +103,10 @@ class Study:
             self.folder = Path(self._held.enter_context(tempfile.TemporaryDirectory()))
         else:
             self.folder = make_folder(self._out)
-            self._held.enter_context(store.exclusive(self.folder))
+            require_kind_of_folder(self.folder, self._kind)
+            # A report may be made while the study is still running.
+            locked = self.folder / "report.html" if self._rebuilding else self.folder
+            self._held.enter_context(store.exclusive(locked))
         return self
 
     def __exit__(self, error: type[BaseException] | None, *_: object) -> None:
@@ -67,6 +120,8 @@ class Study:
         No work starts, and nothing is changed, if the folder holds another run's result.
         """
         named = {job.name: job for job in jobs}
+        if self._overwrite and not self._recorded:
+            outputs.retire(self.folder)
         cleared = self._clear(named.values())
         stored = {name: self._stored(job) for name, job in named.items()}
         self._record(cleared)
@@ -88,9 +143,9 @@ class Study:
 
     def _stored(self, job: Job) -> Any:
         try:
-            result = job.scores.read(self.folder) if job.scores else None
+            result = job.scores.read(self.folder, job.draws) if job.scores else None
             if result is None and job.draws and (self.folder / job.draws.path).exists():
-                job.draws.require_same(self.folder / job.draws.path)
+                require_same(self.folder / job.draws.path, job.draws.run())
         except InputError:
             if not self._overwrite:
                 raise
@@ -105,9 +160,12 @@ class Study:
         with suppress(Damaged):
             cleared = set((read_record(self.folder / UNFINISHED) or Record([])).result)
         if self._overwrite:
-            for path in {path for job in jobs for path in _paths(job)} - cleared:
-                (self.folder / path).unlink(missing_ok=True)
-                cleared.add(path)
+            for job in jobs:
+                fresh = set(_paths(job)) - cleared
+                drawn = [file for each in job.files if fresh for file in self.folder.glob(each)]
+                for file in [*drawn, *(self.folder / path for path in fresh)]:
+                    file.unlink(missing_ok=True)
+                cleared |= fresh
         return cleared
 
     def _record(self, cleared: set[str]) -> None:
@@ -115,6 +173,7 @@ class Study:
             return
         write_record(self.folder / UNFINISHED, Record(sorted(cleared)))
         if not self._recorded:
+            outputs.retire(self.folder)  # If this run is killed, no old table looks current.
             request.write(self.folder, self._kind, self._asked)
             self._recorded = True
 

@@ -1,0 +1,114 @@
+"""What every report of a fit says of whether the model describes people, pooled or not."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+import pandas as pd
+
+from bayes_aarm.core import tallies
+from bayes_aarm.core.files import natural_order
+from bayes_aarm.core.subjects import some
+from bayes_aarm.inference import adequacy
+from bayes_aarm.inference.curves import Curves
+from bayes_aarm.inference.posterior import Person
+from bayes_aarm.plots.checks import check_plot
+from bayes_aarm.plots.curves import curves_plot
+from bayes_aarm.reports.page import Picture, Section, Table, Verdict, saved
+
+FLAGGED = 0.05
+"""The share of a posterior that must raise a model's flag for the verdict to name it."""
+_CURVES = (
+    "Means over subjects. Someone who has stopped keeps the value of their last block, in the data "
+    "and in the simulations. If they stopped at a criterion, that block was chosen for being "
+    "good, so late points can lie above a true model's band. The numbers are in curves.csv."
+)
+
+
+class Checked(NamedTuple):
+    """One person's share of the work. It is small to send."""
+
+    subject: str
+    predictions: pd.DataFrame
+    raised: list[str]
+    """The meaning of the gravest flag that the posterior raises, if it raises any."""
+    check: tallies.Check | None = None
+    adequacy: pd.DataFrame | None = None
+    """Like `check`, None if the model cannot simulate."""
+
+
+def check_person(person: Person) -> Checked:
+    raised = [person.model.flag_meanings[n] for n, share in person.flags.items() if share > FLAGGED]
+    known = person.data.subject, person.predictions(), raised[:1]
+    with suppress(NotImplementedError):
+        return Checked(*known, *person.examined)
+    return Checked(*known)
+
+
+class Checks:
+    """Gathers people as they arrive. Their simulations are large, so only the pool is kept."""
+
+    def __init__(self) -> None:
+        self._people: list[Checked] = []
+        self._curves = Curves()
+        self.pool: tallies.Check | None = None
+
+    def add(self, checked: Checked, pooled: bool = True) -> None:
+        self._people.append(checked._replace(check=None))
+        if checked.check and pooled:
+            self._curves.add(checked.check)
+            self.pool = tallies.pool(self.pool, checked.check)
+
+    def tables(self) -> dict[str, pd.DataFrame]:
+        self._people.sort(key=lambda each: natural_order(each.subject))
+        tables = {}
+        for name in ("predictions", "adequacy"):
+            if parts := [t for each in self._people if (t := getattr(each, name)) is not None]:
+                tables[name] = pd.concat(parts, ignore_index=True)
+        curves = self._curves.table() if len(self._people) > 1 else None
+        return tables if curves is None else tables | {"curves": curves}
+
+    def flags(self) -> list[str]:
+        subjects = defaultdict(list)
+        for each in self._people:
+            for meaning in each.raised:
+                subjects[meaning].append(each.subject)
+        return [
+            f"In over {FLAGGED:.0%} of these subjects' posteriors, {meaning}: {some(names)}."
+            for meaning, names in subjects.items()
+        ]
+
+
+def with_fit(verdict: Verdict, table: pd.DataFrame | None) -> Verdict:
+    """Add the second verdict, from the rows of `adequacy.csv`."""
+    if table is None:
+        return verdict._replace(good=False, on_fit=["FIT NOT CHECKED: nothing was simulated."])
+    fits = False if table["flagged"].any() else None if adequacy.kinds(table)[1] else True
+    return verdict._replace(
+        good=verdict.good and bool(fits), on_fit=adequacy.verdict(table), fits=fits
+    )
+
+
+def curve_sections(
+    curves: pd.DataFrame | None, heading: str, figures: Path | None
+) -> Iterator[Section]:
+    if curves is None:
+        return
+    if figures:
+        figure = curves_plot(curves, heading)
+        yield Section("Learning curves", [saved(figure, figures / "group.curves", _CURVES)])
+    numbers = Table(curves.dropna(axis=1, how="all"))
+    yield Section("The numbers of the learning curves", [numbers], "curves")
+
+
+def adequacy_table(rows: pd.DataFrame) -> Table:
+    caption = "Checks of fit over subjects. adequacy.csv has every one."
+    return Table(adequacy.counts(rows), caption, latex="adequacy")
+
+
+def check_picture(check: tallies.Check, title: str, stem: Path, caption: str) -> Picture:
+    missed = f"Points outside their 95% band: {tallies.misses(check)}."
+    figure = check_plot(check._replace(title=title))
+    return saved(figure, stem, f"{caption} {missed} The numbers are in predictive.csv.")
