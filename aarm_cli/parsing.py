@@ -4,14 +4,28 @@ import dataclasses
 import inspect
 from collections.abc import Callable, Sequence
 from functools import wraps
-from typing import Any
+from typing import Annotated, Any
 
 import typer
 
+import bayes_aarm as ba
 
-def option(text: str, panel: str | None = None, *names: str, metavar: str | None = None) -> Any:
-    return typer.Option(
-        *names, help=text, rich_help_panel=panel, metavar=metavar, show_default=False
+
+def option(text: str, metavar: str = "", *, default: Any = None, panel: str | None = None) -> Any:
+    """Declares an argument of a command, or a field of a group, whose `panel` is the default."""
+    about = {"help": text, "metavar": metavar, "rich_help_panel": panel}
+    return dataclasses.field(default=default, metadata=about)
+
+
+def _for_typer(name: str, kind: Any, declared: Any, panel: str | None) -> inspect.Parameter:
+    if isinstance(declared, dataclasses.Field):
+        about = dict(declared.metadata)
+        about["help"] += " Repeatable." if str(kind).startswith("list[") else ""
+        about["rich_help_panel"] = about["rich_help_panel"] or panel
+        flag = typer.Option(f"--{name.replace('_', '-')}", show_default=False, **about)
+        kind, declared = Annotated[kind, flag], declared.default
+    return inspect.Parameter(
+        name, inspect.Parameter.KEYWORD_ONLY, default=declared, annotation=kind
     )
 
 
@@ -40,23 +54,21 @@ def with_groups(command: Callable[..., None]) -> Callable[..., None]:
         }
         command(**given, **made)
 
-    parameters = [
-        inspect.Parameter("context", inspect.Parameter.KEYWORD_ONLY, annotation=typer.Context)
-    ]
-    parameters += [p for name, p in own.items() if name not in (*groups, "context")]
-    parameters += [
-        p for kind in groups.values() for p in inspect.signature(kind).parameters.values()
-    ]
-    keywords = [p.replace(kind=p.KEYWORD_ONLY) for p in parameters]
-    vars(expanded)["__signature__"] = inspect.Signature(keywords)
+    parameters = [_for_typer("context", typer.Context, inspect.Parameter.empty, None)]
+    for name, p in own.items():
+        if name in groups:
+            fields = dataclasses.fields(p.annotation)
+            parameters += [_for_typer(f.name, f.type, f, p.annotation.panel) for f in fields]
+        elif name != "context":
+            parameters.append(_for_typer(name, p.annotation, p.default, None))
+    vars(expanded)["__signature__"] = inspect.Signature(parameters)
     expanded.__annotations__ = {p.name: p.annotation for p in parameters}
     return expanded
 
 
-def fail(message: str) -> Exception:
-    from samplers.base.errors import InputError
-
-    return InputError(message)
+def given(**options: Any) -> dict[str, Any]:
+    """Those that are not None, so that the library's defaults hold for the others."""
+    return {name: value for name, value in options.items() if value is not None}
 
 
 def assignments(flag: str, items: Sequence[str] | None) -> dict[str, str]:
@@ -64,9 +76,9 @@ def assignments(flag: str, items: Sequence[str] | None) -> dict[str, str]:
     for item in items or ():
         name, equals, value = (part.strip() for part in item.partition("="))
         if not (name and equals and value):
-            raise fail(f"{flag} takes NAME=VALUE, not {item!r}.")
+            raise ba.InputError(f"{flag} takes NAME=VALUE, not {item!r}.")
         if name in found:
-            raise fail(f"{flag} gives {name} twice.")
+            raise ba.InputError(f"{flag} gives {name} twice.")
         found[name] = value
     return found
 
@@ -75,9 +87,14 @@ def numbers(flag: str, text: str, separator: str = ",") -> list[float]:
     try:
         return [float(part) for part in text.strip("[]() ").split(separator)]
     except ValueError:
-        raise fail(
+        raise ba.InputError(
             f"{flag} takes numbers with a decimal point, separated by {separator!r}, not {text!r}."
         ) from None
+
+
+def counts(flag: str, items: Sequence[str] | None) -> list[Any]:
+    """Whole numbers. Any other is left for the library to refuse."""
+    return [int(n) if n.is_integer() else n for item in items or () for n in numbers(flag, item)]
 
 
 def values(flag: str, items: Sequence[str] | None) -> dict[str, Any]:
@@ -86,8 +103,8 @@ def values(flag: str, items: Sequence[str] | None) -> dict[str, Any]:
     return {name: each[0] if len(each) == 1 else each for name, each in parsed.items()}
 
 
-def names(items: Sequence[str] | None) -> list[str] | None:
+def names(items: Sequence[str] | None) -> list[str]:
     """An option that may be repeated, or given as a list with commas. A tuple is already split."""
     if isinstance(items, tuple):
-        return list(items) or None
-    return [name.strip() for item in items for name in item.split(",")] if items else None
+        return list(items)
+    return [name.strip() for item in items or () for name in item.split(",")]

@@ -1,62 +1,96 @@
-"""The progress bar."""
+"""What a long run shows: a bar on a terminal, and elsewhere a line every half minute."""
 
+import threading
+import time
+from datetime import timedelta
 from typing import Self
 
-from rich import progress
+from rich.live import Live
+from rich.progress_bar import ProgressBar
+from rich.table import Table
+from rich.text import Text
 
 from aarm_cli.terminal import errors, say
 from bayes_aarm.studies.jobs import Outcome
+from bayes_aarm.studies.status import Status
 from bayes_aarm.studies.workers import Progress
-from samplers.run import Snapshot
+
+SECONDS_BETWEEN_LINES = 30.0
 
 
-class ProgressBar(Progress):
-    """Jobs done and time left. Where the output is not a terminal, a line for each job."""
+class Display(Progress):
+    """The phase, the jobs done, the largest R-hat of those that run, and the time left."""
 
     def __init__(self) -> None:
-        self._bar = progress.Progress(
-            progress.SpinnerColumn(),
-            progress.BarColumn(),
-            progress.TextColumn("{task.description}", markup=False),
-            progress.TimeElapsedColumn(),
-            progress.TimeRemainingColumn(),
-            progress.TextColumn("left"),
-            console=errors,
-            transient=True,
-            disable=not errors.is_terminal,
-            speed_estimate_period=3600,
+        self._started = self._jobs_began = time.monotonic()
+        self._phase, self._done, self._total = "", 0, 0
+        self._running: dict[str, Status] = {}
+        self._ended = threading.Event()
+        self._thread = threading.Thread(
+            target=self._draw if errors.is_terminal else self._log, daemon=True
         )
-        self._task = self._bar.add_task("starting", total=None)
-        self._done = self._total = 0
 
     def __enter__(self) -> Self:
-        self._bar.start()
+        self._thread.start()
         return self
 
     def __exit__(self, *exception: object) -> None:
-        if errors.is_terminal:  # Older versions of Rich print a blank line even when disabled.
-            self._bar.stop()
+        self._ended.set()
+        self._thread.join()
+
+    def phase(self, text: str) -> None:
+        self._phase = text
 
     def begin(self, n_tasks: int) -> None:
-        self._done, self._total = 0, n_tasks
-        self._bar.reset(self._task, total=n_tasks, description=f"0/{n_tasks} done")
+        self._done, self._total, self._jobs_began = 0, n_tasks, time.monotonic()
 
-    def sampling(self, snapshot: Snapshot) -> None:
-        activity = "summarising" if snapshot.finished else snapshot.activity
-        text = f"{self._done}/{self._total} done; {activity}, {snapshot.evaluations:,} evaluations"
-        self._bar.update(
-            self._task, description=text, completed=self._done + 0.99 * (snapshot.fraction or 0)
-        )
+    def status(self, status: Status) -> None:
+        self._running[status.job] = status
 
     def done(self, outcome: Outcome) -> None:
+        self._running.pop(outcome.name, None)
         self._done += 1
-        self._bar.update(
-            self._task, completed=self._done, description=f"{self._done}/{self._total} done"
-        )
-        if outcome.error or not errors.is_terminal:
-            status = f"failed: {outcome.error}" if outcome.error else "done"
-            say(
-                f"[{self._done}/{self._total}] {outcome.name} {status}",
-                "red" if outcome.error else "",
-                errors,
-            )
+        if outcome.error:
+            place = f"[{self._done}/{self._total}]"
+            say(f"{place} {outcome.name} failed: {outcome.error}", "red", errors)
+
+    def line(self) -> str:
+        now, running = time.monotonic(), list(self._running.values())
+        parts = [self._phase] if self._phase else []
+        if self._done < self._total and self._total > 1:
+            parts.append(f"{self._done}/{self._total} done")
+        if running:
+            worst = max(running, key=lambda status: status.r_hat or 0)
+            r_hat = f", R-hat {worst.r_hat:.3f}" if worst.r_hat else ""
+            parts.append(f"{worst.job}: {worst.activity}{r_hat}")
+        if share := self._share():
+            left = (now - self._jobs_began) * (1 - share) / share
+            parts.append(f"about {_roughly(left)} left")
+        elapsed = timedelta(seconds=round(now - self._started))
+        return f"[{elapsed}] {'; '.join(parts) or 'working'}"
+
+    def _share(self) -> float:
+        """How much of the current jobs' work is done, or 0 if that is not known."""
+        if self._done >= self._total:
+            return 0
+        fractions = [status.fraction or 0 for status in list(self._running.values())]
+        return (self._done + sum(fractions)) / self._total
+
+    def _log(self) -> None:
+        while not self._ended.wait(SECONDS_BETWEEN_LINES):
+            say(self.line(), to=errors)
+
+    def _draw(self) -> None:
+        def row() -> Table:
+            share, grid = self._share(), Table.grid(padding=(0, 1))
+            grid.add_row(ProgressBar(1, share, width=20, pulse=not share), Text(self.line()))
+            return grid
+
+        with Live(console=errors, transient=True, get_renderable=row):
+            self._ended.wait()
+
+
+def _roughly(seconds: float) -> str:
+    if seconds < 90:
+        return f"{max(10, 10 * round(seconds / 10))} s"
+    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.0f} h"

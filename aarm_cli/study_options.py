@@ -1,14 +1,16 @@
 """A study file as the options of a command, and the other way round."""
 
-import inspect
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from aarm_cli import terminal
+from aarm_cli.options.reading import COLUMN_LISTS
+from aarm_cli.parsing import names
 from bayes_aarm import catalog
 from bayes_aarm.io import rules
 from bayes_aarm.io.study_file import ADDED_UP, BY_NAME, MODEL, READING, StudyFile, is_study
+from bayes_aarm.studies.described import arguments_of
 from samplers.base.errors import InputError
 
 _FLAGS = {
@@ -22,7 +24,6 @@ _FLAGS = {
 """The keys whose flags have another name."""
 _KEYS = {flag: key for key, flag in _FLAGS.items()} | {"no_fixations": "fixations"}
 _MERGED = (*BY_NAME, *ADDED_UP, "subjects")
-_COLUMN_LISTS = ("features", "fixations", "dwell", "areas", "names")
 
 
 def filled(options: Mapping[str, Any], slot: str, context: Any) -> dict[str, Any]:
@@ -38,7 +39,7 @@ def filled(options: Mapping[str, Any], slot: str, context: Any) -> dict[str, Any
     study = stored.overridden(overrides)
     if "model" not in typed:
         for name in study.built_in_models():
-            catalog.task_of(name)
+            catalog.model_class(name)
     lists = {parameter.name for parameter in context.command.params if parameter.multiple}
     data = study.settings["data"]
     result, unused = {**options, slot: data if slot == "file" else str(data.absolute())}, []
@@ -82,22 +83,23 @@ def _names_in(key: str, value: Any) -> Any:
     """As much of a flag's value as says which entries it overrides."""
     if key in BY_NAME:
         return dict.fromkeys(item.partition("=")[0].strip() for item in value)
-    return rules.words(",".join(value).split(",")) if key == "free" else value
+    return names(value) if key == "free" else value
 
 
 def _idle(key: str, typed: Mapping[str, Any]) -> bool:
     """Whether a setting of the study's model means nothing to those that --model named instead."""
     if key not in MODEL or key in ("priors", "fixed", "free") or "model" not in typed:
         return False
-    known = {name: kind for task in catalog.TASKS for name, kind in task.models.items()}
-    listed = rules.words(",".join(rules.words(typed["model"])).split(","))
-    return all(n in known and key not in inspect.signature(known[n]).parameters for n in listed)
+    listed = names(rules.words(typed["model"]))
+    return all(name in catalog.MODELS and key not in arguments_of(name) for name in listed)
 
 
-def _assignments(key: str, table: Mapping[str, Any]) -> list[str]:
+def _assignments(key: str, table: Mapping[str, Any]) -> list[Any]:
     parts = {name: rules.words(value) for name, value in table.items()}  # None has no words.
+    if key == "levels":
+        return [parts]
     if key == "columns":
-        return [f"{role}={name}" for role, names in parts.items() for name in names]
+        return [f"{role}={name}" for role, each in parts.items() for name in each]
     return [f"{name}={','.join(each)}" for name, each in parts.items() if each]
 
 
@@ -118,18 +120,11 @@ def _as_option(key: str, value: Any) -> Any:
         nested = isinstance(value, list) and any(isinstance(each, list) for each in value)
         blocks = value if nested else [value]
         return [",".join(rules.words(block)) for block in blocks if block]
-    return tuple(value) if key in _COLUMN_LISTS else value
+    return tuple(value) if key in COLUMN_LISTS else value
 
 
-def save(
-    path: Path,
-    source: Path,
-    keywords: Mapping[str, Any],
-    others: Mapping[str, Collection[str] | Path | None],
-    overwrite: bool,
-) -> None:
-    """Write the readers' `keywords` and `others`. A `source` that is a study gives all the rest."""
+def save(path: Path, source: Path, settings: Mapping[str, Any], overwrite: bool) -> None:
+    """Write the `settings`. A `source` that is a study gives those that are not about reading."""
     earlier = StudyFile.load(source).settings if is_study(source) else {}
-    settings = {k: v for k, v in earlier.items() if k not in READING or k == "predictors"}
-    settings |= {key: value for key, value in {**keywords, **others}.items() if value is not None}
-    StudyFile(path, settings).save(overwrite)
+    kept = {k: v for k, v in earlier.items() if k not in READING or k == "predictors"}
+    StudyFile(path, {**kept, **settings}).save(overwrite)

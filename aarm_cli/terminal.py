@@ -2,15 +2,13 @@
 
 import logging
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import typer
 from rich import box
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
-
-from aarm_cli import command_line
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -19,15 +17,20 @@ if TYPE_CHECKING:
 
 console = Console(markup=False, highlight=False, emoji=False)
 errors = Console(markup=False, highlight=False, emoji=False, stderr=True)
+_COLOURS = {True: "bold green", False: "bold red", None: "bold yellow"}
 
 
 def say(text: str, style: str = "", to: Console = console) -> None:
     to.print(Text(text, style), soft_wrap=True)
 
 
+def warn(text: str) -> None:
+    say(text, "yellow", errors)
+
+
 class _Warnings(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        say(record.getMessage(), "yellow", errors)
+        warn(record.getMessage())
 
 
 _WARNINGS = _Warnings()
@@ -60,19 +63,19 @@ def show_table(frame: "pd.DataFrame", most: int | None = 40) -> None:
         say(f"... and {len(frame) - most} more rows.")
 
 
-def finish(results: "Results", out: Path, strict: bool, rebuilt: bool = False) -> None:
+def finish(results: "Results", out: Path, strict: bool) -> NoReturn:
     """Print the results and the verdict, and exit with the status that they call for."""
-    if not rebuilt:
-        command_line.remember(out)
     if results.highlights is not None and len(results.highlights):
         show_table(results.highlights)
+    if results.found:
+        say(f"{results.found}\n")
     verdict = results.verdict
     # With two verdicts, the first is about convergence alone.
     sound = results.converged and not results.failed if verdict.on_fit else verdict.good
-    say(verdict.headline, "bold green" if sound else "bold red")
+    say(verdict.headline, _COLOURS[bool(sound)])
     for line in verdict.on_fit[:1]:
-        say(line, "bold red" if verdict.on_fit[1:] else "bold green")
-    for line in [*verdict.on_fit[1:], *verdict.details]:
+        say(line, _COLOURS[verdict.fits])
+    for line in [*verdict.on_fit[1:], *verdict.details, *results.notes]:
         say(line)
     say(f"Report: {out / 'report.html'}")
     raise typer.Exit(1 if results.failed or (strict and not results.converged) else 0)

@@ -1,5 +1,7 @@
-"""A study file as the objects that it describes."""
+"""Models from their names and options, and a study file as the objects that it describes."""
 
+import inspect
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -7,6 +9,7 @@ from typing import Any
 from bayes_aarm import catalog
 from bayes_aarm.core.model import Model, require_model
 from bayes_aarm.core.subjects import Subjects
+from bayes_aarm.io.sheets import key
 from bayes_aarm.io.study_file import GROUP, MODEL, READING, StudyFile, is_study
 from bayes_aarm.pooling.formulas import predictors_in
 from samplers.base.errors import InputError
@@ -18,7 +21,7 @@ class Described:
     """With the predictors that the effects need."""
     model: Model[Any]
     group: dict[str, Any]
-    """The keyword arguments of `fit_group`: effects, shared, correlated and hyperpriors."""
+    """The keyword arguments of `fit_group`: effects, shared, correlated, hyperpriors, levels."""
     seed: int
 
 
@@ -37,35 +40,58 @@ def read_study(
     if model is None:
         model = _only(study, "model", study.built_in_models())
     group, options = study.part(GROUP), study.part(READING)
-    predictors = [*options.get("predictors", ()), *predictors_in(group.get("effects", {}).values())]
-    options["predictors"] = list(dict.fromkeys(predictors))
+    needed = columns_of(group.get("effects", {}).values(), group.get("levels", {}))
+    options["predictors"] = list(dict.fromkeys([*options.get("predictors", ()), *needed]))
     options = {key: value for key, value in options.items() if value or key == "fixations"}
-    subjects, task = catalog.read(
-        study.settings["data"], model if isinstance(model, str) else None, options
-    )
-    return Described(
-        subjects.select(study.settings.get("subjects", ())),
-        _made(study, model or task.default),
-        group,
-        study.settings.get("seed", 0),
-    )
+    if model is not None and not isinstance(model, str | type):
+        require_model(model)
+    subjects, task = catalog.read(study.settings["data"], class_of(model), options)
+    if not isinstance(model, Model):
+        memory = _only(study, "memory", study.settings.get("memory", []))
+        settings = study.part(MODEL) | {"memory": memory}
+        model = make_model(model or catalog.TASKS[task].model, settings)
+    chosen = subjects.select(study.settings.get("subjects", ()))
+    return Described(chosen, model, group, study.settings.get("seed", 0))
 
 
-def _made(study: StudyFile, model: Any) -> Model[Any]:
-    if isinstance(model, str | type):
-        settings = {key: value for key, value in study.part(MODEL).items() if value}
-        if "memory" in settings:
-            settings["memory"] = _only(study, "memory", settings["memory"])
-        if isinstance(model, str):
-            return catalog.make_model(model, **settings)
-        try:
-            model = model(**settings)
-        except TypeError as error:
-            raise InputError(
-                f"{model.__name__} cannot be made from {study.path}: {error}"
-            ) from error
-    require_model(model)
-    return model
+def columns_of(formulas: Iterable[str], levels: Iterable[str]) -> list[str]:
+    """The predictors to read for a group's effects, and for the factors with ordered levels."""
+    return list({key(name): name for name in [*levels, *predictors_in(formulas)]}.values())
+
+
+def class_of(model: Any) -> Any:
+    """The class of a built-in model's name. Anything else stands for itself."""
+    return catalog.model_class(model) if isinstance(model, str) else model
+
+
+def arguments_of(model: str | type) -> set[str]:
+    """Those of a constructor, and of its bases' if it passes others on to them."""
+    found: set[str] = set()
+    for kind in class_of(model).__mro__:
+        if "__init__" in vars(kind):
+            own = inspect.signature(kind).parameters
+            found |= own.keys()
+            if not any(p.kind is p.VAR_KEYWORD for p in own.values()):
+                break
+    return found
+
+
+def make_model(model: str | type, options: Mapping[str, Any]) -> Model[Any]:
+    """From a built-in model's name, or a user's class. Options that are empty are left out."""
+    given = {name: value for name, value in options.items() if value}
+    if isinstance(model, str):
+        return catalog.make_model(model, **given)
+    if unknown := sorted(given.keys() - arguments_of(model)):
+        raise InputError(
+            f"The constructor of {model.__name__} takes no {unknown[0]}, so that option cannot "
+            "apply."
+        )
+    try:
+        made: Model[Any] = model(**given)
+    except TypeError as error:
+        raise InputError(f"{model.__name__} could not be made: {error}") from error
+    require_model(made)
+    return made
 
 
 def _only(study: StudyFile, key: str, listed: list[str]) -> str | None:

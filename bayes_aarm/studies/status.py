@@ -28,7 +28,7 @@ class Monitor:
         self._began = time.monotonic()
         self._due = self._began + _SECONDS_BETWEEN
         self._round = "", self._began, 0
-        """The current activity, and the time and the length of the chains when it was first seen."""
+        """The current activity, with the time and the chains' length when it was first seen."""
 
     def __call__(self, snapshot: Snapshot) -> None:
         now, length = time.monotonic(), _chain_length(snapshot)

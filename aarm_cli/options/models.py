@@ -1,0 +1,144 @@
+"""Which models, with which priors and fixed values."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import Any
+
+import bayes_aarm as ba
+from aarm_cli import own_models, terminal
+from aarm_cli.parsing import assignments, names, option, values
+
+
+def named(name: str) -> Any:
+    """A built-in model's name as it is, or the class that a user's stands for."""
+    return own_models.load(name) if own_models.is_own(name) else name
+
+
+def reader_of(listed: list[str]) -> Any:
+    """The class that says most about how to read the data, or None if no model is named."""
+    from bayes_aarm.studies.described import class_of
+
+    kinds = [class_of(named(name)) for name in listed]
+    return max(kinds, key=lambda kind: (len(kind.measures()), bool(kind.task)), default=None)
+
+
+@dataclass
+class ModelSettings:
+    panel = "Model"
+    fixation_link: str | None = option("power (default) or softmax.", "NAME")
+    prior_set: str | None = option("default, or paper for the AARM paper's priors.", "NAME")
+    prior: list[str] | None = option(
+        'Replace a prior, as in "theta=normal(0,0.5)". normal is on the log or probit scale.',
+        "NAME=PRIOR",
+    )
+    fix: list[str] | None = option(
+        "Fix a value, as in eta=0.2. nu=1 makes fixation counts multinomial.", "NAME=VALUE"
+    )
+    free: list[str] | None = option(
+        "Estimate a parameter that is fixed by default: gaze_lag, gaze_lapse, lapse, scaling or "
+        "delta.",
+        "NAME",
+    )
+    nodes: str | None = option("ALCOVE: seen (default) or all.", "NAME")
+    shared_alpha0: bool = option("One starting attention for all features.", default=False)
+    ranking: str | None = option("Decoy models: plackett-luce (default) or pairwise.", "NAME")
+
+    def options(self) -> dict[str, Any]:
+        """The constructors' arguments that were given."""
+        from bayes_aarm.io.study_file import MODEL
+
+        typed = vars(self) | {"free": names(self.free), "fixed": values("--fix", self.fix)}
+        typed["priors"] = assignments("--prior", self.prior)
+        return {key: typed[key] for key in MODEL if typed[key]}
+
+
+@dataclass
+class OneModel(ModelSettings):
+    model: str | None = option(
+        "By default competitive-lasso, or adaptive-gain for decoy data. `aarm models` lists them. "
+        "Or your own, as my_file.py:MyModel.",
+        "NAME",
+    )
+    memory: str | None = option("AARM: none, primacy, recency, both (default) or separate.", "NAME")
+
+    @property
+    def kind(self) -> Any:
+        return reader_of([self.model] if self.model else [])
+
+    def build(self, task: "ba.Task", example: Any = None) -> Any:
+        from bayes_aarm.catalog import TASKS
+        from bayes_aarm.studies.described import make_model
+
+        return make_model(named(self.model or TASKS[task].model), self.options())
+
+
+@dataclass
+class SeveralModels(ModelSettings):
+    model: list[str] | None = option(
+        "A name from `aarm models`, or my_file.py:MyModel. By default, all of AARM's variants or "
+        "the decoy models, and for groups the one that fit uses.",
+        "NAME",
+    )
+    memory: list[str] | None = option(
+        "AARM: by default none, primacy, recency and both, and for groups the last.", "NAME"
+    )
+
+    @property
+    def kind(self) -> Any:
+        return reader_of(names(self.model))
+
+    def build(self, task: "ba.Task", example: Any, all_variants: bool = True) -> list[Any]:
+        """Every model with every memory. Each takes the options that apply to it.
+
+        The `example`, a subject's data or a design, shows which parameters a model has.
+        """
+        from bayes_aarm.catalog import TASKS
+        from bayes_aarm.studies.described import arguments_of
+
+        usual, options = TASKS.get(task), self.options()
+        listed = names(self.model) or (usual.compared if all_variants else [usual.model])  # type: ignore[union-attr]
+        by_name = {part: options.pop(part, {}) for part in ("priors", "fixed", "free")}
+        takes = {name: arguments_of(named(name)) for name in listed}
+        for key in sorted(options.keys() - set().union(*takes.values())):
+            raise ba.InputError(
+                f"The option --{key.replace('_', '-')} does not apply to {listed[0]}."
+            )
+        recipes = []
+        for name, keys in takes.items():
+            varied = usual and all_variants and not own_models.is_own(name)
+            memories = names(self.memory) or (usual.memories if usual and varied else [None])
+            own = {key: value for key, value in options.items() if key in keys}
+            for memory in dict.fromkeys(memories if "memory" in keys else [None]):
+                recipes.append((named(name), own | {"memory": memory}))
+        return _with_their_parameters(recipes, by_name, example)
+
+
+def _with_their_parameters(
+    recipes: list[tuple[Any, dict[str, Any]]], by_name: dict[str, Any], example: Any
+) -> list[Any]:
+    """Each model, with those of the priors, fixed values and free terms that are its own."""
+    from bayes_aarm.core.seeds import generator
+    from bayes_aarm.inference.soundness import blaming
+    from bayes_aarm.studies.described import make_model
+
+    models, known, owners = [], set[str](), defaultdict(set)
+    for model, options in recipes:
+        bare = make_model(model, options)
+        data = example.template(bare, generator(0)) if isinstance(example, ba.Design) else example
+        with blaming(bare, "parameters"):
+            own = {*bare.space(data).parameters, *bare.idle_parameters}
+        known |= own
+        for key in own - {*getattr(bare, "terms", ())}:
+            owners[key].add(type(bare).__name__)
+        parts = {p: {k: v for k, v in by_name[p].items() if k in own} for p in ("priors", "fixed")}
+        free = [key for key in by_name["free"] if key in own]
+        models.append(make_model(model, options | parts | {"free": free}))
+    if unknown := sorted({key for part in by_name.values() for key in part} - known):
+        raise ba.InputError(f"None of the models has a parameter {unknown[0]!r}.")
+    for key in [*by_name["priors"], *by_name["fixed"]]:
+        if len(owners[key]) > 1:
+            terminal.warn(
+                f"{' and '.join(sorted(owners[key]))} each have a parameter {key}, and your "
+                "option applies to all of them. To set them apart, pass models to ba.compare."
+            )
+    return models

@@ -1,0 +1,85 @@
+"""How to read a file of trials."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import bayes_aarm as ba
+from aarm_cli.parsing import assignments, names, option
+
+File = Annotated[
+    Path,
+    typer.Argument(
+        help="A table of trials, a folder of them, or a study file.", show_default=False
+    ),
+]
+COLUMN_LISTS = ("features", "fixations", "dwell", "areas", "names")
+
+
+@dataclass
+class Reading:
+    panel = "Data"
+    subject: list[str] | None = option("Only this subject.", "SUBJECT")
+    column: list[str] | None = option(
+        "Your name for a column, as in subject=Participant. Also block=..., sequence=..., "
+        "restart=..., resume=..., condition=..., area=... and stimulus=...",
+        "ROLE=NAME",
+    )
+    features: list[str] | None = option("Feature columns, if not x1, x2, ...", "A,B,...")
+    fixations: list[str] | None = option(
+        "Fixation counts in the features' order, if not fix1, fix2, ...", "A,B,..."
+    )
+    dwell: list[str] | None = option(
+        "Dwell times in the features' order, in place of counts.", "A,B,..."
+    )
+    no_fixations: bool = option("Use choices alone.", default=False)
+    no_response: list[str] | None = option("A word that means no response.", "WORD")
+    less_is_better: list[int] | None = option(
+        "Decoy data: an attribute, 1 or 2, such as price.", "N"
+    )
+    blank_unavailable: bool = option(
+        "Decoy data: a pick of an unavailable option is no response.", default=False
+    )
+    where: list[str] | None = option(
+        'Keep only these rows, as in phase=learn,test or "practice!=1".', "COLUMN=VALUES"
+    )
+    exclude: list[str] | None = option("Leave out this subject.", "SUBJECT")
+    no_feedback: list[str] | None = option("These rows are transfer trials.", "COLUMN=VALUES")
+    recode: list[str] | None = option("Rename a choice. All are renamed at once.", "OLD=NEW")
+    missing: list[str] | None = option("A code for a blank, such as -999.", "CODE")
+    stimuli: Path | None = option("A table of each stimulus's features.", "FILE")
+    names: list[str] | None = option("The columns of a file that has no header.", "A,B,...")
+    areas: list[str] | None = option("Areas in the features' order, if named otherwise.", "A,B,...")
+    exact_labels: bool = option("Keep labels as typed: a is not A.", default=False)
+    scale_features: bool = option("Map each feature's range onto 0 to 1.", default=False)
+
+    def keywords(self) -> dict[str, Any]:
+        """The readers' arguments that were given. Most have their option's name and value."""
+        from bayes_aarm.io.study_file import READING
+
+        if sum(map(bool, (self.fixations, self.dwell, self.no_fixations))) > 1:
+            raise ba.InputError("Give only one of --fixations, --dwell and --no-fixations.")
+        typed = vars(self) | {key: names(getattr(self, key)) for key in COLUMN_LISTS}
+        typed["columns"] = self._columns()
+        found = {key: typed[key] for key in READING if typed.get(key)}
+        return found | {"fixations": []} if self.no_fixations else found
+
+    def _columns(self) -> dict[str, Any]:
+        """An id may come from several columns, and any other role from one."""
+        items = self.column or []
+        ids = [item for item in items if item.partition("=")[0].strip() == "subject"]
+        if len(ids) < 2:
+            return assignments("--column", items)
+        parts = [assignments("--column", [item])["subject"] for item in ids]
+        return {"subject": parts, **assignments("--column", [i for i in items if i not in ids])}
+
+    def read(self, path: Path, kind: Any, predictors: Sequence[str] = ()) -> "tuple[Any, ba.Task]":
+        """The chosen subjects, and the task of the class of models or else of the columns."""
+        from bayes_aarm import catalog
+
+        options = self.keywords() | {"predictors": predictors or None}
+        subjects, task = catalog.read(path, kind, options)
+        return subjects.select(self.subject or ()), task
