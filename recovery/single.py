@@ -1,150 +1,101 @@
 """Recovering one simulated subject, as in section 4 of the AARM supplement."""
 
 import shutil
-from collections.abc import Mapping
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
-import pandas as pd
-
-from bayes_aarm.core.model import Model
-from bayes_aarm.inference.arguments import sampler_or_default
-from bayes_aarm.inference.posterior import Fit
-from bayes_aarm.inference.soundness import require_sound
-from bayes_aarm.io.identity import Identity
-from bayes_aarm.models.aarm.model import AARM
-from bayes_aarm.plots import style
 from bayes_aarm.plots.simulation import behaviour_plot, stimulus_plot
-from bayes_aarm.reports.group import Group
-from bayes_aarm.reports.page import Section, Table, Verdict, picture
-from bayes_aarm.reports.results import Results
-from bayes_aarm.reports.subject import SubjectReport, report_subject
-from bayes_aarm.simulation import Design, Simulation, simulate
-from bayes_aarm.studies.fits import subject_job
-from bayes_aarm.studies.runner import Study
-from bayes_aarm.studies.workers import Workers
-from recovery.scores import require_inside, score
-from samplers import DEMCMC, Emcee, InputError, SamplingError
-from samplers.run import Sampler
+from bayes_aarm.pooling.joint import PersonModel, sampler_for
+from bayes_aarm.reports.fit import FitReport
+from bayes_aarm.reports.page import Section, Table, saved
+from bayes_aarm.reports.subject import report_subject
+from bayes_aarm.simulation import Design, simulate
+from bayes_aarm.studies.jobs import Job, Workplace
+from recovery import loop, scores
+from recovery.individuals import Individuals
+from recovery.truths import Plan, require_inside
+from samplers import DEMCMC, Emcee, InputError
 
 PAPER_PROTOCOL: dict[str, Any] = {"chains": 19, "iterations": 4000, "burn_in": 300, "migration": 0}
 """With the paper's priors, and every chain started at the truth."""
+_SUBJECT = "simulated"
 
 
-def recover(
-    model: Model[Any] | None = None,
-    truth: Mapping[str, Any] | None = None,
-    design: Design | None = None,
-    out: str | Path | None = None,
-    *,
-    paper: bool = False,
-    seed: int = 0,
-    sampler: Sampler | None = None,
-    overwrite: bool = False,
-    workers: Workers | None = None,
-) -> Results:
-    """Simulate a subject, sample their posterior, and compare it with the truth.
+class Subject(Individuals):
+    """The one subject of `simulate`, with the whole report of their fit."""
 
-    Args:
-        model: By default the full AARM, with the paper's priors if `paper` is set.
-        truth: Values that are left out take the model's `example` ones.
-        paper: Use the paper's protocol, which starts the chains at the truth. Otherwise the
-            sampler never sees it.
-    """
-    model = model or AARM(prior_set="paper" if paper else "default")
-    design = Design.of(design)
-    asked = {"model": model, "truth": truth, "design": design, "paper": paper, "sampler": sampler}
-    simulation = simulate(model, truth, design, seed=seed)
-    data = simulation.data
-    require_sound(model, data)
-    require_inside(model, data, truth or {})
-    if paper:
-        sampler = sampler or DEMCMC(**PAPER_PROTOCOL)
-        if not isinstance(sampler, DEMCMC | Emcee):
-            raise InputError(
-                "The paper's protocol starts chains at the truth, which needs the sampler de "
-                "or emcee."
-            )
-        sampler = replace(
-            sampler, start=tuple(model.target(data).to_unconstrained(simulation.parameters))
-        )
+    @classmethod
+    def of(
+        cls, model: Any, truth: Any, design: Design, paper: bool, sampler: Any, seed: int
+    ) -> Self:
+        simulation = simulate(model, truth, design, seed=seed)
+        require_inside(model.space(simulation.data), truth)
+        if paper:
+            sampler = sampler or DEMCMC(**PAPER_PROTOCOL)
+            if not isinstance(sampler, DEMCMC | Emcee):
+                raise InputError(
+                    "The paper's protocol starts chains at the truth, which needs the sampler de "
+                    "or emcee."
+                )
+            start = model.target(simulation.data).to_unconstrained(simulation.parameters)
+            sampler = replace(sampler, start=tuple(start))
+        return cls(model, sampler_for(False, sampler), seed, design, Plan(dict(truth)))
 
-    sampler = sampler_or_default(sampler)
-    sampler.check(len(model.target(data).names))
-    run, work = Identity(model, data, seed, sampler), partial(_summarise, simulation.parameters)
+    def name(self, number: int) -> str:
+        return _SUBJECT
 
-    with Study("recover", out, workers, overwrite, **asked, seed=seed) as study:
-        found, folder = dict(study.run([subject_job(run, data.subject, work)])), study.folder
-        if not found:
-            raise SamplingError(f"The fit failed. {study.failed[data.subject]}")
-        subject, scores = found[data.subject]
-        for name in ("corner.png", "corner.pdf"):
-            shutil.copyfile(folder / "figures" / data.subject / name, folder / name)
-        group = Group([(data.subject, subject)], {})
-        fitted = group.results()
-        verdict = _verdict(scores, fitted.verdict, simulation, paper)
-        highlights = scores.loc[:, "parameter":"contraction"].join(
-            fitted.tables["summary"][["r_hat", "r_hat_classic", "ess_bulk"]]
-        )
-        results = replace(
-            fitted,
-            verdict=verdict,
-            tables=fitted.tables | {"recovery": scores, "recovery_trials": data.to_frame()},
-            highlights=highlights,
-        )
-        shown = scores.loc[:, "parameter":"beats_prior"]
-        caption = "Mean squared errors and contraction are on the unconstrained scale."
-        sections = [
-            Section("Recovery", [Table(shown, caption, latex="recovery")]),
-            _simulation_section(model, simulation, design, folder),
-            *group.sections(results, folder),
-        ]
-        return results.write(
-            folder, "recover", f"Recovery of one simulated subject: {model.label}", sections
-        )
+    def jobs(self, n: int) -> list[Job]:
+        return [job._replace(files=(f"figures/{_SUBJECT}/*",)) for job in super().jobs(n)]
+
+    def simulate(self, number: int) -> loop.Replicate:
+        truth = simulate(self.model, self.plan.values, self.design, seed=self.seed)
+        return loop.Replicate(number, _SUBJECT, PersonModel(self.model, truth.data), truth)
+
+    def score(self, fit: Any, replicate: loop.Replicate, place: Workplace) -> Any:
+        truth, figures = replicate.truth.parameters, place.folder / "figures" / _SUBJECT
+        report = report_subject(fit, figures, width=1300, truth=truth)
+        return {"scores": scores.score(fit, truth, replicate.number), "report": report}
 
 
-def _summarise(
-    truth: Mapping[str, Any], result: Fit, figures: Path
-) -> tuple[SubjectReport, pd.DataFrame]:
-    subject = report_subject(result, figures, width=1300, truth=truth)
-    return subject, score(result, truth, replicate=1)
-
-
-def _verdict(scores: pd.DataFrame, fitted: Verdict, simulation: Simulation, paper: bool) -> Verdict:
-    def those(rows: "pd.Series[bool]") -> str:
-        return ", ".join(scores["parameter"][rows])
-
-    n = len(scores)
-    recovered = f"The 95% intervals cover {scores['covered'].sum()} of {n} true values"
-    recovered += (
-        ", and the posterior beats the prior in mean squared error for "
-        f"{scores['beats_prior'].sum()}."
+def judge(paper: bool, scored: loop.Scored) -> loop.Findings:
+    (source,), table, folder = scored.sources, scored.table("scores"), scored.folder
+    simulation, report = source.simulate(1).truth, FitReport({})
+    report.add(scored.replicates[_SUBJECT]["report"])
+    fitted = report.results([])
+    for name in ("corner.png", "corner.pdf"):
+        shutil.copyfile(folder / "figures" / _SUBJECT / name, folder / name)
+    said = (
+        f"The 95% intervals cover {table['covered'].sum()} of {len(table)} true values, and the "
+        f"posterior beats the prior in mean squared error for {table['beats_prior'].sum()}."
     )
-    if not scores["covered"].all():
-        recovered += f" Not covered: {those(~scores['covered'])}. One miss in 20 is expected."
-    details = [recovered, *simulation.warnings, *fitted.details]
+    if missed := ", ".join(table["parameter"][~table["covered"]]):
+        said += f" Not covered: {missed}. One miss in 20 is expected."
+    details = [said, *simulation.warnings, *fitted.verdict.details]
     if paper:
         details.append(
             "The paper's protocol starts every chain at the truth and asks only for a classic "
-            "R-hat "
-            "under 1.1. Leave out --paper to sample as you would for a real person."
+            "R-hat under 1.1. Leave out --paper to sample as you would for a real person."
         )
-    return fitted._replace(details=details)
+    caption = "Mean squared errors and contraction are on the unconstrained scale."
+    shown = Table(table.loc[:, "parameter":"beats_prior"], caption, latex="recovery")
+    diagnostics = fitted.tables["summary"][["r_hat", "r_hat_classic", "ess_bulk"]]
+    own = [Section("Recovery", [shown]), _simulated(source, simulation, folder)]
+    return loop.Findings(
+        fitted.verdict._replace(details=details),
+        fitted.tables | {"recovery": table, "recovery_trials": simulation.data.to_frame()},
+        table.loc[:, "parameter":"contraction"].join(diagnostics),
+        [*own, *report.sections(folder, [], True)],
+    )
 
 
-def _simulation_section(
-    model: Model[Any], simulation: Simulation, design: Design, folder: Path
-) -> Section:
-    data = simulation.data
+def _simulated(source: Subject, simulation: Any, folder: Path) -> Section:
+    model, data = source.model, simulation.data
     latent = model.latent_curves(model.space(data).values(simulation.parameters), data)
-    behaviour = style.save(behaviour_plot(data, latent), folder / "behaviour")
     parts: list[Any] = [
-        f"One subject on {design.describe(data)}.",
-        picture(behaviour, "What the simulated subject did."),
+        f"One subject on {source.design.describe(data)}.",
+        saved(behaviour_plot(data, latent), folder / "behaviour", "What the subject did."),
     ]
     if data.stimuli()[0]:
-        parts.append(picture(style.save(stimulus_plot(data), folder / "stimuli"), "The stimuli."))
+        parts.append(saved(stimulus_plot(data), folder / "stimuli", "The stimuli."))
     return Section("The simulated subject", parts)

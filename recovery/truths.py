@@ -1,9 +1,7 @@
 """Where the true values of many simulated subjects come from."""
 
-import os
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
-from functools import partial
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,19 +9,14 @@ import numpy as np
 import pandas as pd
 from numpy.random import Generator
 
-from bayes_aarm import catalog
 from bayes_aarm.core.data import Dataset
 from bayes_aarm.core.model import Model
-from bayes_aarm.core.parameters import Parameter
+from bayes_aarm.core.parameters import Parameter, Space
 from bayes_aarm.core.seeds import generator
-from bayes_aarm.core.transforms import StickBreaking
-from bayes_aarm.inference.posterior import Fit
-from bayes_aarm.inference.result import GroupFit
 from bayes_aarm.inference.soundness import require_sound
 from bayes_aarm.io.table import Table
 from bayes_aarm.simulation import overruled
 from bayes_aarm.studies.fitted import draws_files, stored_fits
-from bayes_aarm.studies.request import OwnModel
 from samplers.base.errors import InputError, require_kind, require_one_of
 
 _INSIDE = 5e-4  # A table with three decimals prints anything nearer a bound as the bound.
@@ -54,98 +47,97 @@ class Truths:
     def anchored(self) -> "Truths":
         """With a table's path made absolute, so that a record of it can be read from anywhere."""
         if isinstance(self.table, str | Path):
-            return Truths(self.values, self.ranges, Path(os.path.expanduser(self.table)).absolute())
+            return replace(self, table=Path(self.table).expanduser().absolute())
         return self
 
     def only(self, names: Collection[str]) -> "Truths":
-        values, ranges = (
-            {k: v for k, v in part.items() if k in names} for part in (self.values, self.ranges)
-        )
-        return Truths(values, ranges, self.table)
+        values = {name: value for name, value in self.values.items() if name in names}
+        return Truths(values, {k: v for k, v in self.ranges.items() if k in names}, self.table)
 
     def describe(self) -> str:
         parts = [f"{name} = {value}" for name, value in self.values.items()]
-        parts += [
-            f"{name} uniform from {low:g} to {high:g}" for name, (low, high) in self.ranges.items()
-        ]
-        source = "the prior" if self.table is None else "a table of subjects"
-        return (
-            f"{', '.join(parts)}, and any others from {source}" if parts else f"drawn from {source}"
-        )
+        parts += [f"{name} uniform from {a:g} to {b:g}" for name, (a, b) in self.ranges.items()]
+        rest = "from the prior" if self.table is None else "from a table of subjects"
+        return f"{', '.join(parts)}, and any others {rest}" if parts else f"drawn {rest}"
 
     def plan(self, model: Model[Any], template: Dataset, seed: int) -> "Plan":
         """Read and check everything once, before any replicate starts."""
         require_sound(model, template)
         space = model.space(template)
         for name in space.used([*self.values, *self.ranges]):
-            parameter = space.parameters[name]
-            if name in self.values and name in self.ranges:
-                raise InputError(f"{name} has both a true value and a range. Give it one of them.")
-            if parameter.fixed and name in self.ranges:
-                raise InputError(f"The model has {parameter.describe()}, so it can have no range.")
-            if name in self.values:
-                parameter.checked(self.values[name])
-                continue
-            ends = self.ranges[name]
-            if (
-                isinstance(parameter.transform, StickBreaking)
-                or len(ends) != 2
-                or not ends[0] < ends[1]
-            ):
-                raise InputError(
-                    f"The range of {name} must be LOW:HIGH, in that order, and shares can have "
-                    "none."
-                )
-            for end in ends:
-                parameter.checked(end)
-        rows: list[dict[str, Any]] = []
-        notes: list[str] = []
-        if is_results_folder(self.table):
-            own = [] if catalog.is_built_in(model) else [model]
-            rows = list(fitted_people(Path(str(self.table)), own, seed).values.values())
-        elif self.table is not None:
-            rows, notes = read_truths(self.table, space.free, model.label)
-        if rows and (
-            rest := [
-                p.name for p in space.free if p.name not in {*rows[0], *self.values, *self.ranges}
-            ]
-        ):
-            notes.append(
-                f"The table has no {', '.join(rest)}, so those true values come from the prior."
-            )
+            self._check(space.parameters[name])
+        rows, notes = self._rows(model, space, seed)
+        stated = {*self.values, *self.ranges, *rows[0]} if rows else space.parameters
+        lacking = [p for p in space.free if p.name not in stated]
+        # The example has a term at its neutral value unless the user asked to estimate it.
+        example = model.example(template) if lacking else {}
+        neutral = {p.name: p.neutral for p in lacking if example.get(p.name, ()) == p.neutral}
+        notes += [f"The table has no {n}, so it is at its neutral {v}." for n, v in neutral.items()]
+        if rest := ", ".join(p.name for p in lacking if p.name not in neutral):
+            notes.append(f"The table has no {rest}, so those true values come from the prior.")
         notes += [*overruled(space, self.values), *model.caveats(template)]
+        rows = [neutral | row for row in rows]
         return Plan(dict(self.values), dict(self.ranges), rows, notes, self.describe())
 
+    def _rows(self, model: Model[Any], space: Space, seed: int) -> tuple[list[Any], list[str]]:
+        if is_results_folder(self.table):
+            fitted = fitted_people(Path(str(self.table)), [type(model)], seed)
+            return list(fitted.values.values()), []
+        return ([], []) if self.table is None else read_truths(self.table, space.free, model.label)
 
-@dataclass(frozen=True)
-class Plan:
+    def _check(self, p: Parameter) -> None:
+        if p.name not in self.ranges:
+            p.checked(self.values[p.name])
+            return
+        if p.name in self.values:
+            raise InputError(f"{p.name} has both a true value and a range. Give it one of them.")
+        if p.fixed:
+            raise InputError(f"The model has {p.describe()}, so it can have no range.")
+        ends = self.ranges[p.name]
+        if p.is_shares or len(ends) != 2 or not ends[0] < ends[1]:
+            raise InputError(
+                f"The range of {p.name} must be LOW:HIGH, in that order, and shares can have none."
+            )
+        for end in ends:
+            p.checked(end)
+
+
+def require_inside(space: Space, truth: Mapping[str, Any]) -> None:
+    """A true value on a bound is infinitely far off on the scale where errors are measured."""
+    for p in (space.parameters[name] for name in space.used(truth)):
+        values, low, high = p.checked(truth[p.name]), p.axis.low, p.axis.high
+        if p.n_free and not np.all((low < values) & (values < high)):
+            raise InputError(
+                f"The true {p.name} must lie between {low:g} and {high:g}, and not on either, or "
+                "no interval can cover it. Move it just inside, or --fix it. To ask whether a "
+                "parameter is needed at all, use recover-models."
+            )
+
+
+class Plan(NamedTuple):
     """`Truths`, read and checked."""
 
     values: dict[str, Any]
-    ranges: dict[str, Sequence[float]]
-    rows: list[dict[str, Any]]
-    notes: list[str]
-    description: str
+    ranges: Mapping[str, Sequence[float]] = {}
+    rows: Sequence[dict[str, Any]] = ()
+    notes: Sequence[str] = ()
+    description: str = ""
 
-    def draw(
-        self, model: Model[Any], template: Dataset, seed: int, replicate: int
-    ) -> dict[str, Any]:
+    def draw(self, model: Model[Any], template: Dataset, seed: int, number: int) -> dict[str, Any]:
         """Each parameter has its own stream, so the designs of a sweep share their truths."""
         space = model.space(template)
-        row = self.rows[(replicate - 1) % len(self.rows)] if self.rows else {}
+        row = self.rows[(number - 1) % len(self.rows)] if self.rows else {}
         for attempt in range(200):
             truth = {}
             for p in space.free:
-                rng = generator(seed, "truth", replicate, p.name, attempt)
+                rng = generator(seed, "truth", number, p.name, attempt)
                 if p.name in self.ranges:
                     low, high = self.ranges[p.name]
                     truth[p.name] = rng.uniform(low, high, p.size)
                 else:
-                    truth[p.name] = row.get(
-                        p.name, p.scale.constrain(p.prior.sample(rng, 1, p.n_free, p.scale))[0]
-                    )
+                    truth[p.name] = row.get(p.name, p.scale.constrain(p.sample_prior(rng, 1))[0])
             truth |= self.values
-            if _is_possible(model, template, truth, generator(seed, "screen", replicate, attempt)):
+            if _is_possible(model, template, truth, generator(seed, "screen", number, attempt)):
                 return truth
         raise InputError(f"{model.name} is not defined at the true values that were asked for.")
 
@@ -170,9 +162,8 @@ def _is_possible(
 
 
 def is_results_folder(source: Any) -> bool:
-    return (
-        isinstance(source, str | Path) and Path(source).is_dir() and bool(draws_files(Path(source)))
-    )
+    folder = isinstance(source, str | Path) and Path(source).is_dir()
+    return folder and bool(draws_files(Path(source)))
 
 
 class FittedPeople(NamedTuple):
@@ -182,34 +173,29 @@ class FittedPeople(NamedTuple):
     left_out: list[str]
 
 
-def fitted_people(folder: Path, own: Sequence[OwnModel], seed: int) -> FittedPeople:
+def fitted_people(folder: Path, own: Sequence[Any], seed: int) -> FittedPeople:
     found = FittedPeople({}, [], [])
     for path, fit in stored_fits(folder, own):
-        rng = generator(seed, "draw", path.stem)
-        if isinstance(fit, Fit):
-            model, sequences = fit.model, [(fit.data.subject, fit.values)]
-        else:
-            model, sequences = fit.structure.model, _sequences_of(fit)
         if not fit.converged:
-            found.left_out.extend(name for name, _ in sequences)
+            found.left_out.extend(fit.joint.people)
             continue
-        row = int(rng.integers(len(sequences[0][1]().matrix)))  # One draw serves a whole group.
-        found.values.update({name: values().row(row) for name, values in sequences})
-        found.models.append(model)
+        people = _draws_of(fit)
+        n = len(next(iter(people.values())).matrix)
+        row = int(generator(seed, "draw", path.stem).integers(n))  # One draw serves a whole group.
+        found.values.update({name: values.row(row) for name, values in people.items()})
+        found.models.append(fit.model)
     if not found.values:
         raise InputError(f"{folder} holds no converged fit to take true values from.")
     return found
 
 
-def _sequences_of(fit: GroupFit) -> list[tuple[str, Any]]:
-    """Each person, or each of their sequences where effects tell those apart."""
-    structure = fit.structure
-    apart = any(p.within for own in structure.effects.values() for p in own.predictors)
-    named = {}
-    for s, data in enumerate(structure.sequences):
-        suffix = f"-{data.sequence[0]}" if apart and data.sequence is not None else ""
-        named[structure.subjects[structure.person_of[s]] + suffix] = partial(fit.values, s)
-    return list(named.items())
+def _draws_of(fit: Any) -> dict[str, Any]:
+    """Each person's, or those of each of their sequences where effects tell those apart."""
+    joint = fit.joint
+    if not (joint.pooled and any(p.within for p in joint.predictors)):
+        return {subject: fit.person(subject).values for subject in joint.people}
+    labels = ["" if data.sequence is None else f"-{data.sequence[0]}" for data in joint.sequences]
+    return {joint.subjects[joint.person_of[s]] + end: fit.values(s) for s, end in enumerate(labels)}
 
 
 def read_truths(
@@ -223,13 +209,10 @@ def read_truths(
     found, moved = {}, 0
     for p in parameters:
         spellings = [p.columns, [f"{p.name}_{n + 1}" for n in range(p.size)], [p.name]]
-        if not (
-            columns := next((names for names in spellings if all(map(table.has, names))), None)
-        ):
+        columns = next((names for names in spellings if all(map(table.has, names))), None)
+        if not columns:
             continue
-        values = np.column_stack(
-            [table.numbers(column, "Expected a number.") for column in columns]
-        )
+        values = np.column_stack([table.numbers(name, "Expected a number.") for name in columns])
         low, high = p.transform.low, p.transform.high
         for column, each in zip(columns, values.T, strict=True):
             table.complain((each < low) | (each > high), column, f"Expected {low:g} to {high:g}.")
@@ -242,11 +225,6 @@ def read_truths(
             f"{table.name} has no column named after a parameter, such as {parameters[0].name}. "
             "To use an earlier fit, name its folder."
         )
-    notes = (
-        [f"{moved} values of the table lay on a bound, and were moved {_INSIDE} inside it."]
-        if moved
-        else []
-    )
-    return [
-        {name: values[row] for name, values in found.items()} for row in range(len(table))
-    ], notes
+    note = f"{moved} values of the table lay on a bound, and were moved {_INSIDE} inside it."
+    rows = [{name: values[row] for name, values in found.items()} for row in range(len(table))]
+    return rows, [note] if moved else []

@@ -3,14 +3,15 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.stats import norm
 
 import bayes_aarm as ba
 import recovery
-from recovery.groups.experiment import Experiment, draw_people, trials_to_criterion
-from recovery.groups.replicates import Simulations
-from tests.normal_groups import Measured, person
+from recovery.experiment import Experiment, trials_to_criterion
+from recovery.groups import Groups
+from tests.normal_groups import Measured, people, person
 from tests.support import SMALL, learner
 
 pytestmark = pytest.mark.usefixtures("undrawn")
@@ -18,9 +19,9 @@ ONE_CORE = {"workers": ba.Workers(jobs=1)}
 MEASURES = person("s", np.zeros(4), 1.0)
 
 
-def planned(model, design, people, within, effects=(), criterion=None):
-    experiment = Experiment.of(design, people, within, criterion)
-    return experiment, Simulations(model, experiment, None, effects, {}, None, 0).example()
+def groups(model, design, n, population, within=False, criterion=None):
+    experiment = Experiment.of(design, n, within, criterion)
+    return Groups(model, None, 0, experiment, population, {"effects": population.effects})
 
 
 def test_a_learner_stops_at_the_first_run_of_correct_choices():
@@ -31,11 +32,8 @@ def test_a_learner_stops_at_the_first_run_of_correct_choices():
 
 
 def test_each_sequence_stops_on_its_own():
-    experiment, structure = planned(SMALL, ba.Design("shepard-1", 64), 4, True, criterion=5)
-    rng = np.random.default_rng(0)
-    vectors = draw_people(structure, recovery.Population().group(structure), rng)[1]
-    people = experiment.respond(structure, vectors, rng)
-    parts = [part for data in people.values() for part in data.sequences()]
+    source = groups(SMALL, ba.Design("shepard-1", 64), 4, recovery.Population(), True, criterion=5)
+    parts = source.simulate(1).joint.sequences
     assert len(parts) == 8
     assert len({len(part) for part in parts}) > 2
     assert all((part.choice == part.feedback)[-5:].all() for part in parts if len(part) < 64)
@@ -43,13 +41,10 @@ def test_each_sequence_stops_on_its_own():
 
 @pytest.mark.parametrize("within", [False, True])
 def test_simulated_people_have_the_stated_mean_spread_and_effect(within):
-    experiment, structure = planned(Measured(), person("s", [0, 0], 1e-6), 400, within, ["level"])
     taus = {"level": 0.3} if within else {}
     population = recovery.Population({"level": 1.0}, {"level": 0.5}, {"level": 2.0}, taus)
-    rng = np.random.default_rng(0)
-    vectors = draw_people(structure, population.group(structure), rng)[1]
-    people = experiment.respond(structure, vectors, rng).values()
-    parts = [part for data in people for part in data.sequences()]
+    source = groups(Measured(), person("s", [0, 0], 1e-6), 2000, population, within)
+    parts = source.simulate(1).joint.sequences
     a, b = (
         np.array([p.features[0, 0] for p in parts if p.predictors["condition"][0] == condition])
         for condition in "AB"
@@ -60,16 +55,54 @@ def test_simulated_people_have_the_stated_mean_spread_and_effect(within):
 
 def test_nobody_is_simulated_where_a_model_is_undefined():
     model = ba.Decoy("divisive")
-    _, structure = planned(model, ba.Design(trials=20), 30, False)
-    group, rng = recovery.Population(sds={"c1": 1}).group(structure), np.random.default_rng(0)
+    source = groups(model, ba.Design(trials=20), 30, recovery.Population(sds={"c1": 1}))
+    _, _, joint, (population, vectors) = source.simulate(1)
 
     def defined(vectors):
-        points = structure.points(vectors)
-        pairs = enumerate(structure.sequences)
-        return [model.defined(structure.values(s, points[:, s]), d)[0] for s, d in pairs]
+        pairs = enumerate(joint.people.values())
+        return [model.defined(joint.values(vectors[[k]], k), data)[0] for k, data in pairs]
 
-    assert not all(defined(structure.sample_people(group[None], rng)))
-    assert all(defined(draw_people(structure, group, rng)[1][None]))
+    unscreened = joint.hierarchy.sample_people(population[None], np.random.default_rng(0))[0]
+    assert not all(defined(unscreened))
+    assert all(defined(vectors))
+
+
+def test_the_median_person_has_a_term_at_its_neutral_value():
+    source = groups(ba.AARM("lasso", "none"), ba.Design("shepard-1", 8), 3, recovery.Population())
+    _, _, joint, (population, _) = source.simulate(1)
+    assert population[joint.names.index("mean[nu]")] == 0
+
+
+def test_true_shares_are_centred_like_their_estimates_and_cannot_all_rise():
+    design, shares = ba.Design("shepard-1", 8, 0), {"share": [0.5, 0.25, 0.25]}
+    source = groups(ba.GCM(), design, 3, recovery.Population(shares, effects={"share[x1]": 1}))
+    _, _, joint, (population, _) = source.simulate(1)
+    means = [population[joint.names.index(f"mean[share[x{k}]]")] for k in (1, 2, 3)]
+    assert means == pytest.approx(np.log(2) * np.array([2, -1, -1]) / 3)
+    with pytest.raises(ba.InputError, match="cannot all rise"):
+        recovery.power(ba.GCM(), recovery.Population(effects={"share": 1}), design)
+    sticks = pd.DataFrame({"parameter": ["share[x1]", "share[x2]"], "statistic": "mean", "mean": 1})
+    with pytest.raises(ba.InputError, match="only some of the shares"):
+        recovery.power(ba.GCM(), recovery.Population(effects={"c": 1}, pilot=sticks), design)
+
+
+def power_after(pilot):
+    population = recovery.Population(effects={"level": 1}, pilot=pilot)
+    options = {"people": 3, "replicates": 1, "sampler": ba.Hierarchical(budget=3000)}
+    return recovery.power(Measured(), population, MEASURES, **options, **ONE_CORE)
+
+
+def test_a_pilot_is_judged_by_its_stored_run_and_not_by_its_table(tmp_path):
+    pilot, file = people(np.arange(8.0), 1.0), tmp_path / "group.csv"
+    ba.fit_group(Measured(), pilot, tmp_path, sampler=ba.Hierarchical(budget=3000), **ONE_CORE)
+    assert not ba.load_group(tmp_path / "group.h5", model=Measured()).converged
+    pd.read_csv(file).assign(r_hat=1.0, ess_bulk=900, ess_tail=900).to_csv(file, index=False)
+    for named in (tmp_path, file):
+        with pytest.raises(ba.InputError, match="pilot did not converge"):
+            power_after(named)
+    table = ba.fit_group(Measured(), pilot, tmp_path, **ONE_CORE).tables["group"]
+    truth = power_after(tmp_path).tables["recovery"].set_index("quantity")["truth"]
+    assert truth[["mean[level]", "sd[level]"]].tolist() == pytest.approx(table["mean"].tolist())
 
 
 @pytest.mark.slow

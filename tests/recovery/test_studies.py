@@ -1,10 +1,14 @@
+import runpy
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
 
 import bayes_aarm as ba
 import recovery
-from recovery.ranks import uniformity
+from recovery.calibration import uniformity
+from recovery.individuals import Individuals
 from tests.support import SMALL, learner
 
 DESIGN = ba.Design("shepard-1", 32, 4)
@@ -119,7 +123,9 @@ def test_truths_from_a_table_and_from_an_earlier_fit(tmp_path):
     np.testing.assert_allclose(
         [*third["theta"], *third["alpha0"], *third["eta"]], [1, 0.1, 0.0005, 0.3, 0.9995]
     )
-    assert "gamma0" in plan.notes[1]
+    assert "gamma0" in plan.notes[2]
+    assert third["nu"] == 1
+    assert recovery.Truths().plan(model, data, 0).draw(model, data, 0, 3)["nu"] != 1
     fit = ba.fit(SMALL, data, path=tmp_path / "draws" / "s.h5")
     assert (
         recovery.Truths(table=tmp_path).plan(SMALL, data, 0).draw(SMALL, data, 0, 1)["theta"]
@@ -170,3 +176,44 @@ def test_truths_from_a_comparison_are_those_of_the_same_model():
     assert row["theta"] == 2
     with pytest.raises(ba.InputError, match="Expected one of: lasso/none"):
         recovery.Truths(table=table).plan(ba.AARM(), learner(), 0)
+
+
+@pytest.mark.usefixtures("undrawn")
+@pytest.mark.parametrize("paper", [False, True])
+def test_a_term_is_neutral_in_the_truth_and_the_papers_protocol_leaves_it_out(paper):
+    model, sampler = ba.AARM("unconstrained", "none"), ba.DEMCMC(iterations=40)
+    found = recovery.recover(
+        model, {"theta": 2}, DESIGN, paper=paper, sampler=sampler, workers=ALONE
+    )
+    truth = found.tables["recovery"].set_index("parameter")["truth"]
+    assert (truth["theta"], truth.get("nu")) == (2, None if paper else 1)
+
+
+@pytest.mark.usefixtures("undrawn")
+def test_a_users_task_is_recovered_on_its_own_design():
+    example = runpy.run_path(str(Path(__file__).parents[2] / "docs/examples/bandit.py"))
+    truth, design = {"rate": 0.6, "beta": 6}, ba.Design(trials=800)
+    found = recovery.recover(example["RescorlaWagner"](), truth, design, workers=ALONE)
+    scores = found.tables["recovery"]
+    assert found.converged
+    assert scores["z"].abs().max() < 3.5
+    assert scores["contraction"].min() > 0.9
+
+
+@pytest.mark.usefixtures("undrawn")
+def test_a_failed_replicate_is_named_and_the_others_are_counted(monkeypatch):
+    right = Individuals.fit
+
+    def fit(self, replicate, place):
+        if replicate.number == 1:
+            raise ba.SamplingError("No start was found.")
+        return right(self, replicate, place)
+
+    monkeypatch.setattr(Individuals, "fit", fit)
+    options = {"design": DESIGN, "sampler": ba.DEMCMC(iterations=40), "workers": ALONE}
+    found = recovery.recover_many(SMALL, 2, **options)
+    assert set(found.tables["recovery"]["replicate"]) == {2}
+    assert "replicate-1 failed: No start was found." in str(found.verdict)
+    assert recovery.calibrate(SMALL, 1, **options).verdict[:2] == (False, "Every fit failed.")
+    with pytest.raises(ba.SamplingError, match="No start was found"):
+        recovery.recover(SMALL, **options)

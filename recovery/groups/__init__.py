@@ -1,1 +1,0 @@
-"""Studies of the method on simulated groups: recovery, calibration and power."""
