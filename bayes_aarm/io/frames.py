@@ -5,8 +5,9 @@ import warnings
 from collections.abc import Callable
 from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from bayes_aarm.io.text import read_text
@@ -50,13 +51,38 @@ def _records(path: Path, records: Any, beside: dict[str, Any] | None = None) -> 
     return pd.json_normalize([(beside or {}) | each for each in records])
 
 
+class _Labelled(NamedTuple):
+    codes: Any
+    labels: dict[Any, str]
+
+
+def _labelled(codes: Any, about: Any) -> Any:
+    """A column that R's haven package took from SPSS or Stata. Its missing values are blanks."""
+    if codes.dtype.kind not in "fi":  # rdata does not give the labels of text.
+        return codes
+    numbers = np.ma.filled(codes.astype(float), np.nan)
+    low, high = about.get("na_range", (np.inf, -np.inf))
+    missing = np.isin(numbers, about.get("na_values", ())) | ((low <= numbers) & (numbers <= high))
+    named = about["labels"].to_series().items() if "labels" in about else ()
+    return _Labelled(np.where(missing, np.nan, numbers), {code: label for label, code in named})
+
+
 def _r(path: Path) -> Frames:
     rdata = _optional("rdata", path)
+    usual = rdata.conversion.DEFAULT_CLASS_MAP
+
+    def frame(columns: Any, about: Any) -> Any:
+        labelled = {n: each for n, each in columns.items() if isinstance(each, _Labelled)}
+        made = usual["data.frame"](columns | {n: c.codes for n, c in labelled.items()}, about)
+        made.attrs[VALUE_LABELS] = {name: each.labels for name, each in labelled.items()}
+        return made
+
+    classes = {**usual, "data.frame": frame, "haven_labelled": _labelled}
     with warnings.catch_warnings(action="ignore"):  # It warns of each class that a tibble has.
         if path.suffix.lower() == ".rds":
-            objects = {path.stem: rdata.read_rds(path)}
+            objects = {path.stem: rdata.read_rds(path, constructor_dict=classes)}
         else:
-            objects = rdata.read_rda(path)
+            objects = rdata.read_rda(path, constructor_dict=classes)
     frames = {str(name): each for name, each in objects.items() if isinstance(each, pd.DataFrame)}
     if not frames:
         raise InputError(f"{path} holds no data frame. In R, save as.data.frame() of your trials.")

@@ -58,9 +58,21 @@ class Condition:
                 f"{self}: no row has {' or '.join(map(repr, absent))} in the column "
                 f"{table.header(self.column)}. Its values are {held}."
             )
-            hopeless = len(absent) == len(values) and not self.negated
-            (table.problems if hopeless else table.warnings).append(said)
+            if len(absent) == len(values) and not self.negated:
+                table.problems.append(said)
+            elif self._may_be_mistyped(absent, present - {""}, set(map(table.label, values))):
+                table.problems.append(f"{said} Mend that value, or leave it out.")
+            else:
+                table.warnings.append(said)
         return table.holds(self.column, values) != self.negated
+
+    def _may_be_mistyped(self, absent: list[str], present: set[str], named: set[str]) -> bool:
+        """Whether a value that the rule does not name could have been meant.
+
+        A number among numbers is just not there, and a column's only value cannot be left out.
+        """
+        numeric = all(np.isfinite(number(each)) for each in [*filter(None, absent), *present])
+        return any(absent) and not numeric and len(present - named) > self.negated
 
 
 def conditions(option: str, given: Conditions | None) -> list[Condition]:
@@ -157,7 +169,7 @@ def apply_value_labels(
     no_response: Sequence[str],
     options: Collection[str] = (),
 ) -> list[tuple[str, str]]:
-    """Read columns that name the same things by their SPSS labels, if the codes would mislead.
+    """Read columns that name the same things by their value labels, if the codes would mislead.
 
     The first column holds the choices, and the last holds what they are renamed to, unless the
     `options` have fixed names. Returns the renaming `pairs` in the terms that the columns now have.

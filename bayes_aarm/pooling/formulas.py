@@ -23,7 +23,7 @@ _TOKEN = re.compile(
 _MOST_PREDICTORS = 8
 _LONGEST = 1000
 _GRAMMAR = (
-    "A formula joins columns with + and *, as in 'C(group) * age'. C() makes a factor of a column "
+    'A formula joins columns with + and *, as in "C(group) * age". C() makes a factor of a column '
     "of numbers, and slope() a covariate. Put an odd name between backticks, and compute "
     "anything else as a column."
 )

@@ -144,6 +144,36 @@ def test_spss_columns_with_different_codes_are_read_by_their_labels(tmp_path):
     assert (data.choice.tolist(), data.second.tolist()) == ([1, 0, 2], [0, 1, 0])
 
 
+def test_columns_from_haven_are_read_as_r_shows_them():
+    """Saved by R. The choice has the codes of the category reversed, and 9 and 90-99 missing."""
+    data = ba.read_trials(Path(__file__).parent / "cases" / "haven.rds")["s"]
+    assert (data.feedback.tolist(), data.choice.tolist()) == ([0, 1] * 3, [0, 1, 0, -1, -1, 1])
+    assert (data.categories, data.features[:3, 0].tolist()) == (("A", "B"), [1, 2, 3])
+
+
+PHASES = {"phase": ["practice", "learn", "learn", "test"], "warm_up": [True] + [False] * 3}
+
+
+@pytest.mark.parametrize(
+    "rule",
+    [
+        {"where": "phase!=practise"},
+        {"where": "phase=learn,tset"},
+        {"where": "warm_up!=1"},
+        {"no_feedback": "phase=tset,practice"},
+    ],
+)
+def test_a_mistyped_value_does_not_let_the_wrong_trials_in(rule):
+    with pytest.raises(ba.InputError, match=r"no row has .* Mend that value"):
+        ba.read_trials(trials(4, **PHASES), **rule)
+
+
+@pytest.mark.parametrize("where", ["x1!=-999", "subject!=pilot", "phase=practice,learn,test,probe"])
+def test_a_rule_that_can_only_be_idle_is_a_warning(where):
+    subjects = ba.read_trials(trials(4, **PHASES), where=where)
+    assert (len(subjects["s"]), "no row has" in subjects.warnings[0]) == (4, True)
+
+
 @pytest.mark.parametrize("text", ["Zone Type=key", "x!=1", "a ~ C(b)", "it's", "a;b", "a&b", ""])
 def test_advice_is_in_the_quotation_marks_that_every_shell_knows(text):
     from samplers.base.errors import quoted
@@ -152,23 +182,38 @@ def test_advice_is_in_the_quotation_marks_that_every_shell_knows(text):
     assert shlex.split(quoted(text)) == [text]
 
 
+SINGLY_QUOTED = re.compile(r"--[a-z-]+[ =]('|\S*\{[^{}]*!r\})|\baarm [a-z-]+ '|pip install '")
+
+
+def messages(source):
+    """Each string, with an f-string's fields as they are written."""
+    for node in ast.walk(ast.parse(source)):
+        if isinstance(node, ast.JoinedStr):
+            yield "".join(
+                part.value
+                if isinstance(part, ast.Constant)
+                else "{!r}"
+                if part.conversion > 0
+                else "x"
+                for part in node.values
+            )
+        elif isinstance(node, ast.Constant):
+            yield str(node.value)
+
+
+def test_the_scan_finds_each_way_to_advise_in_single_quotation_marks():
+    source = """("Use --effect " "'a ~ b'", f"Use --where {rule!r}", f"--fix={name}={value!r}")"""
+    assert len({text for text in messages(source) if SINGLY_QUOTED.search(text)}) == 3
+
+
 @pytest.mark.parametrize(
-    "place",
-    [
-        "bayes_aarm/io/*.py",
-        "bayes_aarm/tasks/**/*.py",
-        "bayes_aarm/reports/decoy.py",
-        "aarm_cli/*.py",
-        "docs/*.md",
-        "README.md",
-    ],
+    "place", ["aarm_cli", "bayes_aarm", "recovery", "samplers", "scripts", "docs", "."]
 )
 def test_no_advice_has_single_quotation_marks(place):
     texts = []
-    for path in ROOT.glob(place):
-        source = path.read_text("utf-8")
-        nodes = ast.walk(ast.parse(source)) if path.suffix == ".py" else [ast.Constant(source)]
-        texts += [str(node.value) for node in nodes if isinstance(node, ast.Constant)]
-        texts += re.findall(r"--[a-z-]+ \S*\{[^{}]*!r\}", source)
+    for path in ROOT.glob("*.md" if place == "." else f"{place}/**/*"):
+        if path.suffix in (".py", ".md", ".html"):
+            source = path.read_text("utf-8")
+            texts += messages(source) if path.suffix == ".py" else source.splitlines()
     assert texts
-    assert [t for t in texts if re.search(r"--[a-z-]+ ('|\S*\{[^{}]*!r\})", t)] == []
+    assert [text for text in texts if SINGLY_QUOTED.search(text)] == []
