@@ -13,7 +13,6 @@ from bayes_aarm.core.seeds import generator, task_seed
 from bayes_aarm.inference import estimates, fitting
 from bayes_aarm.inference.group_fit import GroupFit
 from bayes_aarm.pooling.population import GroupModel
-from bayes_aarm.studies.fits import fit_in
 from bayes_aarm.studies.jobs import Job, Workplace
 from bayes_aarm.studies.stored import ScoresFile
 from recovery import scores
@@ -94,7 +93,7 @@ class Groups(Source):
         A population from the prior is drawn again along with everyone if anyone is undefined,
         since that is the prior which a fit has.
         """
-        given = self.population and self.population.group(joint)
+        given = self.population.group(joint) if self.population else None
         vectors = np.zeros((len(joint.subjects), len(joint.dimensions)))
         kept = np.zeros(len(vectors), bool)
         for _ in range(_ATTEMPTS):
@@ -112,7 +111,8 @@ class Groups(Source):
 
     def fit(self, replicate: Replicate, place: Workplace) -> Any:
         seed = task_seed(self.seed, "fit group", replicate.name)
-        return fit_in(place, replicate.joint, self.sampler, seed, None)
+        running: Any = {"threads": place.threads, "progress": place.progress}
+        return fitting.sample(replicate.joint, seed, self.sampler, **running)
 
     def score(self, fit: GroupFit, replicate: Replicate, place: Workplace) -> dict[str, Any]:
         joint, (population, vectors) = fit.joint, replicate.truth
@@ -142,21 +142,20 @@ class Groups(Source):
         table = pd.DataFrame({"replicate": name, **row, **about} for row in score["quantities"])
         table["covered"] = table["truth"].between(table["hdi_low"], table["hdi_high"])
         ranks = dict(zip(table["quantity"], table.pop("rank"), strict=True)) | score["ranks"]
-        ranked = {"replicate": name, "parameter": [*ranks], "rank": [*ranks.values()]}
-        ranked |= {"n_draws": scores.RANKED_DRAWS, "converged": score["converged"]}
+        ranked = scores.rank_table(name, ranks).assign(converged=score["converged"])
         errors = {method: pd.DataFrame([own]) for method, own in score["squared_errors"].items()}
-        return score | errors | {"scores": table, "ranks": pd.DataFrame(ranked)}
+        return score | errors | {"scores": table, "ranks": ranked}
 
 
 def _ranks(fit: GroupFit, population: Array, vectors: Array) -> dict[str, int]:
     """Of the group's quantities and of the first person's values."""
     joint, drawn = fit.joint, fit.person_draws.vectors[:, 0]
     names = [*joint.names, *(f"first person's {name}" for name in joint.space.names)]
-    truth = [*population, *joint.point(vectors[0], 0)]
+    truth = dict(zip(names, [*population, *joint.point(vectors[0], 0)], strict=True))
     first = joint.point(drawn[evenly(len(drawn), scores.RANKED_DRAWS)], 0)
-    draws = [*fit.population(scores.RANKED_DRAWS).T, *first.T]
+    draws = dict(zip(names, [*fit.population(scores.RANKED_DRAWS).T, *first.T], strict=True))
     people = {subject: joint.values(vectors[[k]], k) for k, subject in enumerate(joint.subjects)}
-    return scores.ranks(fit, *(dict(zip(names, v, strict=True)) for v in (truth, draws)), people)
+    return scores.ranks(fit, truth, draws, people)
 
 
 def _separate_means(group: GroupFit, place: Workplace) -> tuple[Array, int]:

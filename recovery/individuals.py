@@ -91,11 +91,11 @@ class Individuals(Source):
         about = {"converged": fit.converged, **truth.flags}
         table = scores.score(fit, truth.parameters, number)
         true, drawn = joint.space.values(truth.parameters), fit.values(scores.RANKED_DRAWS)
-        ranks = scores.ranks(fit, *map(joint.space.columns, (true, drawn)), {name: true})
-        ranked = {"replicate": number, "parameter": [*ranks], "rank": [*ranks.values()]}
+        columns = joint.space.columns
+        ranks = scores.ranks(fit, columns(true), columns(drawn), {name: true})
         return {
             "scores": table.assign(**about, trials=len(joint.data), fixation_rate=rate),
-            "ranks": pd.DataFrame(ranked | {"n_draws": len(drawn.matrix)} | about),
+            "ranks": scores.rank_table(number, ranks, len(drawn.matrix)).assign(**about),
             "summary": fit.summary(),
             "correlations": pd.DataFrame(fit.unbounded).corr(),
         }

@@ -119,24 +119,29 @@ class Findings(NamedTuple):
     """If not, the results count as those of fits that did not converge."""
 
 
-def run(
-    study: Study, title: str, sources: Sequence[Source], n: int, judge: Callable[[Scored], Findings]
-) -> Results:
-    """Run n replicates of each source, in turn, and write the report of what `judge` finds."""
-    require_count("The number of replicates", n, 1)
-    rounds = zip(*(source.jobs(n) for source in sources), strict=True)
-    jobs = [pair for each in rounds for pair in zip(sources, each, strict=True)]
-    with study:
-        found, failed = dict(study.run(job for _, job in jobs)), study.failed
-        done = {j.name: s.tables(j.name, found[j.name]) for s, j in jobs if j.name in found}
-        scored = Scored(sources, n, done, failed, study.folder)
-        nothing = Findings(Verdict(False, "Every fit failed."), {}, None, [], passed=False)
-        findings = judge(scored) if done else nothing
+class Loop(Study):
+    """A study whose jobs are replicates."""
+
+    def replicate(
+        self, title: str, sources: Sequence[Source], n: int, judge: Callable[[Scored], Findings]
+    ) -> Results:
+        """Run n replicates of each source, in turn, and report what `judge` finds."""
+        require_count("The number of replicates", n, 1)
+        rounds = zip(*(source.jobs(n) for source in sources), strict=True)
+        jobs = [pair for each in rounds for pair in zip(sources, each, strict=True)]
+        with self:
+            found = dict(self.run(job for _, job in jobs))
+            done = {j.name: s.tables(j.name, found[j.name]) for s, j in jobs if j.name in found}
+            scored = Scored(sources, n, done, self.failed, self.folder)
+            nothing = Findings(Verdict(False, "Every fit failed."), {}, None, [], passed=False)
+            return self._write(title, scored, judge(scored) if done else nothing)
+
+    def _write(self, title: str, scored: Scored, findings: Findings) -> Results:
         verdict, tables, highlights, sections, paragraph, passed = findings
-        details = [*verdict.details, *failure_lines(failed, "The fit of")]
-        verdict = verdict._replace(good=verdict.good and not failed, details=details)
+        details = [*verdict.details, *failure_lines(self.failed, "The fit of")]
+        verdict = verdict._replace(good=verdict.good and not self.failed, details=details)
         if paragraph:
-            software = methods.software_sentence(current_versions(), sources[0].seed)
+            software = methods.software_sentence(current_versions(), scored.sources[0].seed)
             sections.append(Section("Methods", [f"{paragraph} {software}"]))
-        results = Results(verdict, tables, failed, passed and not scored.unsettled, highlights)
-        return results.write(study.folder, study.kind.removesuffix("-many"), title, sections)
+        results = Results(verdict, tables, self.failed, passed and not scored.unsettled, highlights)
+        return results.write(self.folder, self._kind.removesuffix("-many"), title, sections)

@@ -69,6 +69,11 @@ def ranks(
     }
 
 
+def rank_table(replicate: Any, ranks: Mapping[str, int], n: int = RANKED_DRAWS) -> pd.DataFrame:
+    columns = {"parameter": list(ranks), "rank": list(ranks.values()), "n_draws": n}
+    return pd.DataFrame({"replicate": replicate, **columns})
+
+
 def share(name: str, hits: "pd.Series[bool]") -> dict[str, float]:
     """Of the replicates, with its exact 95% interval."""
     low, high = binomtest(int(hits.sum()), len(hits)).proportion_ci()

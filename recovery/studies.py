@@ -13,12 +13,13 @@ from bayes_aarm.pooling.joint import sampler_for
 from bayes_aarm.reports.results import Results
 from bayes_aarm.simulation import Design
 from bayes_aarm.studies.comparison import Models, labelled
-from bayes_aarm.studies.runner import Study, as_stored
+from bayes_aarm.studies.runner import as_stored
 from bayes_aarm.studies.workers import Workers
-from recovery import calibration, confusion, detection, loop, parameters, single
+from recovery import calibration, confusion, detection, parameters, single
 from recovery.experiment import Experiment
 from recovery.groups import Groups
 from recovery.individuals import Individuals
+from recovery.loop import Loop
 from recovery.population import Population
 from recovery.truths import Truths
 from samplers.base.errors import InputError, SamplingError
@@ -51,9 +52,9 @@ def recover(
         model = model.with_defaults(model.defaults | {"free": []})
     source = single.Subject.of(model, truth or {}, Design.of(design), paper, sampler, seed)
     asked = {"model": model, "truth": truth, "design": source.design, "paper": paper, "seed": seed}
-    study = Study("recover", out, workers, overwrite, **asked, sampler=sampler)
+    study = Loop("recover", out, workers, overwrite, **asked, sampler=sampler)
     title = f"Recovery of one simulated subject: {model.label}"
-    results = loop.run(study, title, [source], 1, partial(single.judge, paper))
+    results = study.replicate(title, [source], 1, partial(single.judge, paper))
     if results.failed:
         raise SamplingError(f"The fit failed. {results.failed[source.name(1)]}")
     return results
@@ -81,9 +82,9 @@ def recover_many(
     sources = Individuals.sweep(model, truths, designs, sampler, seed)
     asked = {"model": model, "replicates": replicates, "truths": truths.anchored()}
     asked |= {"design": designs, "seed": seed, "sampler": sources[0].sampler}
-    study = Study("recover-many", out, workers, overwrite, **asked)
+    study = Loop("recover-many", out, workers, overwrite, **asked)
     title = f"Parameter recovery: {model.label}"
-    return loop.run(study, title, sources, replicates, parameters.of_subjects)
+    return study.replicate(title, sources, replicates, parameters.of_subjects)
 
 
 def calibrate(
@@ -101,8 +102,8 @@ def calibrate(
     model, design = as_stored(model, out, overwrite), Design.of(design)
     (source,) = Individuals.sweep(model, Truths(), [design], sampler, seed)
     asked = {"model": model, "replicates": replicates, "design": design, "seed": seed}
-    study = Study("calibrate", out, workers, overwrite, **asked, sampler=source.sampler)
-    return loop.run(study, f"Calibration: {model.label}", [source], replicates, calibration.judge)
+    study = Loop("calibrate", out, workers, overwrite, **asked, sampler=source.sampler)
+    return study.replicate(f"Calibration: {model.label}", [source], replicates, calibration.judge)
 
 
 def recover_models(
@@ -128,8 +129,8 @@ def recover_models(
     sources = confusion.Rivals.of(named, truths, design, scorer)
     asked = {"models": named, "replicates": replicates, "truths": truths.anchored(), "seed": seed}
     asked |= {"design": design, "method": method, "searches": searches, "sampler": sampler}
-    study = Study("recover-models", out, workers, overwrite, **asked)
-    return loop.run(study, "Model recovery", sources, replicates, partial(confusion.judge, truths))
+    study = Loop("recover-models", out, workers, overwrite, **asked)
+    return study.replicate("Model recovery", sources, replicates, partial(confusion.judge, truths))
 
 
 def recover_group(
@@ -155,15 +156,17 @@ def recover_group(
     With `separate`, each person is also fitted alone, to show what pooling gains. The other
     arguments are as in `power` and `fit_group`.
     """
-    model, sampler = as_stored(model, out, overwrite), sampler_for(True, sampler)
+    model = as_stored(model, out, overwrite)
     population = Population.of(Population() if population is None else population, model)
     pooling = {"effects": population.effects, "shared": shared, "hyperpriors": hyperpriors}
     experiment = Experiment.of(design, people, within, criterion)
-    source = Groups(model, sampler, seed, experiment, population, pooling, separate)
+    source = Groups(
+        model, sampler_for(True, sampler), seed, experiment, population, pooling, separate
+    )
     asked = {"population": population, "separate": separate, "replicates": replicates}
-    study = Study("recover-group", out, workers, overwrite, **source.arguments(), **asked)
+    study = Loop("recover-group", out, workers, overwrite, **source.arguments(), **asked)
     title = f"Recovery of a group: {model.label}"
-    return loop.run(study, title, [source], replicates, parameters.of_groups)
+    return study.replicate(title, [source], replicates, parameters.of_groups)
 
 
 def calibrate_group(
@@ -189,15 +192,15 @@ def calibrate_group(
     Each group is drawn from the prior. `effects` names the parameters in which conditions A and B
     may differ. The other arguments are as in `power` and `fit_group`.
     """
-    model, sampler = as_stored(model, out, overwrite), sampler_for(True, sampler)
+    model = as_stored(model, out, overwrite)
     pooling = {"shared": shared, "correlated": correlated, "hyperpriors": hyperpriors}
     pooling["effects"] = [effects] if isinstance(effects, str) else list(effects)
     experiment = Experiment.of(design, people, within, criterion)
-    source = Groups(model, sampler, seed, experiment, None, pooling)
+    source = Groups(model, sampler_for(True, sampler), seed, experiment, None, pooling)
     asked = source.arguments() | pooling | {"replicates": replicates}
-    study = Study("calibrate-group", out, workers, overwrite, **asked)
+    study = Loop("calibrate-group", out, workers, overwrite, **asked)
     title = f"Calibration of a group: {model.label}"
-    return loop.run(study, title, [source], replicates, calibration.judge)
+    return study.replicate(title, [source], replicates, calibration.judge)
 
 
 def power(
@@ -229,7 +232,7 @@ def power(
         within: Everyone is in both conditions, and starts afresh in each.
         criterion: A learner stops after this many correct choices in a row.
     """
-    model, sampler = as_stored(model, out, overwrite), sampler_for(True, sampler)
+    model = as_stored(model, out, overwrite)
     population = Population.of(population, model)
     if not population.effects:
         raise InputError("Power is for an effect. Give its size, as in --effect gamma0=0.5.")
@@ -242,8 +245,8 @@ def power(
     sizes = [Experiment.of(design, n, within, criterion) for n in people]
     cells = [each.with_trials(n) for n in trials for each in sizes] or sizes
     pooling = {"effects": population.effects, "shared": shared, "hyperpriors": hyperpriors}
-    first = Groups(model, sampler, seed, sizes[0], population, pooling)
+    first = Groups(model, sampler_for(True, sampler), seed, sizes[0], population, pooling)
     sources = [replace(first, experiment=each) for each in cells]
     asked = {"people": people, "trials": trials, "population": population, "replicates": replicates}
-    study = Study("power", out, workers, overwrite, **first.arguments() | asked)
-    return loop.run(study, f"Power: {model.label}", sources, replicates, detection.judge)
+    study = Loop("power", out, workers, overwrite, **first.arguments() | asked)
+    return study.replicate(f"Power: {model.label}", sources, replicates, detection.judge)
