@@ -155,8 +155,10 @@ class GroupReport:
                 _CAPTIONS[n],
             )
             for n, check in self._pools.items()
+            if check.tallies
         ]:
             yield Section("Predictive checks", [*parts, table("checks")])
+        if "adequacy" in tables:
             yield Section("Fit", [checks.adequacy_table(tables["adequacy"])])
         yield Section("Methods", [self._methods(notes)])
         yield Section(
