@@ -26,14 +26,14 @@ def test_responses_are_drawn_from_the_likelihood():
     values = model.space(trials).values(model.example(trials)).take(np.zeros(3000, int))
     runs, path = (
         model.respond(values, trials, np.random.default_rng(0)),
-        model.paths(values, trials),
+        model.latent(values, trials),
     )
     counts = np.sum([np.eye(4)[run.choice] for run in runs], axis=0)
     assert (
         stats.chisquare(counts.ravel(), 3000 * np.exp(path.log_choice[0]).ravel(), ddof=29).pvalue
         > 1e-3
     )
-    expected = trials.fixations.sum(axis=1)[:, None] * np.exp(path.log_fixation_share[0])
+    expected = trials.fixations.sum(axis=1)[:, None] * np.exp(path.log_gaze[0])
     np.testing.assert_allclose(np.mean([run.fixations for run in runs], axis=0), expected, atol=0.1)
 
 
@@ -43,12 +43,12 @@ def test_runaway_is_announced():
     )
 
 
-@pytest.mark.parametrize(
-    ("family", "name"), [(f, name) for f in catalog.TASKS for name in f.designs]
-)
-def test_every_design_survives_being_written_and_read(family, name):
-    data = ba.simulate(catalog.make_model(family.default), design=ba.Design(name, 40)).data
-    assert family.read(data.to_frame())["simulated"].fingerprint() == data.fingerprint()
+@pytest.mark.parametrize("name", catalog.DESIGNS)
+def test_every_design_survives_being_written_and_read(name):
+    task = catalog.DESIGNS[name]
+    model = catalog.make_model(catalog.TASKS[task].model)
+    data = ba.simulate(model, design=ba.Design(name, 40)).data
+    assert task.read(data.to_frame())["simulated"].fingerprint() == data.fingerprint()
 
 
 def test_shepard_types_have_their_structure():

@@ -5,7 +5,8 @@ import pytest
 from scipy import stats
 
 import bayes_aarm as ba
-from bayes_aarm.inference import adequacy, chance
+from bayes_aarm.inference import adequacy
+from bayes_aarm.observations import BUILT_IN
 from tests.support import SMALL
 
 DESIGN = ba.Design("shepard-1", 96, 4)
@@ -23,7 +24,8 @@ def test_dispersion_is_pearsons_statistic_in_blocks_of_eight():
     counts = np.random.default_rng(0).poisson(3, (21, 3)) + 1
     tests = [stats.chi2_contingency(counts[n : n + 8], correction=False) for n in (0, 8, 16)]
     expected = sum(test.statistic for test in tests) / sum(test.dof for test in tests)
-    assert adequacy.dispersion(np.insert(counts, 3, 0, axis=0)) == pytest.approx(expected)
+    data = replace(DATA.resized(22), fixations=np.insert(counts, 3, 0, axis=0))
+    assert BUILT_IN["fixations"].dispersion(data) == pytest.approx(expected)
 
 
 def test_the_true_values_are_flagged_no_more_often_than_the_checks_say():
@@ -50,10 +52,10 @@ def test_one_count_of_999_is_named_even_on_the_feature_that_is_attended(feature)
 
 
 def test_steady_counts_are_flagged_until_nu_is_free():
-    steady = ba.AARM("unconstrained", "none", shared_alpha0=True, free=["nu"])
+    steady = ba.AARM("unconstrained", "none", shared_alpha0=True)
     data = ba.simulate(steady, {"nu": 6, "gamma0": 0.1}, DESIGN).data
     fit = ba.fit(SMALL, data, threads=1)
-    assert (fit.converged, "--free nu" in fit.fit_verdict()) == (True, True)
+    assert (fit.converged, "Leave out --fix nu" in fit.fit_verdict()) == (True, True)
     assert "POOR FIT" in repr(fit)
     assert "too steady" not in findings(steady, data).index
 
@@ -70,7 +72,5 @@ def test_a_decoy_model_gets_the_checks_that_apply(ranking, each):
     values = model.space(data).values(model.example(data))
     table = adequacy.examine(model, data, values, np.random.default_rng(0))[1]
     assert list(table["check"]) == ["chance", "curve", "outlier"]
-    assert chance.guessed(model, data, values)[table["kind"][0]] == pytest.approx(
-        100 * np.log(each)
-    )
+    assert BUILT_IN[table["kind"][0]].guessed(values, data) == pytest.approx(100 * np.log(each))
     assert table["observed"][0] > 10

@@ -23,8 +23,7 @@ QUICK = {"competitive-lasso", "adaptive-gain"}
     "name",
     [
         pytest.param(name, marks=[] if name in QUICK else [pytest.mark.system])
-        for task in catalog.TASKS
-        for name in task.models
+        for name in catalog.MODELS
     ],
 )
 def test_every_built_in_model_passes(name):

@@ -99,7 +99,7 @@ def test_the_file_opens_without_this_package(stored):
         assert np.array_equal(file["observed_data/choice"], DATA.choice)
         assert file["sample_stats/lp"].shape == fit.draws["theta"].shape
         assert json.loads(file.attrs["model"])["variant"] == "competitive-lasso"
-        assert (file.attrs["format_version"], file.attrs["seed"]) == (1, "1")
+        assert (file.attrs["format_version"], file.attrs["seed"]) == (2, "1")
 
 
 def test_a_loaded_fit_is_the_same_fit_and_is_not_sampled_again(stored):
@@ -190,7 +190,7 @@ def test_the_predictive_check_tells_a_wrong_model_from_a_right_one():
 
     data = learner(trials=160)
     right, wrong = (
-        outside(ba.fit(model, data).predictive_check)
+        outside(ba.fit(model, data).person().examined[0])
         for model in (
             ba.AARM(),
             ba.AARM("unconstrained", "none", shared_alpha0=True, fixed={"gamma0": 0}),
@@ -206,7 +206,7 @@ def test_checks_pool_subjects_of_different_lengths_by_condition():
         for n in (24, 40)
     ]
     pooled = tallies.pool(
-        *(ba.fit(SMALL, data, sampler=QUICK).predictive_check for data in people), "both"
+        *(ba.fit(SMALL, data, sampler=QUICK).person().examined[0] for data in people)
     )
     late = pooled.tallies["late", "Accuracy", "correct"]
     assert late.weight[0].tolist() == [2] * 8 + [1] * 16
@@ -235,17 +235,17 @@ def test_a_posterior_that_moves_without_narrowing_is_not_called_uninformed():
 
 def test_a_long_session_goes_through_in_batches_with_the_same_results(stored, monkeypatch):
     fit = stored[0]
-    series = fit.model.predictions(fit.values(400), DATA)["attention[x1]"]
-    whole = fit.predictive_check
+    series = fit.model.predictions(fit.values(400), DATA)["p_correct"]
+    whole = fit.person().examined[0]
     monkeypatch.setattr(predictive, "_NUMBERS_A_BATCH", 1)
     monkeypatch.setattr(predictive, "_MOST_PLACES", 10)
     table = fit.predictions()
-    np.testing.assert_allclose(table["attention[x1]"], series.mean(axis=0))
-    np.testing.assert_allclose(table["attention[x1]_sd"], series.std(axis=0))
-    coarse = replace(fit).predictive_check
+    np.testing.assert_allclose(table["p_correct"], series.mean(axis=0))
+    np.testing.assert_allclose(table["p_correct_sd"], series.std(axis=0))
+    coarse = replace(fit).person().examined[0]
     assert coarse.places.tolist() == list(range(1, 33, 4))
     for key in [("", "Accuracy", "correct"), ("", "Attention share", "x1")]:
         fine = whole.tallies[key].total.reshape(201, 8, 4).sum(axis=2)
         rows = slice(1) if "Accuracy" in key else slice(None)  # Simulations differ.
         np.testing.assert_allclose(coarse.tallies[key].total[rows], fine[rows])
-    assert tallies.pool(whole, coarse, "").places.tolist() == coarse.places.tolist()
+    assert tallies.pool(whole, coarse).places.tolist() == coarse.places.tolist()

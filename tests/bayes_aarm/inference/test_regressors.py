@@ -13,19 +13,29 @@ MODEL, DATA = ba.AARM(), learner(trials=64)
 SPACE = MODEL.space(DATA)
 
 
-def test_one_draw_in_a_hundred_that_runs_away_moves_no_median_and_is_marked():
+def test_one_draw_in_a_hundred_that_runs_away_moves_no_attention():
     usual = MODEL.example(DATA)
     values = SPACE.values(usual).take(np.zeros(100, int))
-    calm = regressors(MODEL, DATA, values)
     values.matrix[0] = SPACE.values(usual | {"gamma0": 0.01, "beta": 2.0, "lambda": 1.0}).matrix
-    table = regressors(MODEL, DATA, values)
-    attention = calm[[f"attention[x{j}]" for j in (1, 2, 3)]].to_numpy()
-    assert table["attention[x1]"].iloc[-1] > 20 * attention[-1, 0]
-    np.testing.assert_allclose(table["attention[x1]_median"], attention[:, 0])
-    np.testing.assert_allclose(
-        table["attention_share[x1]"], attention[:, 0] / attention.sum(axis=1)
-    )
-    assert (calm["use_median"].any(), table["use_median"].iloc[-1]) == (False, True)
+    table, draws = regressors(MODEL, DATA, values), MODEL.latent(values, DATA).attention
+    calm = draws[1]
+    assert draws[:, -1, 0].mean() > 20 * calm[-1, 0]
+    np.testing.assert_allclose(table["attention[x1]"], calm[:, 0])
+    np.testing.assert_allclose(table["attention[x1]_median"], calm[:, 0])
+    np.testing.assert_allclose(table["attention_total"], calm.sum(axis=1))
+    np.testing.assert_allclose(table["attention_share[x1]"], calm[:, 0] / calm.sum(axis=1))
+    assert not table[["attention[x1]_sd", "use_median"]].any(axis=None)
+
+
+def test_another_hidden_state_that_runs_away_is_marked():
+    class Mine(ba.AARM):
+        def predictions(self, values, data):
+            return {"drive": np.tile(values["beta"][:, None], len(data))}
+
+    values = SPACE.values(MODEL.example(DATA)).take(np.zeros(100, int))
+    assert not regressors(Mine(), DATA, values)["use_median"].any()
+    values["beta"][0] = 1e4
+    assert regressors(Mine(), DATA, values)["use_median"].all()
 
 
 def test_surprise_is_that_of_the_average_prediction():

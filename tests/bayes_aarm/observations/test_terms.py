@@ -14,7 +14,9 @@ from scipy.special import gammaln, logsumexp
 
 import bayes_aarm as ba
 from bayes_aarm.models.aarm.variants import VARIANTS
-from bayes_aarm.observations import responses, terms
+from bayes_aarm.observations import BUILT_IN, links
+from bayes_aarm.observations.dwell import draw_shares, log_dwell
+from bayes_aarm.observations.fixations import draw_counts, log_counts
 from tests.support import random_trials
 
 EXTRAS = ["scaling", "lapse", "gaze_lag", "gaze_lapse", "nu"]
@@ -57,7 +59,7 @@ def test_the_normaliser_equals_enumeration(n, nu, shares):
     np.testing.assert_allclose(
         steady(with_gaze(fixations=counts), shares, nu=nu)["fixations"][0], expected, **near
     )
-    plain = terms.log_counts(counts[:1], np.log([shares]), nu)
+    plain = log_counts(counts[:1], np.log([shares]), nu)
     np.testing.assert_allclose(plain, expected[:1], **near)
 
 
@@ -87,7 +89,7 @@ def test_simulated_counts_follow_the_enumeration(nu):
     counts, log_p = enumerated(5, SHARES, nu)
     log_share = np.broadcast_to(np.log(SHARES), (2, 20_000, 3))
     totals, rng = np.full(20_000, 5), np.random.default_rng(0)
-    drawn = responses.counts(log_share, totals, np.array([1, nu]), rng)[1]
+    drawn = draw_counts(log_share, totals, np.array([1, nu]), rng)[1]
     found = (drawn[:, None] == counts).all(axis=2).sum(axis=0)
     assert found.sum() == 20_000
     tails = [
@@ -109,13 +111,13 @@ def test_the_dwell_density_is_a_chance_to_look_times_a_dirichlet():
             own = dwell[row, seen] / dwell[row].sum()
             expected[row] += stats.dirichlet.logpdf(own, 1 + precision * SHARES[seen])
     log_share = np.log(np.tile(SHARES, (7, 1)))
-    np.testing.assert_allclose(terms.log_dwell(dwell, log_share, looks, precision), expected)
+    np.testing.assert_allclose(log_dwell(dwell, log_share, looks, precision), expected)
     for unit in (1, 1e-3):
         found = steady(with_gaze(dwell=unit * dwell), SHARES, looks=looks, precision=precision)
         np.testing.assert_allclose(found["dwell"][0], expected, rtol=1e-12)
 
     log_share, rng = np.broadcast_to(np.log(SHARES), (1, 40_000, 3)), np.random.default_rng(1)
-    (drawn,) = responses.dwell_shares(log_share, np.array([looks]), np.array([precision]), rng)
+    (drawn,) = draw_shares(log_share, np.array([looks]), np.array([precision]), rng)
     found = ((drawn[:, None] > 0) == sets).all(axis=2).sum(axis=0)
     assert stats.chisquare(found, 40_000 * chance / chance.sum()).pvalue > 1e-4
     pair = drawn[((drawn > 0) == [1, 1, 0]).all(axis=1), 0]
@@ -128,7 +130,7 @@ def test_each_term_does_what_its_equation_says():
 
     def path(**moved):
         values = model.space(data).values(given | moved)
-        log_choice, log_share, attention = (part[0] for part in model.paths(values, data))
+        log_choice, log_share, attention = (part[0] for part in model.latent(values, data))
         return np.exp(log_choice), np.exp(log_share), attention
 
     choice, share, attention = path()
@@ -146,7 +148,7 @@ def test_each_term_does_what_its_equation_says():
 @given(
     st.integers(0, 2**32),
     st.sampled_from(list(VARIANTS)),
-    st.sampled_from(terms.LINKS),
+    st.sampled_from(links.LINKS),
     st.sets(st.sampled_from(EXTRAS), min_size=1),
     st.booleans(),
 )
@@ -173,35 +175,35 @@ def test_a_model_with_terms_contains_the_one_without():
         ba.AARM(free=EXTRAS),
     )
     given = small.example(data)
-    assert not given.keys() & {*EXTRAS}
+    assert {name: given[name] for name in given.keys() & {*EXTRAS}} == {"nu": 1}
     expected = small.log_likelihood(given, data)
     assert large.log_likelihood(large.embed(small, given), data) == pytest.approx(expected, 1e-12)
     assert ba.AARM().embed(large, large.example(data)) is None
-    assert ba.AARM().embed(ba.AARM(fixed={"nu": 3}), given) is None
-    assert ba.GCM(free=["nu"]).embed(ba.GCM(), {"c": 2}) == {"c": 2, "nu": 1}
+    assert ba.AARM(fixed={"nu": 1}).embed(ba.AARM(fixed={"nu": 3}), given) is None
+    assert ba.GCM().embed(ba.GCM(fixed={"nu": 1}), {"c": 2}) == {"c": 2, "nu": 1}
     assert ba.GCM(free=["nu"]).embed(ba.Prototype(), {"c": 2}) is None
 
 
 def test_a_value_for_a_term_that_is_not_free_is_used():
     data = random_trials(np.random.default_rng(4))
-    given = ba.AARM().example(data)
+    given = ba.AARM(fixed={"nu": 1}).example(data)
     found = [
-        ba.AARM().log_likelihood(given | {"nu": 4}, data),
+        ba.AARM(fixed={"nu": 1}).log_likelihood(given | {"nu": 4}, data),
         ba.AARM(fixed={"nu": 4}).log_likelihood(given, data),
-        ba.AARM(free="nu").log_likelihood(given | {"nu": 4}, data),
+        ba.AARM().log_likelihood(given | {"nu": 4}, data),
     ]
     assert found[0] == found[1] == found[2] != ba.AARM().log_likelihood(given, data)
 
 
 def test_models_offer_only_the_terms_that_they_can_use():
     data = random_trials(np.random.default_rng(5))
-    assert ba.Guessing().space(data).names == ()
+    assert ba.Guessing(fixed={"nu": 1}).space(data).names == ()
     assert ba.Guessing().freeing(EXTRAS).space(data).names == ("nu",)
     assert ba.GCM(fixed={"lapse": 0.1}).freeing(EXTRAS).free_terms == ("gaze_lapse", "nu")
-    assert ba.ALCOVE().free_terms == ("gaze_lapse",)
+    assert ba.ALCOVE().free_terms == ("gaze_lapse", "nu")
     assert "nu" not in ba.SUSTAIN(free=["nu"]).space(replace(data, fixations=None)).names
-    assert "Conway" not in ba.AARM().describe(data)
-    assert "own: Conway-Maxwell-multinomial" in ba.AARM(free=["nu"]).describe(data)
+    assert "Conway" not in ba.AARM(fixed={"nu": 1}).describe(data)
+    assert "own: the steadiness of Conway-Maxwell-multinomial" in ba.AARM().describe(data)
     with pytest.raises(ba.InputError, match="scaling"):
         ba.ALCOVE(free=["scaling"]).space(data)
     with pytest.raises(ba.InputError, match="nu is for fixation counts"):
@@ -225,7 +227,7 @@ def test_dwell_times_are_read_simulated_and_written():
     assert ba.read_trials(table)["s"].fingerprint() == counted.fingerprint()
     data = ba.read_trials(table, dwell=names)["s"]
     assert data.fixations is None
-    shares = data.proportions()["Dwell share"].values()
+    shares = BUILT_IN["dwell"].curves(data)["Dwell share"].values()
     np.testing.assert_allclose(sum(hits for hits, _ in shares), data.dwell.any(axis=1))
     assert not data.only(np.arange(40) < 20).dwell[20:].any()
 
@@ -266,8 +268,8 @@ def test_a_huge_nu_shares_all_probability_among_the_evenest_splits(nu):
     tuned = model.pointwise(model.space(data).values({"nu": nu}), data)["fixations"]
     np.testing.assert_allclose(tuned, expected, atol=1e-6)
     even = np.full((len(data), 3), -np.log(3))
-    np.testing.assert_allclose(terms.log_counts(data.fixations, even, nu), expected, atol=1e-6)
-    drawn = responses.counts(
+    np.testing.assert_allclose(log_counts(data.fixations, even, nu), expected, atol=1e-6)
+    drawn = draw_counts(
         even[None], np.full(len(data), 4), np.array([nu]), np.random.default_rng(0)
     )
     assert (np.sort(drawn, axis=2) == [1, 1, 2]).all()

@@ -78,12 +78,10 @@ def test_three_trials_by_hand():
     activations = np.exp([-alpha[1], -alpha[0] - alpha[1]])
     expected = 2 * np.log(0.5) + np.log(activations[1] / activations.sum())
     expected += stats.binom.logpmf(2, 3, 1 / 1.25) + 3 * np.log(alpha[1] ** 2 / np.sum(alpha**2))
-    assert plain.log_likelihood(values, trials, "none", "power") == pytest.approx(
-        expected, rel=1e-12
-    )
-    assert ba.AARM(memory="none").log_likelihood(values, trials) == pytest.approx(
-        expected, rel=1e-12
-    )
+    model = ba.AARM(memory="none")
+    parts = model.plain_pointwise(model.space(trials).values(values), trials)
+    assert np.nansum(list(parts.values())) == pytest.approx(expected, rel=1e-12)
+    assert model.log_likelihood(values, trials) == pytest.approx(expected, rel=1e-12)
 
 
 def test_a_transfer_trial_is_scored_but_changes_nothing():

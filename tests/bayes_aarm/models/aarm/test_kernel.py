@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 import bayes_aarm as ba
 from bayes_aarm.models.aarm import plain
 from bayes_aarm.models.aarm.variants import MEMORIES, VARIANTS
-from bayes_aarm.observations.terms import LINKS
+from bayes_aarm.observations.links import LINKS
 from tests.support import random_trials
 
 models = st.builds(
@@ -24,7 +24,8 @@ models = st.builds(
 
 
 def reference(model, values, trials):
-    return plain.log_likelihood(values, trials, model.memory, model.fixation_link)
+    parts = model.plain_pointwise(model.space(trials).values(values), trials)
+    return np.nansum(list(parts.values()))
 
 
 def assert_agrees(model, trials, points):
@@ -39,22 +40,23 @@ def assert_agrees(model, trials, points):
             assert abs(fast - expected) <= np.max(np.abs(np.subtract(moved, expected)))
 
 
-@settings(max_examples=250)
+@pytest.mark.parametrize("d", [3, *(pytest.param(d, marks=pytest.mark.slow) for d in (2, 8))])
+@settings(max_examples=90)
 @given(
     models,
     st.integers(0, 2**32),
-    st.sampled_from([2, 3, 8]),
     st.integers(2, 4),
     st.booleans(),
     st.sampled_from([1, 90]),
     st.booleans(),
 )
-def test_kernel_agrees_with_plain(model, seed, d, k, repeats, unit, fixations):
+def test_kernel_agrees_with_plain(d, model, seed, k, repeats, unit, fixations):
     rng = np.random.default_rng(seed)
     trials = random_trials(rng, 25, d, k, repeats, unit, fixations)
     assert_agrees(model, trials, model.target(trials).sample_prior(rng, 2))
 
 
+@pytest.mark.slow
 def test_one_feature():
     rng = np.random.default_rng(0)
     trials = random_trials(rng, d=1)
@@ -94,7 +96,7 @@ def test_pointwise_values_and_paths_match(model, seed):
     total = sum(np.nansum(part) for part in model.pointwise(values, trials).values())
     assert total == pytest.approx(model.log_likelihood(example, trials), rel=1e-10)
     for fast, slow in zip(
-        model.paths(values, trials),
+        model.latent(values, trials),
         plain.learn(example, trials, model.memory, model.fixation_link),
         strict=True,
     ):

@@ -57,7 +57,7 @@ def test_other_programs_give_the_same_values(case, tuned):
     model = rival(case["model"], nodes=given.pop("nodes", None))
     if tuned:
         log_choice, _, attention = (
-            p[0] for p in model.paths(values_of(model, data, **given), data)
+            p[0] for p in model.latent(values_of(model, data, **given), data)
         )
     else:
         log_choice, log_attention = rules.run(model, given, data)
