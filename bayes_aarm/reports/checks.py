@@ -35,15 +35,17 @@ class Checked(NamedTuple):
     raised: list[str]
     """The meaning of the gravest flag that the posterior raises, if it raises any."""
     check: tallies.Check | None = None
+    """None if no observation has curves to draw."""
     adequacy: pd.DataFrame | None = None
-    """Like `check`, None if the model cannot simulate."""
+    """None if the model cannot simulate."""
 
 
 def check_person(person: Person) -> Checked:
     raised = [person.model.flag_meanings[n] for n, share in person.flags.items() if share > FLAGGED]
     known = person.data.subject, person.predictions(), raised[:1]
     with suppress(NotImplementedError):
-        return Checked(*known, *person.examined)
+        check, rows = person.examined
+        return Checked(*known, check if check.tallies else None, rows)
     return Checked(*known)
 
 

@@ -1,4 +1,6 @@
+import re
 import warnings
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -6,8 +8,8 @@ import pytest
 
 import bayes_aarm as ba
 from bayes_aarm.plots import fonts, style
-from bayes_aarm.plots.comparison import totals_plot
-from bayes_aarm.plots.groups import left_out_plot
+from bayes_aarm.pooling.joint import PersonModel
+from bayes_aarm.pooling.population import GroupModel
 from bayes_aarm.reports import findings, latex, methods
 from bayes_aarm.reports.page import Table
 from tests.support import learner
@@ -57,17 +59,9 @@ def test_the_methods_count_trials_blanks_and_exclusions():
     ],
 )
 def test_the_methods_give_the_clips_and_what_is_ours(model, stated, unstated):
-    said = methods.model_sentences(model, learner())
+    said = methods.model_sentences(PersonModel(model, learner()))
     assert all(part in said for part in stated)
     assert unstated not in said
-
-
-@pytest.mark.parametrize(("bic", "disagrees"), [([7.5, 0.0], True), ([0.0, 3.0], False)])
-def test_a_comparison_says_when_bic_disagrees(bic, disagrees):
-    ranking = pd.DataFrame({"label": ["big", "small"], "delta_aic": [0, 4.0], "delta_bic": bic})
-    said = findings.of_ranking(ranking.assign(delta_se=[0, 3.0]), "delta_aic", "AIC", 9, False)
-    assert "It led small by 4.0 (SE 3.0). The first of those gaps is under two" in said
-    assert ("BIC disagrees with AIC: it prefers small, by 7.5 over big." in said) == disagrees
 
 
 def test_the_results_leave_out_whoever_did_not_converge():
@@ -104,55 +98,52 @@ def test_a_script_without_a_font_gives_one_note_and_no_warning(monkeypatch):
         assert style.render(named(), "png").startswith(b"\x89PNG")
 
 
-def test_each_effect_gets_a_sentence_with_readable_bayes_factors():
+def test_each_effect_gets_a_sentence_with_its_meaning_levels_and_ratio():
+    ages = [20, 23, 25, 31, 34, 38, 40, 45]
+    people = {
+        str(k): replace(
+            learner(str(k), 8), predictors={"type": np.full(8, 1 + k % 2), "age": np.full(8, age)}
+        )
+        for k, age in enumerate(ages)
+    }
+    joint = GroupModel(ba.AARM(), people, effects={"gamma0": "C(type) + age", "eta": "C(type)"})
     contrasts = pd.DataFrame(
         {
-            "parameter": ["theta", "theta", "gamma0"],
-            "predictor": "type",
-            "contrast": ["2 - 1", "4 - 1", "2 - 1"],
-            "mean": [-0.1, -1.4, 2],
-            "hdi_low": [-0.6, -2, 1],
-            "hdi_high": [0.4, -0.8, 3],
-            "log_bayes_factor": np.log([1 / 3.56, 10_400, 927]),
-            "bf_is_lower_bound": [False, False, True],
+            "parameter": ["gamma0", "gamma0", "eta"],
+            "predictor": ["type", "age", "type"],
+            "contrast": ["2 - 1", "slope", "2 - 1"],
+            "mean": [*np.log([2, 0.5]), 0.3],
+            "hdi_low": [*np.log([1.5, 0.25]), -0.1],
+            "hdi_high": [*np.log([3, 0.8]), 0.7],
+            "log_bayes_factor": np.log([927, 10_400, 1 / 3.56]),
+            "bf_is_lower_bound": [True, False, False],
+            "rests_on": ["", "7", ""],
         }
     )
-    assert findings._on_contrasts(contrasts) == [
-        "The effect of type on unconstrained theta was -0.10 for 2 - 1 (95% HDI -0.60 to 0.40, "
-        "Bayes factor 3.56 against an effect); -1.40 for 4 - 1 (95% HDI -2.00 to -0.80, Bayes "
-        "factor 10,400 for an effect).",
-        "The effect of type on unconstrained gamma0 was 2.00 for 2 - 1 (95% HDI 1.00 to 3.00, "
-        "Bayes factor over 927 for an effect).",
-    ]
-
-
-RANKING = pd.DataFrame(
-    {
-        "label": ["lasso/none", "lasso/recency", "alcove"],
-        "model": ["lasso", "lasso", "alcove"],
-        "memory": ["none", "recency", ""],
-        "delta_aic": [0, 5.0, 9],
-        "delta_se": [0, 4.0, 8],
-        "wins": [3, 1, 6],
-        "protected_exceedance": [0.2, 0.1, 0.7],
-    }
-)
-
-
-def test_a_model_that_is_best_for_more_people_than_the_winner_is_named():
-    said = findings.of_ranking(RANKING, "delta_aic", "AIC", 10, False)
-    assert "alcove was best for more: 6, with a probability of 0.70." in said
-    assert "for more" not in findings.of_ranking(RANKING[:2], "delta_aic", "AIC", 4, False)
-
-
-def test_rivals_share_one_panel_with_the_models_that_have_a_memory():
-    assert len(totals_plot(RANKING, "delta_aic", "AIC").axes) == 1
-    assert len(totals_plot(RANKING[:2], "delta_aic", "AIC").axes) == 2
-
-
-def test_the_figure_of_a_group_comparison_marks_scores_that_are_in_doubt():
-    ranking = RANKING.assign(
-        delta_elpd=[0, 1, 2], converged=[True, False, True], unreliable=[0, 3, 1]
+    level, slope, probit = findings.on_contrasts(joint, contrasts)
+    assert level.lower().startswith(joint.space.owners["gamma0"].meaning + " (gamma0)")
+    assert level.endswith(
+        "was 2 times as large for type 2 as for type 1 (95% HDI 1.5 to 3, Bayes factor over 927 "
+        "for an effect)."
     )
-    labels = [text.get_text() for text in left_out_plot(ranking).axes[0].get_yticklabels()]
-    assert labels == ["lasso/none", "lasso/recency\nNOT CONVERGED", "alcove\nUNRELIABLE"]
+    assert slope == (
+        f"It changed by a factor of 0.5 for every {np.std(ages, ddof=1):.3g} (one sd) of age "
+        "(95% HDI 0.25 to 0.8, Bayes factor 10,400 for an effect), which rests on subject 7."
+    )
+    assert probit.endswith(
+        "changed by 0.3 in probit(eta) from type 1 to type 2 (95% HDI -0.1 to 0.7, Bayes factor "
+        "3.56 against an effect)."
+    )
+
+
+def test_the_methods_have_no_flags_and_no_long_numbers():
+    table = pd.concat([learner(s, 16).to_frame() for s in "ab"]).assign(phase=["a", "b"] * 16)
+    table.loc[table["trial"] == 3, "choice"] = "-9"
+    people = ba.read_trials(table, where="phase!=b", missing=["-9", "-8"])
+    said = methods.data_sentences([data.overview() for data in people.values()], people.notes)
+    assert "Keeping only rows with phase!=b removed 16 rows." in said
+    assert "as missing blanked 2 in choice cells." in said
+    for model in (ba.AARM(), ba.GCM(), ba.ALCOVE(), ba.SUSTAIN()):
+        said += methods.model_sentences(GroupModel(model, people))
+        said += methods.model_sentences(PersonModel(model, people["a"]))
+    assert not re.findall(r"--\w+|\.\d{4}", said)

@@ -134,4 +134,4 @@ def test_searches_that_disagree_put_the_ranking_in_doubt(gap, monkeypatch):
     assert results.tables["comparison"]["search_gap"].tolist() == pytest.approx([gap] * 4, abs=0.1)
     # Two models and two subjects, on AIC's scale.
     assert results.tables["ranking"]["search_se"].tolist() == pytest.approx([0, 4 * gap], abs=0.5)
-    assert ("with another seed, b could come first" in str(results.verdict)) == bool(gap)
+    assert ("numerical error 2,000" in results.found) == bool(gap)

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import bayes_aarm as ba
-from bayes_aarm.studies import group_comparison
+from bayes_aarm.inference import left_out
 from tests.normal_groups import Measured, exactly, people, person
 
 pytestmark = pytest.mark.usefixtures("undrawn")
@@ -99,7 +99,7 @@ def test_leaving_out_each_school_gives_the_exact_sum():
 
 @pytest.mark.slow
 def test_refitting_without_each_school_gives_the_exact_sum(monkeypatch):
-    monkeypatch.setattr(group_comparison, "MAX_PARETO_K", -np.inf)
+    monkeypatch.setattr(left_out, "pareto_k_limit", lambda n: -np.inf if n == 2400 else 0.7)
     found = ba.compare_groups([Measured()], SCHOOLS, hyperpriors=SCHOOL_PRIORS, **ONE_CORE)
     (row,) = found.tables["ranking"].itertuples()
     assert (row.elpd, row.refitted) == (pytest.approx(-30.741875, abs=0.05), 8)
@@ -112,7 +112,7 @@ def test_a_person_who_sways_the_fit_is_refitted_or_else_called_unreliable(tmp_pa
     options = {"effects": [{}, {"level": "arm"}], **ONE_CORE}
     hasty = ba.compare_groups([Measured()], group, tmp_path, max_refits=0, **options)
     assert not hasty.verdict.good
-    assert "UNRELIABLE: Pareto k is over 0.7, and there was no refit, for subject s9" in str(
+    assert "over its limit, and there was no refit, for Measured for subject s9" in str(
         hasty.verdict
     )
     found = ba.compare_groups([Measured()], group, tmp_path, **options)
@@ -126,7 +126,10 @@ def test_a_person_who_sways_the_fit_is_refitted_or_else_called_unreliable(tmp_pa
         own = scores.loc[label]
         assert own["refitted"]["s9"]
         assert own["elpd"][:9].tolist() == pytest.approx(expected[:9], abs=0.1)
-        assert abs(own["elpd"]["s9"] - expected[9]) < 0.5 or not own["reliable"]["s9"]
+        # So far out, few draws carry the score. It may then be too low, and must say so.
+        error, reliable = own["elpd"]["s9"] - expected[9], own["reliable"]["s9"]
+        assert -(0.5 if reliable else 4) < error < (0.5 if reliable else 1)
+        assert reliable or "again with --min-ess 1600" in str(found.verdict)
 
 
 def test_a_comparison_refuses_what_no_model_has():
