@@ -185,10 +185,11 @@ def simulate_to_file(
         ).reset_index(),
     }
     make_folder(path.parent)
-    if path.exists() and not overwrite and path.read_bytes() != csv_bytes(tables[path]):
-        raise InputError(
-            f"{path} holds something else. Pass --overwrite to replace it, or write elsewhere."
-        )
+    for file in [path] if path.exists() else tables:
+        if file.exists() and not overwrite and file.read_bytes() != csv_bytes(tables[file]):
+            raise InputError(
+                f"{file} holds something else. Pass --overwrite to replace it, or write elsewhere."
+            )
     for file, table in tables.items():
         write_csv(table, file)
     return [

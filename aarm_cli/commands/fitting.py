@@ -91,7 +91,7 @@ def compare_groups(
     ),
 ) -> None:
     """Rank hierarchical models, and sets of effects, by leaving out one person at a time."""
-    models, people = _load(file, reading, choice, running, effects.predictors(), all_variants=False)
+    models, people = _load(file, reading, choice, running, effects.predictors(), variants=False)
     sets = effects.sets()
     if len(models) == len(sets) == 1:
         if not sets[0]:

@@ -87,28 +87,28 @@ class SeveralModels(ModelSettings):
     def kind(self) -> Any:
         return reader_of(names(self.model))
 
-    def build(self, task: "ba.Task", example: Any, all_variants: bool = True) -> list[Any]:
+    def build(self, task: "ba.Task", example: Any, variants: bool = True) -> list[Any]:
         """Every model with every memory. Each takes the options that apply to it.
 
-        The `example`, a subject's data or a design, shows which parameters a model has.
+        The `example`, a subject's data or a design, shows which parameters a model has. With
+        `variants`, no --model or no --memory means all of them.
         """
         from bayes_aarm.catalog import TASKS
         from bayes_aarm.studies.described import arguments_of
 
-        usual, options = TASKS.get(task), self.options()
-        listed = names(self.model) or (usual.compared if all_variants else [usual.model])  # type: ignore[union-attr]
+        listed = names(self.model) or (TASKS[task].compared if variants else [TASKS[task].model])
+        takes, options = {name: arguments_of(named(name)) for name in listed}, self.options()
         by_name = {part: options.pop(part, {}) for part in ("priors", "fixed", "free")}
-        takes = {name: arguments_of(named(name)) for name in listed}
-        for key in sorted(options.keys() - set().union(*takes.values())):
-            raise ba.InputError(
-                f"The option --{key.replace('_', '-')} does not apply to {listed[0]}."
-            )
+        if idle := sorted(options.keys() - set().union(*takes.values())):
+            flag = idle[0].replace("_", "-")
+            raise ba.InputError(f"The option --{flag} does not apply to {listed[0]}.")
         recipes = []
         for name, keys in takes.items():
-            varied = usual and all_variants and not own_models.is_own(name)
-            memories = names(self.memory) or (usual.memories if usual and varied else [None])
+            memories: Any = names(self.memory) if "memory" in keys else []
+            if "memory" in keys and variants and not own_models.is_own(name):
+                memories = memories or TASKS[task].memories
             own = {key: value for key, value in options.items() if key in keys}
-            for memory in dict.fromkeys(memories if "memory" in keys else [None]):
+            for memory in dict.fromkeys(memories or [None]):
                 recipes.append((named(name), own | {"memory": memory}))
         return _with_their_parameters(recipes, by_name, example)
 

@@ -10,8 +10,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import typer
 
 import bayes_aarm as ba
+from aarm_cli.commands import app
 from samplers.analysis import arviz_calls
 from tests.support import AARM, aarm
 
@@ -62,6 +64,12 @@ def test_results_never_replace_the_data(run):
     assert Path("summary.csv").read_bytes() == before
 
 
+def test_a_simulation_spares_a_file_that_has_the_name_of_its_truths(run):
+    Path("mine.truth.csv").write_text("theta\n1\n")
+    assert run("simulate --truths mine.truth.csv --trials 8 --out mine.csv")[0] == 2
+    assert Path("mine.truth.csv").read_text() == "theta\n1\n"
+
+
 def test_a_true_value_that_overrules_a_fixed_one_is_pointed_out(run):
     assert "although" in run("simulate --trials 8 --truth theta=1 --fix theta=2")[1]
     assert "although" not in run("simulate --trials 8 --truth theta=1 --fix theta=1")[1]
@@ -95,7 +103,7 @@ def test_the_papers_protocol_starts_at_the_truth(run):
         ("fit data.csv --iterations 10", "--iterations does not apply to the tempered"),
         ("fit . --out .", "mixed up with the data"),
         ("recover --replicates 2 --fix eta=0.5 --range eta=0.1:0.9", "no range"),
-        ("fit data.csv --sampler de --chains 5", "at least 18 chains"),
+        ("fit data.csv --sampler de --chains 5", "at least 20 chains"),
         ("fit data.csv --fix eta=0,5", "one number"),
         ("fit data.csv --prior theta", "NAME=VALUE"),
         ("fit data.csv --seed -1", "seed"),
@@ -214,18 +222,25 @@ def test_a_killed_run_resumes_to_the_unbroken_draws_and_a_second_run_is_refused(
     )
 
 
-def test_help_and_import_load_neither_numba_nor_arviz(tmp_path):
+@pytest.mark.parametrize("command", ["", *typer.main.get_command(app).commands])
+def test_help_shows_no_type_for_an_option(run, command):
+    status, said = run(f"{command} --help")
+    assert (status, "--help" in said) == (0, True)
+    assert not re.search(r"<(bool|str|int|float|list)", said)
+
+
+def test_slow_libraries_load_only_when_they_are_needed(tmp_path):
     imported = aarm("fit", "--help", env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"})
     assert "--subject" in re.sub(r"\x1b\[[0-9;]*m", "", imported.stdout)
     assert not re.search(r"\| +(numba|arviz|numpy)$", imported.stderr, re.MULTILINE)
     # A user's own recovery.py must not be mistaken for our package of that name.
     (tmp_path / "recovery.py").write_text(
-        "import sys, bayes_aarm as ba\nba.AARM(), ba.fit, ba.compare\nprint({'numba', 'arviz'} "
-        "& set(sys.modules))"
+        "import sys, bayes_aarm as ba\nba.read_trials\nprint('numba' in sys.modules)\n"
+        "ba.AARM(), ba.fit, ba.compare\nprint('arviz' in sys.modules)"
     )
     assert (
         subprocess.check_output([sys.executable, "recovery.py"], cwd=tmp_path, text=True)
-        == "set()\n"
+        == "False\nFalse\n"
     )
 
 

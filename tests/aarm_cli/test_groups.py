@@ -11,7 +11,7 @@ from samplers.analysis import arviz_calls
 from tests.support import learner
 
 pytestmark = pytest.mark.usefixtures("undrawn")
-SMALL = "--model unconstrained --memory none --shared-alpha0 --jobs 1 --budget 1"
+SMALL = "--model unconstrained --memory none --shared-alpha0 --fix nu=1 --jobs 1 --budget 1"
 SIMULATED = f"{SMALL} --design shepard-1 --fixation-rate 4 --shared theta,alpha0"
 
 
@@ -36,16 +36,16 @@ def read(name, folder="results"):
 @pytest.mark.system
 def test_a_fit_takes_every_option_and_is_rebuilt_without_its_data(run, table):
     line = (
-        f"fit-group {table} {SMALL} --effect 'gamma0 ~ C(arm) + problem; theta ~ `age; years`' "
+        f"fit-group {table} {SMALL} --effect 'gamma0 ~ C(arm) + problem; theta ~ slope(`age; years`)' "
         "--shared theta --correlated gamma0,alpha0 --hyperprior 'sd[gamma0]=halfcauchy(0.3)' "
-        "--ensembles 3 --min-ess 50000 --seed 4"
+        "--ensembles 3 --min-ess 50000 --seed 4 --levels problem=p2,p1"
     )
     status, said = run(line)
     assert (status, "NOT CONVERGED" in said, "fewer than 50000" in said) == (0, True, True)
     assert read("contrasts")[["parameter", "predictor", "contrast"]].to_numpy().tolist() == [
         ["theta", "age; years", "slope"],
         ["gamma0", "arm", "1 - 0"],
-        ["gamma0", "problem", "p2 - p1"],
+        ["gamma0", "problem", "p1 - p2"],
     ]
     assert read("group").query("parameter == 'theta'")["statistic"].tolist() == ["mean"]
     assert {"tau[gamma0, problem]", "correlation[gamma0, alpha0]"} < {*read("quantities").quantity}
@@ -80,11 +80,14 @@ def test_a_fit_takes_every_option_and_is_rebuilt_without_its_data(run, table):
     [
         ("--effect gamma0", "in quotes"),
         ("--effect 'gamma0 ~ height'", "no column 'height'"),
-        ("--effect 'gamma ~ arm'", "Did you mean 'gamma0'"),
+        ("--effect 'gamma ~ C(arm)'", "Did you mean 'gamma0'"),
         ("--effect 'gamma0 ~ arm' --effect 'theta, gamma0 ~ problem'", "two formulas"),
         ("--effect 'gamma0 ~ trial'", "--column restart=trial"),
         ("--effect 'gamma0 ~ log(arm)'", "Cannot read the formula"),
         ("--effect 'gamma0 ~ subject'", "confounded"),
+        ("--effect 'gamma0 ~ problem' --levels problem=p1,p3", "each once: p1, p2"),
+        ("--effect 'gamma0 ~ problem' --levels problme=p1,p2", "Is it 'problem'"),
+        ("--effect 'gamma0 ~ problem' --levels p1,p2", "NAME=VALUE"),
         ("--shared eta", "eta"),
         ("--hyperprior 'sd=normal(0,1)'", "cannot be negative"),
         ("--subject s1", "two people"),
@@ -97,15 +100,36 @@ def test_refusals_come_before_anything_is_written(run, table, options, message):
     assert not Path("results").exists()
 
 
+def test_check_shows_each_predictor_and_saves_the_effects(run):
+    ages = [20, 22, 23, 25, 233, 28, 30, 31, 33, 35]
+    people = [
+        learner().to_frame().assign(subject=f"s{k}", age=age, arm=["pre", "post"][k % 2])
+        for k, age in enumerate(ages)
+    ]
+    pd.concat(people).to_csv("aged.csv", index=False)
+    status, said = run("check aged.csv --effect 'theta ~ arm + age' --save study.toml")
+    assert status == 0, said
+    for shown in (said, run("check study.toml")[1]):
+        assert "arm is a factor between people, with the levels pre, post." in shown
+        assert "age is a covariate between people, from 20 to 233" in shown
+        assert "The effect of age would rest mostly on s4." in shown
+    said = run("check study.toml --levels arm=post,pre --exclude s4 --save mended.toml")[1]
+    assert ("post, pre" in said, "20 to 35" in said, "rest mostly" in said) == (True, True, False)
+    wanted = {"effects": {"theta": "arm + age"}, "levels": {"arm": ["post", "pre"]}}
+    assert ba.read_study("mended.toml").group == wanted
+
+
 @pytest.mark.system
 def test_on_a_cluster_the_results_are_the_local_ones(run, table):
     distributed = pytest.importorskip("distributed")
     people = ba.read_trials("group_data.csv", columns={"sequence": "problem"}, predictors=["arm"])
     options = {"shared": ["theta", "alpha0"], "sampler": ba.Hierarchical(budget=1)}
-    model = ba.AARM("unconstrained", "none", shared_alpha0=True)
+    model = ba.AARM("unconstrained", "none", shared_alpha0=True, fixed={"nu": 1})
 
     def tables(workers):
-        fitted = ba.fit_group(model, people, effects={"gamma0": "arm"}, workers=workers, **options)
+        fitted = ba.fit_group(
+            model, people, effects={"gamma0": "C(arm)"}, workers=workers, **options
+        )
         ranked = ba.compare_groups([model], people, max_refits=0, workers=workers, **options)
         assert not fitted.failed | ranked.failed
         return fitted.tables["contrasts"], ranked.tables["comparison"]
@@ -121,12 +145,33 @@ def test_on_a_cluster_the_results_are_the_local_ones(run, table):
 
 @pytest.mark.system
 def test_a_pooled_fit_replaces_another_and_fails_under_strict(run, table):
-    assert run(f"fit-group {table} {SMALL} --effect 'gamma0 ~ arm'")[0] == 0
+    assert run(f"fit-group {table} {SMALL} --effect 'gamma0 ~ C(arm)'")[0] == 0
     line = f"fit-group {table} {SMALL} --shared all --min-ess 1000000 --overwrite --strict"
     assert run(line)[0] == 1
     assert set(read("group")["statistic"]) == {"mean"}
     assert read("contrasts").empty
     assert not Path("results/figures/shrinkage.png").exists()
+
+    before = {path: path.read_bytes() for path in Path("results").rglob("*") if path.is_file()}
+    for line in (f"fit {table}", f"compare {table} --overwrite"):
+        status, said = run(line)
+        assert (status, "holds the results of fit-group" in said) == (2, True), said
+    assert run("simulate --out results/group.csv --overwrite")[0] == 2
+    assert run("simulate")[0] == run("export results --format csv --out results")[0] == 0
+    assert all(path.read_bytes() == content for path, content in before.items())
+
+
+@pytest.mark.system
+def test_power_leaves_its_pilot_alone(run, table):
+    pilot = SMALL.removesuffix(" --budget 1")
+    assert run(f"fit-group {table} {pilot} --shared theta,alpha0 --strict")[0] == 0
+    before = {path: path.read_bytes() for path in Path("results").rglob("*") if path.is_file()}
+    line = f"power {SIMULATED} --pilot results --effect gamma0=1 --people 4 --replicates 1"
+    for flag in ("", "--overwrite"):
+        status, said = run(f"{line} {flag}")
+        assert (status, "holds the results of fit-group" in said) == (2, True), said
+    assert {p: p.read_bytes() for p in Path("results").rglob("*") if p.is_file()} == before
+    assert run(f"{line} --trials 16 --out planned")[0] == 0
 
 
 @pytest.mark.system

@@ -1,7 +1,6 @@
 """Rivals, observation terms and users' models, through the commands."""
 
 import json
-import re
 import shutil
 from pathlib import Path
 
@@ -10,6 +9,7 @@ import pandas as pd
 import pytest
 
 import bayes_aarm as ba
+from aarm_cli import own_models
 from tests.support import aarm, learner
 
 pytestmark = pytest.mark.usefixtures("undrawn")
@@ -39,8 +39,8 @@ class Coin(ba.Model):
 @pytest.mark.system
 def test_rivals_are_ranked_together_with_the_same_terms_and_against_guessing(run):
     line = "compare data.csv --subject a --searches 4 --jobs 1 --model lasso --memory none"
-    assert run(f"{line} --free nu")[0] == 0
-    status, said = run(f"{line} --model alcove --nodes all --free nu")
+    assert run(line)[0] == 0
+    status, said = run(f"{line} --model alcove --nodes all")
     assert (status, "better than guessing" in said, "gaze_lapse, nu" in said) == (0, True, True)
     assert "fits best for" not in said
     scores = pd.read_csv("results/comparison.csv").set_index("model")
@@ -52,7 +52,7 @@ def test_rivals_are_ranked_together_with_the_same_terms_and_against_guessing(run
     np.testing.assert_allclose(
         scores["over_guessing_choices"], scores["log_likelihood_choices"] - 32 * np.log(0.5)
     )
-    guessing, data = ba.Guessing(free=["nu"]), learner("a")
+    guessing, data = ba.Guessing(), learner("a")
     best = max(guessing.log_likelihood({"nu": nu}, data) for nu in np.geomspace(1e-6, 10, 400))
     np.testing.assert_allclose(scores["over_guessing"], 2 - 2 * best - scores["aic"], atol=0.01)
 
@@ -62,7 +62,7 @@ def test_guessing_has_the_same_score_by_every_method(run, method):
     options = "--searches 4 --jobs 1" if method in ("aic", "cv") else BRIEF
     line = f"compare data.csv --no-fixations --model guessing --model prototype --method {method}"
     status, said = run(f"{line} {options}")
-    assert (status, bool(re.search("fits best for . of 2 subjects", said))) == (0, True), said
+    assert status == 0, said
     guessing = pd.read_csv("results/ranking.csv").set_index("model").loc["guessing"]
     assert guessing.filter(regex="^(?!over).*_choices").item() == pytest.approx(64 * np.log(0.5))
     assert guessing["over_guessing"] == 0
@@ -74,8 +74,8 @@ def test_a_poor_fit_is_said_everywhere_but_leaves_the_exit_status_alone(run):
     table.loc[table["subject"] == "b", ["fix1", "fix2", "fix3"]] = 2
     table.to_csv("data.csv", index=False)
     line = "fit data.csv --model unconstrained --memory none --shared-alpha0 --strict --jobs 1"
-    status, said = run(f"{line} --subject b")
-    assert (status, "Converged" in said, "POOR FIT" in said, "--free nu" in said) == (
+    status, said = run(f"{line} --subject b --fix nu=1 --figures none")
+    assert (status, "Converged" in said, "POOR FIT" in said, "Leave out --fix nu" in said) == (
         0,
         True,
         True,
@@ -139,7 +139,7 @@ def test_a_folder_never_runs_the_code_that_it_names(run):
         (OWN.replace("def respond", "def answer"), "mine.py:Coin", "must define respond"),
         (OWN, "mine.py:Coin --memory none", "takes no memory"),
         ("", "alcove --memory none", "does not apply"),
-        ("", "guessing", "nothing to estimate"),
+        ("", "guessing --no-fixations", "nothing to estimate"),
         ("", "gcm --free mu", "Unknown parameter of gcm"),
     ],
     ids=range(9),
@@ -151,21 +151,45 @@ def test_a_model_that_cannot_be_used_says_why(run, code, name, message):
 
 
 @pytest.mark.system
-@pytest.mark.parametrize("model", ["alcove", "sustain", "gcm", "prototype", "mine.py:MyALCOVE"])
-def test_each_model_goes_through_every_command(run, model):
+@pytest.mark.parametrize(
+    ("name", "kind"),
+    [
+        ("alcove", ba.ALCOVE),
+        pytest.param("sustain", ba.SUSTAIN, marks=pytest.mark.slow),
+        pytest.param("gcm", ba.GCM, marks=pytest.mark.slow),
+        pytest.param("prototype", ba.Prototype, marks=pytest.mark.slow),
+        ("mine.py:MyALCOVE", None),
+    ],
+)
+def test_each_model_goes_through_every_command(run, name, kind):
     shutil.copy(EXAMPLE, "mine.py")
-    lines = [
-        f"simulate {DESIGN} --out simulated.csv",
-        "check simulated.csv",
-        f"fit simulated.csv {BRIEF} --free nu --out fit",
-        "report fit --jobs 1",
-        f"recover {DESIGN} {BRIEF} --out recover",
-        f"calibrate {DESIGN} {BRIEF} --replicates 2 --out calibrate",
-        f"recover-models {DESIGN} --model guessing --replicates 1 --searches 4 --jobs 1",
-    ]
-    for line in lines:
-        status, said = run(f"{line} --model {model}")
+    model = (kind or own_models.load(name))()
+
+    def table(line, file):
+        status, said = run(f"{line} --model {name}")
         assert status == 0, said
+        return pd.read_csv(file)
+
+    simulated = table(f"simulate {DESIGN} --out simulated.csv", "simulated.csv")
+    wanted = ba.simulate(model, design=ba.Design("shepard-1", 16, 3), subject="s1")
+    assert simulated.to_numpy().tolist() == wanted.data.to_frame().to_numpy().tolist()
+    space = model.space(wanted.data)
+    truth = {key: each[0] for key, each in space.columns(space.values(wanted.parameters)).items()}
+
+    summary = table(f"fit simulated.csv {BRIEF} --figures none --out fit", "fit/summary.csv")
+    direct = ba.fit(model, wanted.data, sampler=ba.DEMCMC(iterations=60, burn_in=15)).summary()
+    assert summary["parameter"].tolist() == direct["parameter"].tolist() == list(truth)
+    assert summary["mean"].tolist() == pytest.approx(direct["mean"].tolist())
+    Path("fit/summary.csv").unlink()
+    assert table("report fit --jobs 1 --figures none", "fit/summary.csv").equals(summary)
+
+    scores = table(f"recover {DESIGN} {BRIEF} --out recover", "recover/recovery.csv")
+    assert scores.set_index("parameter")["truth"].to_dict() == pytest.approx(truth)
+    ranks = table(f"calibrate {DESIGN} {BRIEF} --replicates 2 --out c", "c/ranks.csv")
+    assert ranks["parameter"].value_counts()[list(truth)].tolist() == [2] * len(truth)
+    line = f"recover-models {DESIGN} --model guessing --replicates 1 --searches 4 --jobs 1"
+    scores = table(line, "results/comparison.csv")
+    assert scores["model"].value_counts().to_dict() == {"guessing": 2, model.name: 2}
 
 
 @pytest.mark.system

@@ -10,7 +10,6 @@ import pytest
 from scipy.special import logsumexp
 
 import bayes_aarm as ba
-from bayes_aarm.reports import group
 from samplers.analysis import arviz_calls
 from tests.support import SMALL, learner
 
@@ -57,7 +56,7 @@ def test_figures_can_wait_and_their_numbers_are_in_tables(run, fitted):
 def test_a_page_that_would_be_too_large_names_the_figures_that_it_leaves_out(
     run, fitted, monkeypatch
 ):
-    monkeypatch.setattr(group, "MOST_PICTURE_BYTES", 0)
+    monkeypatch.setattr("bayes_aarm.reports.fit.MOST_PICTURE_BYTES", 0)
     assert run("report fitted --jobs 1")[0] == 0
     page = (fitted / "report.html").read_text()
     assert (page.count("<img"), "only in figures/b." in page) == (3, True)
@@ -84,7 +83,8 @@ def test_export_gives_the_draws_to_r_and_everything_to_arviz(run, fitted):
     np.testing.assert_allclose(by_chain, fit.draws["theta"])
     tree = arviz_calls.load().from_netcdf("fitted/export/a.draws.nc")
     total = tree["log_likelihood"]["responses"].sum("trial")
-    np.testing.assert_allclose(total, fit.snapshot.draws.log_likelihood, atol=1e-7)
+    stored = fit.snapshot.draws.log_likelihood[:, total["draw"]]
+    np.testing.assert_allclose(total, stored, atol=1e-7)
     assert set(tree["observed_data"].data_vars) == {"choice", "fixations"}
 
     assert run("export fitted --format csv --out tables")[0] == 0
@@ -99,7 +99,7 @@ def test_arviz_needs_no_further_argument(fixations):
     data = data if fixations else replace(data, fixations=None)
     fits = {
         "aarm": ba.fit(SMALL, data),
-        "fixed": ba.fit(ba.AARM(**SMALL.options(), fixed={"gamma0": 0.01}), data),
+        "fixed": ba.fit(ba.AARM(**SMALL.options(), fixed={"gamma0": 0.01, "nu": 1}), data),
     }
     trees = {name: fit.to_arviz() for name, fit in fits.items()}
     terms = trees["aarm"]["log_likelihood"]["responses"].to_numpy().reshape(-1, 31)
@@ -108,8 +108,8 @@ def test_arviz_needs_no_further_argument(fixations):
     assert (loo.elpd_loo if hasattr(loo, "elpd_loo") else loo.elpd) == pytest.approx(plain, abs=0.3)
     assert set(az.compare(trees).index) == set(fits)
     observed, simulated = trees["aarm"]["observed_data"], trees["aarm"]["posterior_predictive"]
-    assert np.array_equal(observed["features"], data.features)
-    assert (simulated["choice"][..., 5] == -1).all()
+    assert np.array_equal(observed["features"], np.delete(data.features, 5, axis=0))
+    assert simulated["trial"].values.tolist() == np.delete(data.trial, 5).tolist()
     if fixations:
         assert (simulated["fixations"].sum("feature") == observed["fixations"].sum("feature")).all()
     assert "log_likelihood" not in fits["aarm"].to_arviz(complete=False)

@@ -13,7 +13,7 @@ import pytest
 
 import bayes_aarm as ba
 import recovery
-from aarm_cli.progress import ProgressBar
+from aarm_cli.progress import Display
 from tests.support import AARM, SMALL, aarm, learner
 
 pytestmark = pytest.mark.usefixtures("undrawn")
@@ -31,7 +31,7 @@ def interrupted(run, monkeypatch):
 
     def interrupted(line):
         with monkeypatch.context() as patch:
-            patch.setattr(ProgressBar, "sampling", stop)
+            patch.setattr(Display, "sampling", stop)
             assert run(line)[0] == 130
 
     return interrupted
@@ -85,9 +85,9 @@ def test_a_prior_that_frees_a_parameter_has_it_searched(run):
     run(f"compare data.csv {MODEL} --subject a --searches 4 --prior 'delta=normal(0,1)'")
     (estimates,) = pd.read_csv("results/estimates.csv").to_dict("records")
     (scores,) = pd.read_csv("results/comparison.csv").to_dict("records")
-    names = ["theta", "gamma0", "delta", *(f"alpha0[x{j}]" for j in (1, 2, 3))]
-    values = {name: estimates[name] for name in names[:3]}
-    values["alpha0"] = [estimates[name] for name in names[3:]]
+    names = ["theta", "gamma0", "delta", "nu", *(f"alpha0[x{j}]" for j in (1, 2, 3))]
+    values = {name: estimates[name] for name in names[:4]}
+    values["alpha0"] = [estimates[name] for name in names[4:]]
     model = ba.AARM("unconstrained", "none", priors={"delta": "normal(0, 1)"})
     assert (scores["n_parameters"], estimates["delta"] != 1) == (len(names), True)
     assert scores["log_likelihood"] == pytest.approx(model.log_likelihood(values, learner("a")))

@@ -12,7 +12,6 @@ import typer
 import bayes_aarm as ba
 import recovery
 from bayes_aarm.core.model import model_settings
-from bayes_aarm.studies import comparison, fits, group_comparison, group_fit
 
 RAW = """Who,Site,"Hue, rated",Size,Answer,Key,Phase,Age,LooksHue,LooksSize
 1,a,0,1,A,f,learn,20,1,2
@@ -54,10 +53,8 @@ def asked(run, monkeypatch):
     def stop(*first, **named):
         raise Asked(first, named)
 
-    monkeypatch.setattr(fits, "fit_all", stop)
-    monkeypatch.setattr(comparison, "compare", stop)
-    monkeypatch.setattr(group_fit, "fit_group", stop)
-    monkeypatch.setattr(group_comparison, "compare_groups", stop)
+    for name in ("fit_all", "compare", "fit_group", "compare_groups"):
+        monkeypatch.setattr(ba, name, stop)
     monkeypatch.setattr(recovery, "power", stop)
 
     def asked(line):
@@ -191,7 +188,7 @@ def test_decoy_choices_and_a_table_of_stimuli(run):
     data = ba.read_choices("deep/er/study.toml")["picks"]
     assert (data.choice.tolist(), data.options[0, :, 1].tolist()) == ([0, 2], [0.75, 1, 0.25])
     assert type(ba.read_study("deep/er/study.toml").model) is ba.Decoy
-    with pytest.raises(ba.InputError, match="less_is_better, which read_trials does not take"):
+    with pytest.raises(ba.InputError, match="less_is_better, which this task does not take"):
         ba.read_trials("deep/er/study.toml")
 
 
@@ -199,7 +196,7 @@ def test_decoy_choices_and_a_table_of_stimuli(run):
 @pytest.mark.usefixtures("undrawn")
 def test_a_comparison_runs_from_it_and_its_report_has_the_warnings(study, run):
     study('model = "guessing"')
-    status, said = run("compare lab/study.toml --where Phase!=practise --searches 4 --jobs 1")
+    status, said = run("compare lab/study.toml --where Age!=99 --searches 4 --jobs 1")
     assert status == 0, said
     assert pd.read_csv("results/comparison.csv")["model"].tolist() == ["guessing"] * 2
     assert "no row has" in said
@@ -249,3 +246,11 @@ def test_reversed_attributes_add_up(run):
     assert run("check s.toml --less-is-better 1 --save t.toml")[0] == 0
     for subjects in (ba.read_choices("t.toml"), ba.read_choices("s.toml", less_is_better=1)):
         assert subjects["picks"].options[0, 0].tolist() == [0.25, 0.75]
+
+
+def test_levels_come_from_it_and_a_flag_replaces_only_its_own(study, asked):
+    study('effects.gamma0 = "Site + Phase"\nlevels = {Site = ["b, too", "a"], Phase = ["x", 2]}')
+    wanted = {"Site": ["b, too", "a"], "Phase": ["x", "2"]}
+    assert asked("fit-group lab/study.toml")[1]["levels"] == wanted
+    named = asked("compare-groups lab/study.toml --levels Phase=test,learn --particles 64")[1]
+    assert (named["levels"], named["particles"]) == (wanted | {"Phase": ["test", "learn"]}, 64)
