@@ -100,10 +100,10 @@ class Scored(NamedTuple):
     def methods(self, sources: Sequence[Any]) -> str:
         """How the replicates of these sources were simulated and fitted."""
         richest: Joint = max((each.example for each in sources), key=lambda j: len(j.names))
+        simulated = "; ".join(f"{self.n} {each.describe()}" for each in sources)
         return (
-            f"We simulated {self.n} {'; '.join(each.describe() for each in sources)}. "
-            f"True values were {sources[0].describe_truths()}. {methods.model_sentences(richest)} "
-            f"{methods.sampler_sentences(sources[0].sampler)}"
+            f"We simulated {simulated}. True values were {sources[0].describe_truths()}. "
+            f"{methods.model_sentences(richest)} {methods.sampler_sentences(sources[0].sampler)}"
         )
 
 

@@ -36,7 +36,7 @@ def _panels(
 def _key(figure: Figure) -> Figure:
     pairs = (zip(*axes.get_legend_handles_labels(), strict=True) for axes in figure.axes)
     entries = {label: handle for each in pairs for handle, label in each}
-    figure.legend(entries.values(), entries, loc="outside upper center", ncols=len(entries))
+    figure.legend(entries.values(), entries, loc="outside upper center", ncols=min(len(entries), 4))
     return figure
 
 

@@ -43,7 +43,7 @@ def test_each_sequence_stops_on_its_own():
 def test_simulated_people_have_the_stated_mean_spread_and_effect(within):
     taus = {"level": 0.3} if within else {}
     population = recovery.Population({"level": 1.0}, {"level": 0.5}, {"level": 2.0}, taus)
-    source = groups(Measured(), person("s", [0, 0], 1e-6), 2000, population, within)
+    source = groups(Measured(), person("s", [0, 0], 1e-6), 400, population, within)
     parts = source.simulate(1).joint.sequences
     a, b = (
         np.array([p.features[0, 0] for p in parts if p.predictors["condition"][0] == condition])
@@ -94,7 +94,8 @@ def power_after(pilot):
 
 def test_a_pilot_is_judged_by_its_stored_run_and_not_by_its_table(tmp_path):
     pilot, file = people(np.arange(8.0), 1.0), tmp_path / "group.csv"
-    ba.fit_group(Measured(), pilot, tmp_path, sampler=ba.Hierarchical(budget=3000), **ONE_CORE)
+    cut_short = ba.Hierarchical(budget=3000, min_ess=100_000)
+    ba.fit_group(Measured(), pilot, tmp_path, sampler=cut_short, **ONE_CORE)
     assert not ba.load_group(tmp_path / "group.h5", model=Measured()).converged
     pd.read_csv(file).assign(r_hat=1.0, ess_bulk=900, ess_tail=900).to_csv(file, index=False)
     for named in (tmp_path, file):

@@ -4,15 +4,19 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.stats import norm
 
 import bayes_aarm as ba
 import recovery
 from recovery.calibration import uniformity
 from recovery.individuals import Individuals
+from samplers import SamplingError
+from tests.normal_groups import Measured, person
 from tests.support import SMALL, learner
 
 DESIGN = ba.Design("shepard-1", 32, 4)
 QUICK = ba.DEMCMC(iterations=400, burn_in=150)
+SHORT = ba.DEMCMC(iterations=40, burn_in=10)
 ALONE = ba.Workers(1)
 
 
@@ -53,7 +57,22 @@ def with_a_wrong_jacobian(kind):
     return Faulty
 
 
-@pytest.mark.system
+@pytest.mark.usefixtures("undrawn")
+def test_a_rank_is_the_exact_posteriors_probability_below_the_truth(tmp_path):
+    design = person("s", np.zeros(4), 1.0)
+    found = recovery.calibrate(Measured(), 4, design, tmp_path, workers=ALONE)
+    (source,) = Individuals.sweep(Measured(), recovery.Truths(), [ba.Design(design)], None, 0)
+    ranks = found.tables["ranks"].set_index(["replicate", "parameter"])["rank"] / 255
+    for number in range(1, 5):
+        truth = source.simulate(number).truth
+        measured, level = truth.data.features[:, 0], truth.parameters["level"]
+        below = norm(measured.sum() / 4.25, 4.25**-0.5).cdf
+        gap = abs(level - measured.mean())  # Any level further from the mean is less likely.
+        worse = 1 + below(measured.mean() - gap) - below(measured.mean() + gap)
+        assert ranks[number].tolist() == pytest.approx([below(level), worse], abs=0.1)
+
+
+@pytest.mark.slow
 def test_calibration_passes_and_a_planted_fault_fails(tmp_path):
     design = ba.Design("shepard-1", 8, 1)
     sound = recovery.calibrate(SMALL, 40, design, tmp_path, sampler=QUICK, workers=ALONE)
@@ -103,6 +122,7 @@ def test_verdicts_tell_an_informed_parameter_from_an_idle_one():
     assert summary.query("replicates == 'all'").set_index("parameter")["verdict"].to_dict() == {
         "theta": "recoverable",
         "epsilon": "not identified",
+        "nu": "recoverable",
     }
 
 
@@ -181,10 +201,8 @@ def test_truths_from_a_comparison_are_those_of_the_same_model():
 @pytest.mark.usefixtures("undrawn")
 @pytest.mark.parametrize("paper", [False, True])
 def test_a_term_is_neutral_in_the_truth_and_the_papers_protocol_leaves_it_out(paper):
-    model, sampler = ba.AARM("unconstrained", "none"), ba.DEMCMC(iterations=40)
-    found = recovery.recover(
-        model, {"theta": 2}, DESIGN, paper=paper, sampler=sampler, workers=ALONE
-    )
+    model = ba.AARM("unconstrained", "none")
+    found = recovery.recover(model, {"theta": 2}, DESIGN, paper=paper, sampler=SHORT, workers=ALONE)
     truth = found.tables["recovery"].set_index("parameter")["truth"]
     assert (truth["theta"], truth.get("nu")) == (2, None if paper else 1)
 
@@ -206,14 +224,14 @@ def test_a_failed_replicate_is_named_and_the_others_are_counted(monkeypatch):
 
     def fit(self, replicate, place):
         if replicate.number == 1:
-            raise ba.SamplingError("No start was found.")
+            raise SamplingError("No start was found.")
         return right(self, replicate, place)
 
     monkeypatch.setattr(Individuals, "fit", fit)
-    options = {"design": DESIGN, "sampler": ba.DEMCMC(iterations=40), "workers": ALONE}
+    options = {"design": DESIGN, "sampler": SHORT, "workers": ALONE}
     found = recovery.recover_many(SMALL, 2, **options)
     assert set(found.tables["recovery"]["replicate"]) == {2}
     assert "replicate-1 failed: No start was found." in str(found.verdict)
     assert recovery.calibrate(SMALL, 1, **options).verdict[:2] == (False, "Every fit failed.")
-    with pytest.raises(ba.SamplingError, match="No start was found"):
+    with pytest.raises(SamplingError, match="No start was found"):
         recovery.recover(SMALL, **options)
