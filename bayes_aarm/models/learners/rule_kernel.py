@@ -63,7 +63,7 @@ def _read_only(typing: Any, array: Any) -> Any:
     return array.copy(readonly=True)(array), lambda _, __, ___, arguments: arguments[0]
 
 
-@overload_method(types.BaseNamedTuple, "on", jit_options={"boundscheck": True})
+@overload_method(types.BaseNamedTuple, "on", jit_options={"boundscheck": True}, strict=False)
 def _on(self: Any, t: Any) -> Any:
     """Lanes can share a person's choice, but not one that each of them draws."""
     if self.instance_class is not Chosen:
