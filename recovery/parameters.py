@@ -27,7 +27,8 @@ def _undercovered(summary: pd.DataFrame, column: str, command: str) -> list[str]
     names = ", ".join(summary[column][summary["coverage_high"] < 0.95].unique())
     said = (
         f"The 95% intervals of {names} cover the truth less often than they should. That is "
-        f"expected where it lies in the prior's tails. `aarm {command}` tests the sampler itself."
+        f"expected where it lies in the prior's tails or on its edge. `aarm {command}` tests the "
+        "sampler itself."
     )
     return [said] if names else []
 

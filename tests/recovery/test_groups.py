@@ -86,6 +86,18 @@ def test_true_shares_are_centred_like_their_estimates_and_cannot_all_rise():
         recovery.power(ba.GCM(), recovery.Population(effects={"c": 1}, pilot=sticks), design)
 
 
+def test_a_groups_ranks_are_those_of_the_exact_posterior():
+    found = recovery.calibrate_group(Measured(), 3, MEASURES, people=3, shared="all", **ONE_CORE)
+    ranks = found.tables["ranks"].set_index(["replicate", "parameter"])["rank"] / 255
+    pooling = {"effects": [], "shared": "all"}
+    source = Groups(Measured(), None, 0, Experiment.of(MEASURES, 3, False, None), None, pooling)
+    for _, name, joint, ((level,), _) in map(source.simulate, (1, 2, 3)):
+        mean = np.mean([data.features[:, 0] for data in joint.sequences])
+        below, gap = norm(12 * mean / 12.25, 12.25**-0.5).cdf, abs(level - mean)
+        worse = 1 + below(mean - gap) - below(mean + gap)  # Levels that are less likely.
+        assert ranks[name].tolist() == pytest.approx([below(level), below(level), worse], abs=0.1)
+
+
 def power_after(pilot):
     population = recovery.Population(effects={"level": 1}, pilot=pilot)
     options = {"people": 3, "replicates": 1, "sampler": ba.Hierarchical(budget=3000)}

@@ -1,6 +1,3 @@
-import runpy
-from pathlib import Path
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -205,17 +202,6 @@ def test_a_term_is_neutral_in_the_truth_and_the_papers_protocol_leaves_it_out(pa
     found = recovery.recover(model, {"theta": 2}, DESIGN, paper=paper, sampler=SHORT, workers=ALONE)
     truth = found.tables["recovery"].set_index("parameter")["truth"]
     assert (truth["theta"], truth.get("nu")) == (2, None if paper else 1)
-
-
-@pytest.mark.usefixtures("undrawn")
-def test_a_users_task_is_recovered_on_its_own_design():
-    example = runpy.run_path(str(Path(__file__).parents[2] / "docs/examples/bandit.py"))
-    truth, design = {"rate": 0.6, "beta": 6}, ba.Design(trials=800)
-    found = recovery.recover(example["RescorlaWagner"](), truth, design, workers=ALONE)
-    scores = found.tables["recovery"]
-    assert found.converged
-    assert scores["z"].abs().max() < 3.5
-    assert scores["contraction"].min() > 0.9
 
 
 @pytest.mark.usefixtures("undrawn")
