@@ -11,7 +11,7 @@ import pandas as pd
 from bayes_aarm.core import tallies
 from bayes_aarm.core.files import natural_order
 from bayes_aarm.core.subjects import some
-from bayes_aarm.inference import adequacy
+from bayes_aarm.inference import adequacy, regressors
 from bayes_aarm.inference.curves import Curves
 from bayes_aarm.inference.posterior import Person
 from bayes_aarm.plots.checks import check_plot
@@ -81,6 +81,10 @@ class Checks:
             f"In over {FLAGGED:.0%} of these subjects' posteriors, {meaning}: {some(names)}."
             for meaning, names in subjects.items()
         ]
+
+    def swamped(self) -> list[str]:
+        swamped = [each.subject for each in self._people if each.predictions["use_median"].any()]
+        return [f"For subject {some(swamped)}, {regressors.WARNING}."] * bool(swamped)
 
 
 def with_fit(verdict: Verdict, table: pd.DataFrame | None) -> Verdict:

@@ -60,6 +60,7 @@ class FitReport:
         if len(reports) == 1 and not self.failed:
             (only,) = reports
             verdict = Verdict(only.status["converged"], only.status["verdict"], only.cautions)
+            verdict = verdict._replace(details=[*verdict.details, *self.checks.swamped()])
             shown = ["parameter", "median", "q025", "q975", "r_hat", "ess_bulk", "contraction"]
             highlights = tables["summary"][shown]
         else:
@@ -95,7 +96,7 @@ class FitReport:
                 "These posteriors have separate modes, which one interval does not describe: "
                 f"{some(split)}."
             )
-        details += self.checks.flags()
+        details += [*self.checks.flags(), *self.checks.swamped()]
         if len({each.described for each in self.reports.values()}) > 1:
             details.append("The subjects were not all modelled alike. See the methods section.")
         details += dict.fromkeys(line for each in self.reports.values() for line in each.caveats)

@@ -101,7 +101,7 @@ class GroupReport:
                 "normal describes. That normal is not renormalised, which pushes its mean away "
                 "from there and narrows it. The simulated new people leave that part out."
             )
-        details += [*self.checks.flags(), *fit.cautions(), *warnings]
+        details += [*self.checks.flags(), *self.checks.swamped(), *fit.cautions(), *warnings]
         verdict = Verdict(fit.converged and not (doubts or self.failed), fit.verdict(), details)
         verdict = checks.with_fit(verdict, self.tables.get("adequacy"))
         notes = [*(p.describe() for p in fit.joint.predictors), *notes]

@@ -11,6 +11,7 @@ import pandas as pd
 import pytest
 
 import bayes_aarm as ba
+from bayes_aarm.studies.workers import Progress
 from tests.formats import record
 
 HERE = Path(__file__).parent
@@ -57,57 +58,81 @@ def test_public_names_arguments_and_flags_are_all_still_there():
         assert flags.items() <= now["flags"][command].items(), command
 
 
-def unpack(folder):
-    with zipfile.ZipFile(HERE / "release-1.zip") as archive:
+RELEASES = {n: json.loads((HERE / f"release-{n}.json").read_text()) for n in (1, 2)}
+
+
+def unpack(folder, release=1):
+    with zipfile.ZipFile(HERE / f"release-{release}.zip") as archive:
         archive.extractall(folder)
 
 
 def stored_work(folder):
     files = [*folder.rglob("*.h5"), *folder.glob("*/**/*.json")]
-    return {file: file.read_bytes() for file in files}
+    # LOO is computed again from the draws, since its standard error has been mended.
+    return {file: file.read_bytes() for file in files if file.parent.name != "loo"}
 
 
 # Wrong values that have been mended, and prose.
 CHANGED = {"ess_bulk", "ess_tail", "verdict", "frequency", "omnibus_risk"}
-CHANGED |= {"exceedance", "protected_exceedance"}
+CHANGED |= {"exceedance", "protected_exceedance", "elpd_loo_se"}
+# A group's simulations have other random numbers.
+SIMULATED = {"predicted", "q025", "q975"}
 
 
 def assert_keeps(tables):
     """Every row and column, in order and with its values. Columns may have been added."""
     for file, before in tables.items():
         after = pd.read_csv(file)
+        kept = [
+            n for n in before if n not in CHANGED and not re.match(r"attention.*(]|al|_sd)$", n)
+        ]
+        if file.parent.name.startswith("fit-group"):
+            if file.stem == "adequacy":  # It now has a row for each person, not each sequence.
+                assert set(after["subject"]) == set(before["subject"])
+                continue
+            if file.stem in ("checks", "curves", "predictive"):
+                kept = [name for name in kept if name not in SIMULATED]
+            if file.stem in ("group", "contrasts", "conditions"):  # Shares are now log shares.
+                before, after = (t[~t["parameter"].str.match("share")] for t in (before, after))
+                after = after[after.get("statistic", after["parameter"]) != "tau"]
         assert [name for name in after if name in before] == list(before), file
-        kept = [name for name in before if name not in CHANGED]
         pd.testing.assert_frame_equal(
-            after[kept], before[kept], rtol=1e-4, atol=1e-6, obj=str(file)
+            *(t[kept].reset_index(drop=True) for t in (after, before)),
+            rtol=1e-4,
+            atol=1e-6,
+            obj=str(file),
         )
 
 
 @pytest.mark.usefixtures("undrawn")
-@pytest.mark.parametrize("study", RELEASE["studies"])
-@pytest.mark.parametrize("again", [False, pytest.param(True, marks=pytest.mark.system)])
-def test_a_folder_of_the_first_release_is_reported_and_resumed(run, tmp_path, study, again):
-    unpack(tmp_path)
+@pytest.mark.parametrize(
+    ("release", "study"), [(n, s) for n in RELEASES for s in RELEASES[n]["studies"]]
+)
+@pytest.mark.system
+def test_a_folder_of_a_release_is_reported_and_resumed(run, tmp_path, release, study):
+    unpack(tmp_path, release)
     folder = tmp_path / study
     work, tables = stored_work(folder), {file: pd.read_csv(file) for file in folder.glob("*.csv")}
-    lines = [f"report {study}"]
-    if again:  # The command records the study, which the report then reads without the data.
-        lines.insert(0, f"{RELEASE['studies'][study]} --out {study}")
-    for line in lines:
+    # The command records the study anew, which the report then reads without the data.
+    again = f"{RELEASES[release]['studies'][study]} --out {study}"
+    for line in [f"report {study}", again, f"report {study}"]:
         for file in tables:
             file.unlink()
         status, said = run(f"{line} --jobs 1")
         assert status == 0, said
         assert_keeps(tables)
-        for data in ("trials.csv", "choices.csv"):
+        for data in ("trials.csv", "choices.csv", "people.csv") if line == again else ():
             (tmp_path / data).unlink(missing_ok=True)
     assert work.items() <= stored_work(folder).items()
-    assert all(Path(file).exists() for file in RELEASE["files"] if file.startswith(f"{study}/"))
+    assert all(
+        Path(file).exists() for file in RELEASES[release]["files"] if file.startswith(f"{study}/")
+    )
 
 
 @pytest.mark.parametrize("name", record.CHECKPOINTS)
-def test_a_checkpoint_of_the_first_release_resumes(tmp_path, name):
-    unpack(tmp_path)
+@pytest.mark.parametrize("release", RELEASES)
+def test_a_checkpoint_of_a_release_resumes(tmp_path, release, name):
+    unpack(tmp_path, release)
     path = tmp_path / "stopped" / f"{name}.h5"
     stopped = ba.load_fit(path)
     assert "NOT FINISHED" in stopped.verdict()
@@ -117,7 +142,9 @@ def test_a_checkpoint_of_the_first_release_resumes(tmp_path, name):
     assert np.array_equal(after[:, : before.shape[1] // thin], before[:, ::thin])
     # Another processor rounds differently, so only the Monte Carlo error can be asked for.
     summary = resumed.summary()
-    assert np.all(abs(summary["mean"] - RELEASE["unbroken_means"][name]) < 6 * summary["mcse_mean"])
+    assert np.all(
+        abs(summary["mean"] - RELEASES[release]["unbroken_means"][name]) < 6 * summary["mcse_mean"]
+    )
 
 
 def test_a_first_release_run_with_another_prior_is_still_refused(run, tmp_path):
@@ -136,8 +163,7 @@ def test_an_interrupted_study_of_the_first_release_is_not_reported_as_a_fit(run,
 
 
 def test_every_stored_run_of_the_second_release_opens(tmp_path):
-    with zipfile.ZipFile(HERE / "release-2.zip") as archive:
-        archive.extractall(tmp_path)
+    unpack(tmp_path, 2)
     files = sorted(tmp_path.rglob("*.h5"))
     assert len(files) == 23
     for file in files:
@@ -146,3 +172,24 @@ def test_every_stored_run_of_the_second_release_opens(tmp_path):
         if file.parent.name.startswith("fit-group"):
             stored = pd.read_csv(file.with_name("quantities.csv"))["mean"].tolist()
             assert fit.summary()["mean"].tolist()[: len(stored)] == pytest.approx(stored), file
+
+
+@pytest.mark.system
+@pytest.mark.usefixtures("undrawn")
+def test_a_killed_group_run_of_the_second_release_is_reported_and_resumed(run, tmp_path):
+    unpack(tmp_path, 2)
+    status, said = run("report stopped-group")
+    assert (status, "NOT FINISHED" in said) == (1, True)
+    assert len(pd.read_csv("stopped-group/contrasts.csv")) == 1
+    before = ba.load_group("stopped-group/group.h5").snapshot.evaluations
+    seen = []
+
+    class Watcher(Progress):
+        def sampling(self, snapshot):
+            seen.append(snapshot.evaluations)
+
+    summary = record.group_run("stopped-group", Watcher()).fit.summary()
+    assert seen[0] >= before
+    assert np.all(
+        abs(summary["mean"] - RELEASES[2]["unbroken_means"]["group"]) < 6 * summary["mcse_mean"]
+    )
