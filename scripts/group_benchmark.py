@@ -1,7 +1,7 @@
 """The figures of docs/group-sampler.md. Times are CPU seconds on one core, without compiling.
 
     python scripts/group_benchmark.py converge trials.csv --model unconstrained --memory none
-    python scripts/group_benchmark.py converge trials.csv --seeds 5 --effect gamma0 feedback_s
+    python scripts/group_benchmark.py converge trials.csv --seeds 5 --effect gamma0 "C(type)"
     python scripts/group_benchmark.py scale
     python scripts/group_benchmark.py nuts
 
@@ -22,15 +22,16 @@ from scipy.special import gammaln
 
 import bayes_aarm as ba
 from bayes_aarm import catalog
-from bayes_aarm.inference.result import GroupFit
-from bayes_aarm.inference.sampling import sample_structure
-from bayes_aarm.pooling.structure import GroupModel
+from bayes_aarm.inference.fitting import sample
+from bayes_aarm.inference.group_fit import GroupFit
+from bayes_aarm.pooling.formulas import predictors_in
+from bayes_aarm.pooling.population import GroupModel
 from samplers import diagnose
 from samplers.analysis.diagnostics import quick_r_hat
 from samplers.base.target import Array
 from samplers.hierarchy import Hierarchical
 
-PLAIN = ba.AARM("unconstrained", "none")
+PLAIN = ba.AARM("unconstrained", "none", fixed={"nu": 1})
 NUTS_WARM_UP, NUTS_DRAWS = 300, 500
 
 
@@ -49,10 +50,10 @@ def simulated(model: Any, n: int, trials: int) -> dict[str, Any]:
 
 def compile_for(model: Any, people: Mapping[str, Any]) -> None:
     few = GroupModel(model, dict(list(people.items())[:2]))
-    sample_structure(few, sampler=Hierarchical(budget=1), threads=1)
+    sample(few, sampler=Hierarchical(budget=1), threads=1)
 
 
-def timed(structure: GroupModel, **options: Any) -> tuple[GroupFit, float]:
+def timed(joint: GroupModel, **options: Any) -> tuple[GroupFit, float]:
     began = time.process_time()
 
     def follow(snapshot: Any) -> None:
@@ -61,7 +62,7 @@ def timed(structure: GroupModel, **options: Any) -> tuple[GroupFit, float]:
             seconds = time.process_time() - began
             print(f"{seconds:.0f} s: {where}, R-hat {quick_r_hat(points):.4f}", file=sys.stderr)
 
-    fit = sample_structure(structure, threads=1, progress=follow, **options)
+    fit = sample(joint, threads=1, progress=follow, **options)
     seconds = time.process_time() - began
     print(f"{seconds:.1f} s, {fit.snapshot.evaluations:,} evaluations. {fit.verdict()}", flush=True)
     return fit, seconds
@@ -72,15 +73,16 @@ def converge(options: argparse.Namespace) -> None:
     model = catalog.make_model(options.model, memory=options.memory) if options.model else ba.AARM()
     if options.file:
         read = ba.read_choices if isinstance(model, ba.Decoy) else ba.read_trials
-        people: Mapping[str, Any] = read(options.file, predictors=list(effects.values()))
+        people: Mapping[str, Any] = read(options.file, predictors=predictors_in(effects.values()))
     else:
         people = simulated(model, 12, 64)
     compile_for(model, people)
-    structure, sampler = (
-        GroupModel(model, people, effects=effects),
-        Hierarchical(budget=options.budget),
-    )
-    fits = [timed(structure, sampler=sampler, seed=1 + k)[0] for k in range(options.seeds)]
+    sampler, fits = Hierarchical(budget=options.budget), []
+    for seed in range(1, options.seeds + 1):  # Even seeds take the people in reverse.
+        ordered = dict(list(people.items())[:: 1 if seed % 2 else -1])
+        levels = {p.name: p.levels for p in fits[0].joint.predictors if p.levels} if fits else {}
+        joint = GroupModel(model, ordered, effects=effects, levels=levels)
+        fits.append(timed(joint, sampler=sampler, seed=seed)[0])
     print(fits[0])
     if len(fits) > 1:
         means, errors = ([f.diagnosis.column(name) for f in fits] for name in ("mean", "mcse_mean"))
@@ -111,7 +113,7 @@ def scale(options: argparse.Namespace) -> None:
         fit = timed(GroupModel(model, people), sampler=Hierarchical(budget=1), path=path)[0]
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
         print(
-            f"{len(fit.person_draws.group)} draws of each person: a file of "
+            f"{len(fit.person_draws.population)} draws of each person: a file of "
             f"{path.stat().st_size / 1e6:.0f} MB, and a peak of "
             f"{peak / (1e6 if sys.platform == 'darwin' else 1e3):.0f} MB in memory"
         )
@@ -155,16 +157,16 @@ def jax_likelihood(people: list[Any]) -> Callable[[Any], Any]:
     return lambda points: jax.vmap(person)(points, *inputs) + constant
 
 
-def nuts_draws(structure: GroupModel) -> tuple[Array, float]:
+def nuts_draws(joint: GroupModel) -> tuple[Array, float]:
     """One chain of NumPyro's NUTS with its defaults, on the non-centred form."""
     import jax
     import jax.numpy as jnp
     from numpyro.infer import NUTS
 
     jax.config.update("jax_enable_x64", True)
-    likelihood, n = jax_likelihood(structure.sequences), len(structure.subjects)
-    middle, width = np.transpose([structure.moments[name] for name in structure.space.names])
-    ours = [structure.likelihoods.log_likelihood(i, middle[None])[0] for i in range(n)]
+    likelihood, n = jax_likelihood(joint.sequences), len(joint.subjects)
+    middle, width = np.transpose([joint.moments[name] for name in joint.space.names])
+    ours = [joint.likelihoods.log_likelihood(i, middle[None])[0] for i in range(n)]
     np.testing.assert_allclose(likelihood(np.tile(middle, (n, 1))), ours, rtol=1e-8)
 
     def potential(rows: Any) -> Any:
@@ -190,10 +192,10 @@ def nuts_draws(structure: GroupModel) -> tuple[Array, float]:
 def nuts(options: argparse.Namespace) -> None:
     people = simulated(PLAIN, 12, 64)
     compile_for(PLAIN, people)
-    structure = GroupModel(PLAIN, people)
-    fit, seconds = timed(structure, seed=1)
-    draws, nuts_seconds = nuts_draws(structure)
-    theirs = diagnose(dict(zip(structure.names, draws.T[:, None], strict=True)))
+    joint = GroupModel(PLAIN, people)
+    fit, seconds = timed(joint, seed=1)
+    draws, nuts_seconds = nuts_draws(joint)
+    theirs = diagnose(dict(zip(joint.names, draws.T[:, None], strict=True)))
     rates = []
     for name, found, spent in ("ours", fit.diagnosis, seconds), ("NUTS", theirs, nuts_seconds):
         ess = found.column("ess_bulk").min()

@@ -10,9 +10,9 @@ from unittest.mock import patch
 
 import bayes_aarm as ba
 import recovery
-from bayes_aarm.pooling.structure import GroupModel
+from samplers.hierarchy import Hierarchy
 
-MODEL = ba.AARM("unconstrained", "none", shared_alpha0=True, fixed={"theta": 1})
+MODEL = ba.AARM("unconstrained", "none", shared_alpha0=True, fixed={"theta": 1, "nu": 1})
 SHORT, USUAL, LONG = (ba.Design("shepard-1", trials, 4) for trials in (16, 32, 96))
 # The mean lies far from the prior's middle, where a prior pulls hardest.
 NULL: dict[str, Any] = {"means": {"gamma0": 0.1}, "effects": {"gamma0": 0}}
@@ -26,13 +26,13 @@ def calibration(replicates: int, **running: Any) -> Any:
 
 def planted(replicates: int, **running: Any) -> Any:
     """People are simulated with each sd taken for a variance, and fitted as usual."""
-    right = GroupModel.sample_people
+    right = Hierarchy.sample_people
 
-    def wrong(structure: GroupModel, group: Any, rng: Any) -> Any:
-        powers = [0.5 if q.statistic == "sd" else 1 for q in structure.quantities]
-        return right(structure, group**powers, rng)
+    def wrong(hierarchy: Hierarchy, population: Any, rng: Any) -> Any:
+        powers = [0.5 if name.startswith("sd[") else 1 for name in hierarchy.names]
+        return right(hierarchy, population**powers, rng)
 
-    with patch.object(GroupModel, "sample_people", wrong):
+    with patch.object(Hierarchy, "sample_people", wrong):
         return calibration(replicates, **running | {"workers": ba.Workers(jobs=1)})
 
 

@@ -4,6 +4,7 @@ A vector holds the person's own value of each coordinate, and their own slope fo
 within-person effect. The dimensions that vary between people come first.
 """
 
+from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
@@ -66,6 +67,21 @@ def place(
         for name, weight in weights[q.name].items():
             design[:, names.index(name), a] = weight
     return Placement(dimensions, design)
+
+
+def centre(placement: Placement, shares: Sequence[str]) -> None:
+    """Take out of the design what all the numbers of one softmax have in common.
+
+    No likelihood sees that part. Left in, it would tie the coefficients to the people along a
+    ridge, which the chains would have to crawl.
+    """
+    alike = defaultdict(list)
+    for j, each in enumerate(placement.dimensions):
+        if each.parameter in shares:
+            alike[each.name.removeprefix(each.parameter)].append(j)
+    for places in alike.values():
+        if len(places) == len(shares):
+            placement.design[:, places] -= placement.design[:, places].mean(axis=1, keepdims=True)
 
 
 def _combination(

@@ -13,13 +13,14 @@ import numpy as np
 from bayes_aarm.core.data import Dataset
 from bayes_aarm.core.model import Model, require_model
 from bayes_aarm.core.parameters import Values
+from bayes_aarm.core.transforms import Softmax
 from bayes_aarm.io import packing
 from bayes_aarm.io.rules import words
 from bayes_aarm.pooling import quantities
 from bayes_aarm.pooling.effects import Effects, design
 from bayes_aarm.pooling.joint import Joint
 from bayes_aarm.pooling.likelihoods import GroupLikelihoods
-from bayes_aarm.pooling.placement import place
+from bayes_aarm.pooling.placement import centre, place
 from bayes_aarm.pooling.predictors import Predictor, as_labels, split_people, values_of
 from bayes_aarm.pooling.quantities import coordinates
 from bayes_aarm.pooling.scales import common_scales
@@ -121,7 +122,10 @@ class GroupModel(Joint):
     def _assemble(self, ranges: Array) -> None:
         coefficients = [q for q in self.quantities if q.statistic in ("mean", "effect")]
         rows = [slice(*pair) for pair in ranges.tolist()]
-        dimensions, matrix = place(coefficients, self.effects, self.shared, rows)
+        dimensions, matrix = placement = place(coefficients, self.effects, self.shared, rows)
+        for parameter in self.space.free:
+            if isinstance(parameter.scale, Softmax):
+                centre(placement, parameter.columns)
         self.dimensions = tuple(each.name for each in dimensions)
         self._loadings = np.zeros((len(self.sequences), len(self.space.names), len(dimensions)))
         for j, each in enumerate(dimensions):

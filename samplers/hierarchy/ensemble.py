@@ -71,6 +71,17 @@ def offer(
     return proposed, normal, log_prior, log_ratio
 
 
+def _drift(
+    hierarchy: Hierarchy, direction: Array, free: Array, log_prior: Array, rng: Generator
+) -> Array:
+    """A Metropolis step, in place, where only the prior objects. Returns the new log prior."""
+    proposed = free + 2.4 * rng.standard_normal((CHAINS, 1)) * direction
+    other = population_moves.normal_of(hierarchy.layout, proposed)[1]
+    moved = other - log_prior > -rng.standard_exponential(CHAINS)
+    free[moved] = proposed[moved]
+    return np.where(moved, other, log_prior)
+
+
 def advance(
     hierarchy: Hierarchy, ensemble: Ensemble, schedule: Schedule, rng: Generator, threads: int = 1
 ) -> tuple[Ensemble, Record]:
@@ -88,6 +99,8 @@ def advance(
 
     normal, log_prior = population_moves.normal_of(layout, free)
     for sweep, blocks in zip(sweeps, chosen.tolist(), strict=True):
+        for direction in hierarchy.idle:
+            log_prior = _drift(hierarchy, direction, free, log_prior, rng)
         if hierarchy.sd_of:
             n_nan += person_moves.move(
                 likelihoods, people, normal, surrogates, ensemble.steps, rng, threads=threads

@@ -13,7 +13,7 @@ from functools import cached_property
 from typing import NamedTuple, Protocol
 
 import numpy as np
-from scipy import stats
+from scipy import linalg, stats
 
 from samplers.base.draws import Draws
 from samplers.base.errors import SamplingError
@@ -123,6 +123,20 @@ class Hierarchy:
             priors,
             first,
         )
+
+    def prior_width(self) -> tuple[Array, Array]:
+        """Each quantity's prior median, and what would be its sd if it were normal."""
+        levels = np.array([0.16, 0.5, 0.84])
+        low, middle, high = np.transpose([prior.quantile(levels) for prior in self.priors])
+        return middle, (high - low) / 2
+
+    @cached_property
+    def idle(self) -> Array:
+        """(k, G) changes of the coefficients that reach nobody, each about a prior sd long."""
+        m = self.n_coefficients
+        width, rows = self.prior_width()[1][:m], self.design.reshape(-1, m)
+        unit = linalg.orth(linalg.null_space(rows.T @ rows, 1e-13) / width[:, None]).T
+        return np.pad(unit * width, ((0, 0), (0, len(self.names) - m)))
 
     def to_population(self, free: Array) -> Array:
         """(..., G) -> (..., G)."""

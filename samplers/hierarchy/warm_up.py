@@ -27,13 +27,6 @@ _HANDICAPS = dict(enumerate([1.0, 1.0, 1.2, 1.5])) | {
 }
 
 
-def _prior_width(hierarchy: Hierarchy) -> tuple[Array, Array]:
-    """Each quantity's prior median, and what would be its sd if it were normal."""
-    levels = np.array([0.16, 0.5, 0.84])
-    low, middle, high = np.transpose([prior.quantile(levels) for prior in hierarchy.priors])
-    return middle, (high - low) / 2
-
-
 def _learners(hierarchy: Hierarchy, normals: list[Reference], rng: Generator) -> list[Learner]:
     """Each has a generator of its own, so that threads can take them in any order."""
     pairs = enumerate(zip(normals, rng.spawn(len(normals)), strict=True))
@@ -51,7 +44,7 @@ def _stacked(learned: list[Surrogates], learners: list[Learner]) -> tuple[Surrog
 def begin(hierarchy: Hierarchy, rng: Generator, threads: int) -> Ensemble:
     """Each chain starts at its own draw of each person, fitted alone under the prior."""
     (n, _, m), q = hierarchy.design.shape, len(hierarchy.sd_of)
-    middle, width = _prior_width(hierarchy)
+    middle, width = hierarchy.prior_width()
     within = np.diag(middle[list(hierarchy.sd_of)] ** 2)
     priors = references(hierarchy, middle[:m], np.diag(width[:m] ** 2), within)
     learners = _learners(hierarchy, priors, rng)

@@ -11,8 +11,9 @@ from scipy.special import logsumexp
 
 import bayes_aarm as ba
 from bayes_aarm.core.data import Dataset
-from bayes_aarm.inference.sampling import sample_group, sample_structure
-from bayes_aarm.inference.storage import load_group
+from bayes_aarm.inference import estimates
+from bayes_aarm.inference.fitting import load_group, sample
+from bayes_aarm.pooling.population import GroupModel
 from samplers import SamplingError
 from samplers.hierarchy import Hierarchical
 from tests.hierarchies import SCHOOLS, Z_LIMIT, moment_z, worst_z
@@ -20,6 +21,10 @@ from tests.support import SMALL, learner
 
 pytestmark = pytest.mark.system
 SHORT = Hierarchical(budget=1)
+
+
+def sample_group(model, people, *, seed=0, sampler=None, path=None, progress=None, **pooling):
+    return sample(GroupModel(model, people, **pooling), seed, sampler, path, False, 1, progress)
 
 
 class Measured(ba.Model):
@@ -45,7 +50,7 @@ class Measures(Dataset):
     error: np.ndarray
 
     dimensions: ClassVar = {"value": ("trial",), "error": ("trial",)}
-    to_frame = proportions = overview = only = None
+    to_frame = proportions = overview = only = guessed = None
 
 
 def measures(subject, value, error, **predictors):
@@ -60,7 +65,7 @@ def schools():
 @pytest.mark.slow
 def test_eight_schools_as_a_users_model():
     sampler, priors = Hierarchical(min_ess=10_000), {"sd": "halfcauchy(5)"}
-    fit = sample_group(Measured(), schools(), hyperpriors=priors, sampler=sampler, threads=1)
+    fit = sample_group(Measured(), schools(), hyperpriors=priors, sampler=sampler)
     mean, sd = fit.draws["mean[level]"], fit.draws["sd[level]"]
     assert worst_z(np.dstack([mean - 4.39682, sd - 3.59771, (sd < 1) - 0.1999])) < Z_LIMIT
 
@@ -74,8 +79,8 @@ def within():
         f"s{i}": measures(f"s{i}", row, [error] * 2, cue=np.array(["a", "b"]))
         for i, row in enumerate(data)
     }
-    fit = sample_group(Measured(), everyone, effects={"level": "C(cue)"}, threads=1)
-    assert fit.structure.names == (
+    fit = sample_group(Measured(), everyone, effects={"level": "C(cue)"})
+    assert fit.joint.names == (
         "mean[level]",
         "effect[level, C(cue)]",
         "sd[level]",
@@ -101,29 +106,39 @@ def test_a_within_person_effect_has_its_exact_posterior(within):
     assert fit.converged
     assert fit.verdict().startswith("Converged")
     assert moment_z(np.dstack(list(fit.draws.values())), first, second - first**2) < Z_LIMIT
-    assert fit.summary()["contraction"][0] == pytest.approx(1 - fit.group()[:, 0].var() / 25, 1e-3)
+    assert fit.summary()["contraction"][0] == pytest.approx(
+        1 - fit.population()[:, 0].var() / 25, 1e-3
+    )
 
 
 def test_the_density_at_zero_is_the_exact_one(within):
     fit, (_, (weight, mean, variance, _)) = within
     exact = np.log(weight @ stats.norm.pdf(0, mean, np.sqrt(variance)))
-    assert fit.log_density_at_zero({"effect[level, C(cue)]": 1}) == pytest.approx(exact, abs=0.15)
+    (found,) = estimates.contrast_table(fit)["log_bayes_factor"]
+    assert found == pytest.approx(stats.norm.logpdf(0, 0, 5) - exact, abs=0.15)
+
+
+def test_the_table_has_the_spread_of_a_within_person_effect(within):
+    fit, (_, (weight, _, _, tau)) = within
+    row = estimates.group_table(fit).set_index("statistic").loc["tau"]
+    assert (row["parameter"], row["term"]) == ("level", "C(cue)")
+    assert row["mean"] == pytest.approx(weight @ tau, abs=Z_LIMIT * row["mcse_mean"])
 
 
 def test_marginal_likelihoods_see_a_person_who_was_left_out(within):
     fit = within[0]
-    refit = sample_structure(fit.structure.without("s1"), sampler=SHORT, threads=1)
-    group, value = fit.group(9), fit.structure.people["s1"].value
+    refit = sample(fit.joint.without("s1"), sampler=SHORT, threads=1)
+    group, value = fit.population(9), fit.joint.people["s1"].value
     exact = stats.norm.logpdf(value.mean(), group[:, 0], np.hypot(group[:, 2], 1.5 / 2**0.5))
     exact += stats.norm.logpdf(np.diff(value), group[:, 1], np.hypot(group[:, 3], 1.5 * 2**0.5))
     for each in fit, refit:
-        found = each.log_marginal_likelihoods(group, subjects=["s1"])[:, 0]
+        found = each.log_marginal_likelihood("s1", group, 256)
         np.testing.assert_allclose(found, exact, atol=0.15)
 
 
 @pytest.mark.slow
 def test_a_pooled_fit_has_its_exact_posterior():
-    fit = sample_group(Measured(), schools(), shared="all", threads=1)
+    fit = sample_group(Measured(), schools(), shared="all")
     precision = 1 / 25 + np.sum(SCHOOLS[1] ** -2)
     mean = np.sum(SCHOOLS[0] / SCHOOLS[1] ** 2) / precision
     assert moment_z(fit.draws["mean[level]"][..., None], mean, 1 / precision) < Z_LIMIT
@@ -133,7 +148,7 @@ def test_a_pooled_fit_has_its_exact_posterior():
 def test_a_person_who_cannot_be_fitted_is_named():
     everyone = {"a": measures("a", [1.0], [1.0]), "b": measures("b", [1e200], [1.0])}
     with pytest.raises(SamplingError, match="subject b"):
-        sample_group(Measured(), everyone, sampler=SHORT, threads=1)
+        sample_group(Measured(), everyone, sampler=SHORT)
 
 
 def learners():
@@ -143,7 +158,7 @@ def learners():
     }
 
 
-OPTIONS = {"effects": {"gamma0": "C(arm)"}, "shared": ["theta"], "sampler": SHORT, "threads": 1}
+OPTIONS = {"effects": {"gamma0": "C(arm)"}, "shared": ["theta"], "sampler": SHORT}
 
 
 @pytest.fixture(scope="module")
@@ -153,8 +168,8 @@ def stored(tmp_path_factory):
 
 
 def assert_same(first, second):
-    np.testing.assert_array_equal(first.group(), second.group())
-    np.testing.assert_array_equal(first.points(), second.points())
+    np.testing.assert_array_equal(first.population(), second.population())
+    np.testing.assert_array_equal(first.person_draws.vectors, second.person_draws.vectors)
 
 
 def test_the_file_holds_the_fit(stored):

@@ -7,8 +7,9 @@ import numpy as np
 import pytest
 
 import bayes_aarm as ba
-from bayes_aarm.pooling.effects import design, split_people
+from bayes_aarm.pooling.effects import design
 from bayes_aarm.pooling.formulas import predictors_in
+from bayes_aarm.pooling.predictors import split_people
 from tests.support import SMALL, learner
 
 ONE = learner()
@@ -91,7 +92,7 @@ def test_only_terms_made_of_within_person_predictors_vary_by_person():
 def test_odd_names(name):
     people = group(**{name.strip("`"): [1, 1, 2, 2]})
     assert predictors_in([f"C({name})"]) == [name.strip("`")]
-    for formula in (name, f"C( {name} )"):
+    for formula in (f"slope({name})", f"C( {name} )"):
         assert design(formula, people).contrasts[0].predictor == name.strip("`")
 
 
@@ -109,9 +110,9 @@ def test_a_formula_runs_no_code(tmp_path):
         ("height", "s0 has no predictor 'height'"),
         ("gap", "s2 has no value of gap"),
         ("site", "site is x for everyone"),
-        ("typo", "holds numbers, and also '2o'"),
+        ("typo", "numbers alone, but has '2o'"),
         ("arm * hand", "empty cell: nobody has arm = b, hand = right"),
-        ("hand + arm + room", "room is confounded with arm:"),
+        ("hand + arm + slope(room)", "room is confounded with arm:"),
         ("C(id)", "confounded with the people"),
         ("arm:hand", r"Write arm \* hand"),
         ("0 + arm", "intercept"),
@@ -120,6 +121,16 @@ def test_a_formula_runs_no_code(tmp_path):
         ("arm +", "Cannot read"),
         ("(arm", "Cannot read"),
         ("id + C(id)", "with and without"),
+        ("id + id^2", "multiplies a predictor by itself"),
+        ("id + id**2", "multiplies a predictor by itself"),
+        ("id * id", "multiplies a predictor by itself"),
+        ("id + id:id", "multiplies a predictor by itself"),
+        ("id-arm", "a minus sign takes a term away"),
+        ("id - arm", "a minus sign takes a term away"),
+        ("room", r"only the values 1, 5\..*C\(room\).*slope\(room\)"),
+        ("code", r"only the values 1, 2, 3\."),
+        ("slope(arm)", "numbers alone, but has 'a'"),
+        ("aged", "numbers alone, but has '25 y'"),
     ],
 )
 def test_refusals_give_their_cause(formula, message):
@@ -128,6 +139,8 @@ def test_refusals_give_their_cause(formula, message):
         hand=["left", "right", "left", "left", "left", "left"],
         room=[1, 1, 1, 5, 5, 5],
         site="xxxxxx",
+        code=[1, 2, 3, 1, 2, 3],
+        aged=["20", "25 y", "31", "40", "22", "23"],
         id=range(6),
         gap=[1, 2, np.nan, 4, 5, 6],
         typo=["20", "2o", "31", "40", "22", "23"],
@@ -138,8 +151,45 @@ def test_refusals_give_their_cause(formula, message):
 
 def test_a_predictor_may_change_on_any_trial_only_if_the_model_does_not_learn():
     speed = {"speed": np.tile(["fast", "slow"], 16)}
-    with pytest.raises(ba.InputError, match=r"changes on trial 2.*--column restart=speed"):
+    with pytest.raises(ba.InputError, match=r"changes on trial 2.*--column .?restart=speed"):
         split_people(SMALL, {"s": replace(ONE, predictors=speed)}, ["speed"])
     chooser = ba.simulate(ba.Decoy(), design=ba.Design(trials=32)).data
     people = split_people(ba.Decoy(), {"s": replace(chooser, predictors=speed)}, ["speed"])
     assert design("speed", people).matrix.ravel().tolist() == pytest.approx([-0.5, 0.5])
+
+
+@pytest.mark.parametrize("n", [8, 30])
+def test_amounts_that_all_carry_a_unit_are_not_taken_for_levels(n):
+    with pytest.raises(ba.InputError, match="numbers alone, but has '25 y'"):
+        design("age", group(age=[f"{25 + k} y" for k in range(n)]))
+
+
+def test_powers_and_minus_signs_that_lose_nothing_are_kept():
+    a, b, c = np.tile(np.indices((2, 2, 2)).reshape(3, -1), 2)
+    people = group(a=a, b=b, c=c)
+    pairs = design("(C(a) + C(b) + C(c))^2", people)
+    assert len(pairs.names) == 6
+    assert design("C(a) * C(b) * C(c) - C(a):C(b):C(c)", people).names == pairs.names
+
+
+def test_a_few_numbers_are_a_slope_on_request():
+    dose = np.tile([1.0, 2, 3], 3)
+    _, found = contrasts_of(design("slope(dose)", group(dose=dose)), 2 * dose)
+    assert found == pytest.approx({("dose", "slope"): 2 * dose.std(ddof=1)})
+
+
+def test_levels_go_as_they_first_appear_or_as_asked():
+    people, outcome = group(phase=[["pre", "post"]] * 3), np.tile([1.0, 5.0], 3)
+    _, found = contrasts_of(design("phase", people), outcome)
+    assert found == pytest.approx({("phase", "post - pre"): 4})
+    _, found = contrasts_of(design("phase", people, {"phase": ["post", "pre"]}), outcome)
+    assert found == pytest.approx({("phase", "pre - post"): -4})
+    with pytest.raises(ba.InputError, match="each once: pre, post"):
+        design("phase", people, {"phase": ["pre", "later"]})
+
+
+@pytest.mark.parametrize("unit", [1e-200, 1e200])
+def test_a_covariate_may_have_any_unit(unit):
+    age = np.array([20.0, 30, 45, 22, 38, 61])
+    found = design("age", group(age=age * unit)).matrix[:, 0]
+    assert found == pytest.approx((age - age.mean()) / age.std(ddof=1))

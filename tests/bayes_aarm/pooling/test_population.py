@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 
 import bayes_aarm as ba
-from bayes_aarm.pooling.structure import GroupModel
+from bayes_aarm.pooling.population import GroupModel
 from tests.support import random_trials
 
-MODEL = ba.AARM("unconstrained", "none")
+MODEL = ba.AARM("unconstrained", "none", fixed={"nu": 1})
 
 
 def people(n=4, **options):
@@ -30,30 +30,30 @@ def mixed_design():
     return everyone
 
 
-def assert_likelihood_is_the_models(structure, compiled=True):
+def assert_likelihood_is_the_models(joint, compiled=True):
     """Against each sequence's own likelihood, at natural values that are matched by name."""
-    rng, model = np.random.default_rng(0), structure.model
-    vectors = 0.3 * structure.sample_people(structure.sample_prior(rng, 3), rng)
-    expected = np.zeros((3, len(structure.subjects)))
-    for s, data in enumerate(structure.sequences):
-        natural = structure.space.columns(structure.space.constrain(structure.points(vectors, s)))
+    rng, model = np.random.default_rng(0), joint.model
+    vectors = 0.3 * joint.hierarchy.sample_people(joint.sample_prior(rng, 3), rng)
+    points, expected = joint.points(vectors), np.zeros((3, len(joint.subjects)))
+    for s, data in enumerate(joint.sequences):
+        natural = joint.space.columns(joint.space.constrain(points[:, s]))
         for row in range(3):
             values = {p.name: [natural[c][row] for c in p.columns] for p in model.space(data).free}
-            expected[row, structure.person_of[s]] += model.log_likelihood(values, data)
-    likelihoods = pickle.loads(pickle.dumps(structure.hierarchy)).likelihoods
-    found = [likelihoods.log_likelihood(i, vectors[:, i]) for i in range(len(structure.subjects))]
+            expected[row, joint.person_of[s]] += model.log_likelihood(values, data)
+    likelihoods = pickle.loads(pickle.dumps(joint.hierarchy)).likelihoods
+    found = [likelihoods.log_likelihood(i, vectors[:, i]) for i in range(len(joint.subjects))]
     np.testing.assert_allclose(np.transpose(found), expected, rtol=1e-7)
     assert (likelihoods.compiled is not None) == compiled
 
 
 def test_default_priors_follow_the_single_subject_prior():
-    structure = GroupModel(
-        ba.AARM("unconstrained", "none", prior_set="paper", priors={"gamma0": "normal(-1, 3)"}),
+    joint = GroupModel(
+        ba.AARM("unconstrained", "none", priors={"gamma0": "normal(-1, 3)"}, fixed={"nu": 1}),
         mixed_design(),
         effects={"gamma0": "C(rule) * C(age)"},
         shared=["alpha0"],
     )
-    priors = {q.name: str(q.prior) for q in structure.quantities}
+    priors = {q.name: str(q.prior) for q in joint.quantities}
     assert priors["mean[gamma0]"] == "normal(-1, 3)"
     assert priors["sd[gamma0]"] == "halfnormal(3)"
     assert priors["tau[gamma0, C(rule)]"] == "halfnormal(1.5)"
@@ -66,25 +66,23 @@ def test_default_priors_follow_the_single_subject_prior():
 
 @pytest.mark.parametrize("shared", [(), ("gamma0",), "all"])
 def test_a_sequence_gets_its_mean_and_effects(shared):
-    structure = GroupModel(
-        MODEL, mixed_design(), effects={"gamma0": "C(rule) * C(age)"}, shared=shared
-    )
-    rng, own = np.random.default_rng(0), structure.effects["gamma0"]
-    group = structure.sample_prior(rng, 1)
-    group[0, structure.hierarchy.n_coefficients :] = 0
-    value = dict(zip(structure.names, group[0], strict=True))
+    joint = GroupModel(MODEL, mixed_design(), effects={"gamma0": "C(rule) * C(age)"}, shared=shared)
+    rng, own = np.random.default_rng(0), joint.effects["gamma0"]
+    group = joint.sample_prior(rng, 1)
+    group[0, joint.hierarchy.n_coefficients :] = 0
+    value = dict(zip(joint.names, group[0], strict=True))
     slopes = [value[f"effect[gamma0, {name}]"] for name in own.names]
-    points = structure.points(structure.sample_people(group, rng))[0]
-    gamma0 = points[:, structure.space.names.index("gamma0")]
+    points = joint.points(joint.hierarchy.sample_people(group, rng))[0]
+    gamma0 = points[:, joint.space.names.index("gamma0")]
     np.testing.assert_allclose(gamma0, value["mean[gamma0]"] + own.matrix @ slopes)
 
 
 def test_within_person_slopes_vary_by_tau():
-    structure = GroupModel(MODEL, mixed_design(), effects={"gamma0": "C(rule)"})
-    group = np.zeros((20_000, len(structure.names)))
-    group[:, structure.names.index("tau[gamma0, C(rule)]")] = 0.7
-    points = structure.points(structure.sample_people(group, np.random.default_rng(0)))
-    a, b, c = points[:, :3, structure.space.names.index("gamma0")].T
+    joint = GroupModel(MODEL, mixed_design(), effects={"gamma0": "C(rule)"})
+    group = np.zeros((20_000, len(joint.names)))
+    group[:, joint.names.index("tau[gamma0, C(rule)]")] = 0.7
+    points = joint.points(joint.hierarchy.sample_people(group, np.random.default_rng(0)))
+    a, b, c = points[:, :3, joint.space.names.index("gamma0")].T
     np.testing.assert_allclose(np.std([a - b, b - c, a - c], axis=1), 0.7, rtol=0.03)
 
 
@@ -97,17 +95,16 @@ def test_the_likelihood_sums_over_sequences():
 def test_people_with_and_without_fixations_can_be_mixed():
     everyone = people()
     everyone["s0"] = replace(everyone["s0"], fixations=None)
-    structure = GroupModel(MODEL, everyone)
-    assert "Only 3 of the 4 people" in structure.notes[0]
-    assert_likelihood_is_the_models(structure)
+    joint = GroupModel(MODEL, everyone)
+    assert "Only 3 of the 4 people" in joint.notes[0]
+    assert_likelihood_is_the_models(joint)
 
 
 def test_features_are_matched_by_name():
     everyone = people()
     everyone["s1"] = replace(everyone["s1"], feature_names=("x3", "x1", "x2"))
     assert_likelihood_is_the_models(GroupModel(MODEL, everyone))
-    with pytest.raises(ba.InputError, match="must mean the same for everybody"):
-        GroupModel(ba.AARM("sum-to-one"), everyone)
+    assert_likelihood_is_the_models(GroupModel(ba.GCM(), everyone))
     everyone["s1"] = replace(everyone["s1"], feature_names=("x1", "x2", "colour"))
     with pytest.raises(ba.InputError, match="x1, x2, colour in subject s1"):
         GroupModel(MODEL, everyone)
@@ -121,21 +118,23 @@ def test_a_model_without_a_kernel_runs_in_python():
 def test_people_in_different_units_get_one_scale():
     everyone, model = people(2, repeats=True), ba.AARM("ridge", "none")
     everyone["s1"] = replace(everyone["s1"], features=10.0 * everyone["s1"].features)
-    structure = GroupModel(model, everyone)
+    joint = GroupModel(model, everyone)
     own = [model.space(data).parameters for data in everyone.values()]
     middle = np.mean([each["alpha0"].prior.arguments[0] for each in own])
-    assert structure.moments["alpha0[x1]"] == pytest.approx((middle, 1.0))
-    point = np.zeros((1, len(structure.space.names)))
-    kappas = [structure.values(s, point)["kappa"][0] for s in range(2)]
+    assert joint.moments["alpha0[x1]"] == pytest.approx(
+        (middle, own[0]["alpha0"].prior.arguments[1])
+    )
+    point = np.zeros((1, len(joint.space.names)))
+    kappas = [joint.values(point, s)["kappa"][0] for s in range(2)]
     assert kappas == pytest.approx([own[1]["kappa"].scale.high / 2] * 2)
-    assert any("different units" in note for note in structure.notes)
-    assert any("kappa is not normal" in note for note in structure.notes)
+    assert any("different units" in note for note in joint.notes)
+    assert any("kappa is not normal" in note for note in joint.notes)
 
 
 def test_a_prior_that_is_not_normal_gives_its_moments():
     """The probit of a uniform number is standard normal."""
-    structure = GroupModel(ba.AARM(priors={"eta": "beta(1, 1)"}), people())
-    assert structure.moments["eta"] == pytest.approx((0, 1), abs=0.03)
+    joint = GroupModel(ba.AARM(priors={"eta": "beta(1, 1)"}), people())
+    assert joint.moments["eta"] == pytest.approx((0, 1), abs=0.03)
 
 
 def test_the_most_specific_hyperprior_wins():
@@ -146,7 +145,7 @@ def test_the_most_specific_hyperprior_wins():
         "effect[gamma0,C(rule)]": "cauchy(0, 1)",
         "correlation": "lkj(4)",
     }
-    structure = GroupModel(
+    joint = GroupModel(
         MODEL, mixed_design(), effects={"gamma0": "C(rule)"}, correlated="alpha0", hyperpriors=given
     )
     assert {
@@ -155,26 +154,24 @@ def test_the_most_specific_hyperprior_wins():
         "sd[alpha0[x2]] ~ exponential(3)",
         "effect[gamma0, C(rule)[2]] ~ cauchy(0, 1)",
         "correlation[alpha0[x1], alpha0[x3]] ~ lkj(4)",
-    } <= set(structure.describe())
+    } <= {f"{q.name} ~ {q.prior}" for q in joint.quantities}
 
 
 def test_a_correlation_joins_the_parameters_that_it_names():
-    structure = GroupModel(MODEL, people(), correlated=[["alpha0[x2]", "theta", "gamma0"]])
-    group = np.array([[float(q.statistic == "sd") for q in structure.quantities]] * 5000)
-    group[:, structure.names.index("correlation[theta, alpha0[x2]]")] = 0.6
-    points = structure.points(structure.sample_people(group, np.random.default_rng(0)))
+    joint = GroupModel(MODEL, people(), correlated=[["alpha0[x2]", "theta", "gamma0"]])
+    group = np.array([[float(q.statistic == "sd") for q in joint.quantities]] * 5000)
+    group[:, joint.names.index("correlation[theta, alpha0[x2]]")] = 0.6
+    points = joint.points(joint.hierarchy.sample_people(group, np.random.default_rng(0)))
     expected = np.eye(5)
     expected[0, 3] = expected[3, 0] = 0.6
     np.testing.assert_allclose(np.corrcoef(points.reshape(-1, 5).T), expected, atol=0.03)
 
 
 def test_a_person_who_is_left_out_has_no_likelihood():
-    structure = GroupModel(MODEL, people())
-    blind, vectors = structure.without("s0").hierarchy.likelihoods, np.zeros((2, 5))
+    joint = GroupModel(MODEL, people())
+    blind, vectors = joint.without("s0").hierarchy.likelihoods, np.zeros((2, 5))
     assert not blind.log_likelihood(0, vectors).any()
-    assert (
-        blind.log_likelihood(1, vectors)[0] == structure.likelihoods.log_likelihood(1, vectors)[0]
-    )
+    assert blind.log_likelihood(1, vectors)[0] == joint.likelihoods.log_likelihood(1, vectors)[0]
 
 
 @pytest.mark.parametrize(
