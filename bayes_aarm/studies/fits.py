@@ -1,6 +1,5 @@
 """Fitting people into a folder, alone or as a group, and rebuilding a folder's report."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -8,14 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from bayes_aarm import catalog
-from bayes_aarm.core.data import Dataset, from_xarray
+from bayes_aarm.core.data import Dataset
 from bayes_aarm.core.model import Model
 from bayes_aarm.core.seeds import task_seed
-from bayes_aarm.core.subjects import Subjects, some
+from bayes_aarm.core.subjects import Subjects
 from bayes_aarm.inference.fitting import load, sample
 from bayes_aarm.inference.soundness import ModelCrashed, require_sound
-from bayes_aarm.io import migration
-from bayes_aarm.io.identity import Identity
 from bayes_aarm.pooling.joint import Joint, sampler_for
 from bayes_aarm.pooling.kinds import NoPooling, PartialPooling, Pooling
 from bayes_aarm.reports import findings
@@ -26,11 +23,11 @@ from bayes_aarm.reports.results import Results, write_tables
 from bayes_aarm.reports.subject import SubjectReport, report_subject
 from bayes_aarm.studies import request
 from bayes_aarm.studies.cluster import map_on
+from bayes_aarm.studies.fitted import latest_model, stored_subjects
 from bayes_aarm.studies.jobs import Job, Workplace
 from bayes_aarm.studies.runner import NOT_FINISHED, UNFINISHED, Study, as_stored
 from bayes_aarm.studies.stored import DrawsFile
 from bayes_aarm.studies.workers import Workers, reporters
-from samplers import store
 from samplers.base.errors import InputError, require_one_of
 from samplers.run import Sampler
 
@@ -71,7 +68,7 @@ def fit_all(
     asked |= {"notes": subjects.notes, "warnings": subjects.warnings}
     with Study("fit", out, workers, overwrite, **asked) as study:
         own = {stems[name] for name in subjects}
-        others, left_out = _stored_subjects(study.folder, model, own, subjects.source)
+        others, left_out = stored_subjects(study.folder, model, own, subjects.source)
         others = {name: stem for name, stem in others.items() if name not in subjects}
         width = _picture_width(len(subjects) + len(others), figures)
         work = partial(report_subject, width=width)
@@ -193,8 +190,8 @@ def report_fits(
             f"There are no draws in {folder / 'draws'}. Name the folder that `aarm fit` wrote."
         )
     with Study("fit", folder, reporters(workers)) as study:
-        model = _latest_model(paths, own)
-        stored, left_out = _stored_subjects(folder, model, set())
+        model = latest_model(paths, own)
+        stored, left_out = stored_subjects(folder, model, set())
         asked = found.stored if (found := request.read(folder)) else {}
         if (folder / UNFINISHED).exists():
             missing = [name for name in asked.get("subjects", ()) if name not in stored]
@@ -223,49 +220,6 @@ def check_subjects(subjects: Mapping[str, Dataset], models: list[Model[Any]]) ->
     if isinstance(subjects, Subjects):
         return subjects
     return Subjects({str(name): data.renamed(str(name)) for name, data in subjects.items()})
-
-
-def _latest_model(paths: list[Path], own: Sequence[catalog.OwnModel]) -> Model[Any]:
-    for path in sorted(paths, key=lambda path: -path.stat().st_mtime):
-        try:
-            settings = migration.identity_in(store.read_attributes(path))["model"]
-        except InputError as error:
-            problem = error
-        else:
-            return catalog.restore_model(settings, own)
-    raise InputError(f"{problem} Run `aarm fit` again with --overwrite.")
-
-
-def _stored_subjects(
-    folder: Path, model: Model[Any], skip: set[str], source: Mapping[str, Dataset] | None = None
-) -> tuple[dict[str, str], list[str]]:
-    """The file stem of each subject with draws of this model, and notes on any other files.
-
-    With a `source`, the draws must be of that subject's data in it.
-    """
-    stems: dict[str, str] = {}
-    others = defaultdict(list)
-    for path in sorted(path for path in folder.glob("draws/*.h5") if path.stem not in skip):
-        try:
-            stored = migration.identity_in(store.read_attributes(path))
-            observed = store.read_group(path, "observed_data")
-        except InputError:
-            others["damaged (fit them again with --overwrite)"].append(path.name)
-            continue
-        data = from_xarray(observed)
-        if Identity(model, data, 0).model_differences(stored):
-            others["of another model"].append(path.name)
-        elif source is not None and data.subject not in source:
-            others["not in these data (`aarm report` takes them in)"].append(path.name)
-        elif source is not None and not _is_same_data(data, source[data.subject]):
-            others["of data that have changed, or were read differently"].append(path.name)
-        else:
-            stems[data.subject] = path.stem
-    return stems, [f"Draws left out, as {why}: {some(names)}." for why, names in others.items()]
-
-
-def _is_same_data(stored: Dataset, read: Dataset) -> bool:
-    return stored.fingerprint() == read.fingerprint() and stored.names == read.names
 
 
 def _picture_width(n_subjects: int, figures: str) -> int | None:
