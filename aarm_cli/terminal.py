@@ -75,7 +75,7 @@ def finish(results: "Results", out: Path, strict: bool) -> NoReturn:
     say(verdict.headline, _COLOURS[bool(sound)])
     for line in verdict.on_fit[:1]:
         say(line, _COLOURS[verdict.fits])
-    for line in [*verdict.on_fit[1:], *verdict.details, *results.notes]:
+    for line in [*verdict.on_fit[1:], *verdict.details, "", *results.notes]:
         say(line)
     say(f"Report: {out / 'report.html'}")
     raise typer.Exit(1 if results.failed or (strict and not results.converged) else 0)

@@ -1,6 +1,6 @@
 """Measures the verdict on fit for docs/diagnostics.md: its flags on real people, and false ones.
 
-python scripts/adequacy_study.py FILE [--free nu] [--simulated] [--out rows.csv]
+python scripts/adequacy_study.py FILE [--free NAME] [--multinomial] [--simulated] [--out rows.csv]
 
 With --simulated, each person is also simulated from one draw of their posterior, and fitted again.
 """
@@ -11,20 +11,23 @@ import numpy as np
 import pandas as pd
 
 import bayes_aarm as ba
+from bayes_aarm.inference.person_fit import PersonFit
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("file")
     parser.add_argument("--free", action="append", default=[])
+    parser.add_argument("--multinomial", action="store_true")
     parser.add_argument("--simulated", action="store_true")
     parser.add_argument("--budget", type=float, default=3e6)
     parser.add_argument("--out")
     arguments = parser.parse_args()
-    model, sampler = ba.AARM(free=arguments.free), ba.Tempered(budget=int(arguments.budget))
+    model = ba.AARM(free=arguments.free, fixed={"nu": 1} if arguments.multinomial else {})
+    sampler = ba.Tempered(budget=int(arguments.budget))
     rng, tables = np.random.default_rng(0), []
 
-    def examine(data: ba.Trials, source: str) -> ba.Fit:
+    def examine(data: ba.Trials, source: str) -> PersonFit:
         fit = ba.fit(model, data, sampler=sampler)
         tables.append(fit.adequacy().assign(source=source, converged=fit.converged))
         if arguments.out:

@@ -33,7 +33,7 @@ from bayes_aarm.tasks.category.designs import gaussian
 from samplers.base.target import Array
 from samplers.compute import parallel
 
-MODEL = ba.AARM()
+MODEL = others.MODEL
 RECOVERY = ba.simulate(MODEL)
 
 
@@ -92,12 +92,10 @@ def likelihood(_: argparse.Namespace) -> None:
         f"{ours * 1e6:.1f} µs: {theirs / ours:.0f} × faster than the baseline",
         "≥ 30 ×",
     )
+    bounded = others.multinomial(ba.AARM("norm-below-one"))
     for name, data in {"continuous": RECOVERY.data, "repeated": mack}.items():
         free, constrained = quickest(
-            *(
-                partial(t.log_likelihood, x)
-                for t, x in (batch(m, data) for m in (MODEL, ba.AARM("norm-below-one")))
-            )
+            *(partial(t.log_likelihood, x) for t, x in (batch(m, data) for m in (MODEL, bounded)))
         )
         show(
             f"`norm-below-one` against the default, {name} stimuli",
@@ -163,7 +161,9 @@ def on_prior_draws(models: list[Any], data: Any, n: int = 128) -> Array:
 
 def rivals(arguments: argparse.Namespace) -> None:
     mine = runpy.run_path(str(Path(__file__).parents[1] / "docs" / "examples" / "my_alcove.py"))
-    built_in = [ba.ALCOVE(), ba.SUSTAIN(), ba.GCM(), ba.Prototype()]
+    built_in = [
+        others.multinomial(kind()) for kind in (ba.ALCOVE, ba.SUSTAIN, ba.GCM, ba.Prototype)
+    ]
     nine = people(arguments.people)
     sets = {
         "nine people": nine,
@@ -174,7 +174,7 @@ def rivals(arguments: argparse.Namespace) -> None:
         "`integration-4`": [ba.simulate(MODEL, design="integration-4").data],
     }
     for name, group in sets.items():
-        models = [MODEL, *built_in, mine["MyALCOVE"]()]
+        models = [MODEL, *built_in, others.multinomial(mine["MyALCOVE"]())]
         aarm, *each, own = np.mean([on_prior_draws(models, data) for data in group], axis=0)
         ratios = ", ".join(f"{m.label} {s / aarm:.2f}" for m, s in zip(built_in, each, strict=True))
         show(f"Time over AARM's {aarm * 1e6:.1f} µs, {name}", ratios, "≤ 2 ×")
@@ -261,7 +261,7 @@ def our_worth(data: Any) -> tuple[float, str]:
 
 
 def fits(arguments: argparse.Namespace) -> None:
-    paper = ba.AARM(prior_set="paper")
+    paper = others.multinomial(ba.AARM(prior_set="paper"))
     truth = paper.target(RECOVERY.data).to_unconstrained(RECOVERY.parameters)
     baseline = others.baseline_sampler(paper, RECOVERY.data, truth, 300)
     protocol = ba.DEMCMC(burn_in=300, migration=0, start=tuple(truth))

@@ -17,6 +17,14 @@ import bayes_aarm as ba
 from samplers.base.target import Array
 
 
+def multinomial(model: Any) -> Any:
+    """With the paper's likelihood, which the peers are given. `freeing` can still add terms."""
+    return model.with_defaults({"free": []})
+
+
+MODEL = multinomial(ba.AARM())
+
+
 @numba.njit(cache=True)
 def _pairwise(
     values: Array, x: Array, feedback: Array, choice: Array, fixations: Array, k: int
@@ -126,7 +134,7 @@ def jax_posterior(trials: Any) -> Callable[[Any], Any]:
 
     jax.config.update("jax_enable_x64", True)
     tables, (counts, constant), k = (
-        ba.AARM().target(trials).space.tables,
+        MODEL.target(trials).space.tables,
         _counts(trials),
         len(trials.categories),
     )
@@ -195,8 +203,8 @@ def nuts(trials: Any) -> tuple[Array, float]:
     import jax
     from numpyro.infer import MCMC, NUTS
 
-    target, posterior = ba.AARM().target(trials), jax_posterior(trials)
-    example = target.to_unconstrained(ba.AARM().example(trials))
+    target, posterior = MODEL.target(trials), jax_posterior(trials)
+    example = target.to_unconstrained(MODEL.example(trials))
     np.testing.assert_allclose(
         posterior(example), target.log_prior(example) + target.log_likelihood(example), rtol=1e-8
     )
@@ -223,7 +231,7 @@ def poco(trials: Any) -> tuple[Array, float]:
     import pocomc
     from scipy.stats import norm
 
-    target = ba.AARM().target(trials, threads=1)
+    target = MODEL.target(trials, threads=1)
     tables = target.space.tables
     prior = pocomc.Prior(
         [norm(*pair) for pair in zip(tables.mean, tables.precision**-0.5, strict=True)]

@@ -49,10 +49,10 @@ def calibration(arguments: argparse.Namespace) -> None:
     short = ba.Design("shepard-4", trials=32, fixation_rate=4)
     aarm = ba.AARM("lasso", "none", shared_alpha0=True)
     runs = {
-        "guessing": (ba.Guessing(free=["nu"]), short),
+        "guessing": (ba.Guessing(), short),
         "alcove": (ba.ALCOVE(free=["lapse", "gaze_lag"]), short),
         "sustain": (ba.SUSTAIN(), short),
-        "gcm": (ba.GCM(free=["nu"]), short),
+        "gcm": (ba.GCM(), short),
         "prototype-dwell": (ba.Prototype(free=["lapse"]), with_dwell(short)),
         "aarm": (aarm.freeing(aarm.terms), short),
     }

@@ -13,11 +13,7 @@ import numpy as np
 import bayes_aarm as ba
 from bayes_aarm.models.aarm.variants import VARIANTS
 
-MODELS = [
-    ba.AARM(v, memory, free=["nu"])
-    for v in VARIANTS
-    for memory in ("none", "primacy", "recency", "both")
-]
+MODELS = [ba.AARM(v, memory) for v in VARIANTS for memory in ("none", "primacy", "recency", "both")]
 
 
 def main(source: str, out: str, every: str = "1", skip: str = "0") -> None:

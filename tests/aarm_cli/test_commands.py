@@ -151,8 +151,8 @@ def test_the_decoy_family_needs_no_more_than_its_name(run):
     assert scores["truth"].to_dict() == {"w": 0.5, "tau": 0.1, "c1": 0, "c2": 0}
     assert scores["z"].abs().max() < 4
     assert scores.loc["w", "contraction"] > 0.9
-    assert run("compare decoy.csv --method cv --searches 4 --jobs 1")[0] == 0
-    assert len(pd.read_csv("results/comparison.csv")) == 6
+    assert run("compare decoy.csv --method cv --searches 4 --jobs 1 --out c")[0] == 0
+    assert len(pd.read_csv("c/comparison.csv")) == 6
 
 
 @pytest.mark.system

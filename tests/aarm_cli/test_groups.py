@@ -36,7 +36,8 @@ def read(name, folder="results"):
 @pytest.mark.system
 def test_a_fit_takes_every_option_and_is_rebuilt_without_its_data(run, table):
     line = (
-        f"fit-group {table} {SMALL} --effect 'gamma0 ~ C(arm) + problem; theta ~ slope(`age; years`)' "
+        f"fit-group {table} {SMALL} "
+        "--effect 'gamma0 ~ C(arm) + problem; theta ~ slope(`age; years`)' "
         "--shared theta --correlated gamma0,alpha0 --hyperprior 'sd[gamma0]=halfcauchy(0.3)' "
         "--ensembles 3 --min-ess 50000 --seed 4 --levels problem=p2,p1"
     )
@@ -86,7 +87,7 @@ def test_a_fit_takes_every_option_and_is_rebuilt_without_its_data(run, table):
         ("--effect 'gamma0 ~ log(arm)'", "Cannot read the formula"),
         ("--effect 'gamma0 ~ subject'", "confounded"),
         ("--effect 'gamma0 ~ problem' --levels problem=p1,p3", "each once: p1, p2"),
-        ("--effect 'gamma0 ~ problem' --levels problme=p1,p2", "Is it 'problem'"),
+        ("--effect 'gamma0 ~ problem' --levels problme=p1,p2", "no column 'problme'"),
         ("--effect 'gamma0 ~ problem' --levels p1,p2", "NAME=VALUE"),
         ("--shared eta", "eta"),
         ("--hyperprior 'sd=normal(0,1)'", "cannot be negative"),

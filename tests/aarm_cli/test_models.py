@@ -41,7 +41,7 @@ def test_rivals_are_ranked_together_with_the_same_terms_and_against_guessing(run
     line = "compare data.csv --subject a --searches 4 --jobs 1 --model lasso --memory none"
     assert run(line)[0] == 0
     status, said = run(f"{line} --model alcove --nodes all")
-    assert (status, "better than guessing" in said, "gaze_lapse, nu" in said) == (0, True, True)
+    assert (status, "better than guessing" in said, "nu, gaze_lapse" in said) == (0, True, True)
     assert "fits best for" not in said
     scores = pd.read_csv("results/comparison.csv").set_index("model")
     assert scores["n_parameters"].to_dict() == {"lasso": 8, "alcove": 7}
@@ -189,7 +189,7 @@ def test_each_model_goes_through_every_command(run, name, kind):
     assert ranks["parameter"].value_counts()[list(truth)].tolist() == [2] * len(truth)
     line = f"recover-models {DESIGN} --model guessing --replicates 1 --searches 4 --jobs 1"
     scores = table(line, "results/comparison.csv")
-    assert scores["model"].value_counts().to_dict() == {"guessing": 2, model.name: 2}
+    assert scores["label"].value_counts().to_dict() == {"guessing": 2, model.label: 2}
 
 
 @pytest.mark.system

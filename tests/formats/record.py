@@ -24,6 +24,7 @@ import recovery
 import samplers
 from aarm_cli.commands import app
 from bayes_aarm.aarm import supplement
+from bayes_aarm.inference.person_fit import PersonFit
 from bayes_aarm.studies.workers import Progress
 
 MODEL = "--model unconstrained --memory none --shared-alpha0"
@@ -88,7 +89,7 @@ def surface():
         for name, each in vars(supplement).items()
         if getattr(each, "__module__", None) == supplement.__name__ and name[0] != "_"
     }
-    found = {}
+    names["bayes_aarm.Fit"], found = PersonFit, {}  # It is what `fit` returns.
     for name, each in names.items():
         found[name] = []
         with suppress(ValueError, TypeError):  # Exceptions and protocols have no signature.

@@ -39,22 +39,23 @@ def test_scores_of_version_1_are_reused(tmp_path):
 
 
 RELEASE = json.loads((HERE / "release-1.json").read_text())
-# These were never in the docs, which say what is public.
-UNDOCUMENTED = re.compile(r"bayes_aarm\.(Model|AARM|Decoy)\.(values|used|settings)")
+DOCUMENTED = set((HERE / "documented.txt").read_text().split())
+"""The names that the docs of a release showed. A member counts for each class that had it."""
 
 
-def test_public_names_arguments_and_flags_are_all_still_there():
-    now = record.surface()
-    for name, arguments in RELEASE["names"].items():
-        if UNDOCUMENTED.fullmatch(name):
+@pytest.mark.parametrize("number", [1, 2])
+def test_documented_names_arguments_and_flags_are_all_still_there(number):
+    release, now = json.loads((HERE / f"release-{number}.json").read_text()), record.surface()
+    for name, arguments in release["names"].items():
+        if not {name, f"*.{name.rpartition('.')[2]}"} & DOCUMENTED:
             continue
-        assert name in now["names"]
         present = now["names"][name]
         assert all(argument in present for argument in arguments), name
         positional = [each for each in arguments if each[1] == "POSITIONAL_OR_KEYWORD"]
         assert present[: len(positional)] == positional, name
-        assert all(each[2] is not None for each in present if each not in arguments), name
-    for command, flags in RELEASE["flags"].items():
+        added = [each for each in present if each not in arguments]
+        assert all(each[2] is not None or each[1] == "VAR_KEYWORD" for each in added), name
+    for command, flags in release["flags"].items():
         assert flags.items() <= now["flags"][command].items(), command
 
 
