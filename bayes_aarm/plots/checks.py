@@ -52,16 +52,17 @@ def check_plot(
     for (condition, title), axes in zip(
         ((c, t) for c in shown for t in titles), all_axes, strict=True
     ):
-        peaks, hidden = [], False
+        peaks, hidden, is_proportion = [], False, True
         for index, name in enumerate(names[title]):
             if tally := result.tallies.get((condition, title, name)):
                 hidden = not tally.weight[0].any()
                 binned = curves[condition, title, name]
                 _draw(axes, name, binned, "#555555" if name == "total" else style.colour(index))
                 peaks += list(binned.high)
-        if not hidden or title.endswith(" share"):
+                is_proportion &= not np.any(np.abs(np.array(binned[1:]) - 0.5) > 0.5 + 1e-9)
+        if title.endswith(" share") or (not hidden and is_proportion):
             axes.set_ylim(-0.03, 1.03)
-        elif peaks and np.nanmax(peaks) > 100 * np.nanquantile(peaks, 0.1) > 0:
+        elif hidden and peaks and np.nanmax(peaks) > 100 * np.nanquantile(peaks, 0.1) > 0:
             axes.set_yscale("log")
             axes.set_ylim(bottom=max(axes.get_ylim()[0], 1e-2 * np.nanquantile(peaks, 0.1)))
         axes.set(xlabel=result.axis[condition], ylabel=title)

@@ -14,10 +14,8 @@ def ranking_plot(ranking: pd.DataFrame, delta: str, score: str) -> Figure:
     """Each model's distance from the best, with one and two standard errors."""
     figure = style.new_figure(8, 1.3 + 0.24 * len(ranking))
     axes, places = figure.add_subplot(), np.arange(len(ranking))
-    gap, error = (
-        ranking[delta],
-        np.hypot(ranking["delta_se"].fillna(0), ranking.get("search_se", 0)),
-    )
+    gap = ranking[delta]
+    error = np.hypot(ranking["delta_se"].fillna(0), ranking.get("search_se", 0))
     colours = [style.BLUE if close else "0.6" for close in ranking["contender"]]
     axes.axvline(0, color="k", linewidth=0.8, linestyle=":")
     for reach, width in [(2, 1.0), (1, 3.0)]:

@@ -15,6 +15,10 @@ from bayes_aarm.reports.page import Section, Table, Verdict
 from bayes_aarm.reports.ranking import METHOD, Ranking
 from bayes_aarm.reports.results import Results, failure_lines
 
+_ONLY_IN_THE_FILE = (
+    "^(model|memory|omnibus_risk|exceedance|hinges_on)$|^over_guessing_|_(choices|fixations|dwell)$"
+)
+
 
 class Comparison(ABC):
     command: ClassVar[str]
@@ -76,14 +80,7 @@ class Comparison(ABC):
         ]
         found += ["Some scores are in doubt: see below."] * bool(doubts or failed)
         tables = self.tables() | {"ranking": totals, "families": ranking.families()}
-        shown = totals.drop(
-            columns=["model", "memory", "omnibus_risk", "exceedance"], errors="ignore"
-        )
-        shown = shown.drop(
-            columns=list(
-                shown.filter(regex="^over_guessing_|^hinges_on|.+_(choices|fixations|dwell)$")
-            )
-        )
+        shown = totals.drop(columns=list(totals.filter(regex=_ONLY_IN_THE_FILE)))
         converged = bool(self.scores.get("converged", pd.Series([True])).all())
         verdict = Verdict(decided and not failed and not doubts, headline, details)
         results = Results(verdict, tables, failed, converged, shown, people.notes)

@@ -92,10 +92,8 @@ class Ranking:
             if len(close) > 1:
                 return False, f"UNDECIDED between the families {_names(close)}, {basis}.", said
             headline = f"Best family {basis}: {close[0]}. "
-            labels, basis = (
-                [n for n in labels if self._family_of[n] == close[0]],
-                "among its variants",
-            )
+            labels = [n for n in labels if self._family_of[n] == close[0]]
+            basis = "among its variants"
             if len(labels) == 1:
                 return True, headline.strip(), said
         table = self._standings(labels)

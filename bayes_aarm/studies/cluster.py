@@ -23,7 +23,6 @@ from samplers.run import Snapshot
 logger = logging.getLogger(__name__)
 
 _FIRST_SLICE, _LONGEST_SLICE = 5.0, 60.0  # Seconds. Each is twice the last.
-_NO_WORKERS = "The dask scheduler has no workers. Waiting for one to join."
 Files = dict[str, bytes]
 
 
@@ -102,6 +101,21 @@ def _count_threads(client: Any) -> int:
     raise ConnectionError("The connection to the dask scheduler was lost")
 
 
+def _wait(client: Any, ready: Callable[[], bool], threads: int | None) -> int:
+    """For a second at most. It gives the number of threads, since clusters grow and shrink."""
+    if (now := _count_threads(client)) == 0 != threads:
+        logger.warning("The dask scheduler has no workers. Waiting for one to join.")
+    deadline = time.monotonic() + 1
+    while not ready() and time.monotonic() < deadline:
+        time.sleep(0.02)
+    return now
+
+
+def _require_same_code(mismatch: str | None) -> None:
+    if mismatch:
+        raise InputError(f"{mismatch} Install the same everywhere, and restart the workers.")
+
+
 def on_cluster(jobs: Iterator[Job], folder: Path, client: Any) -> Iterator[Outcome]:
     call = guarded()
     running: dict[Any, tuple[Job, float]] = {}
@@ -120,8 +134,7 @@ def on_cluster(jobs: Iterator[Job], folder: Path, client: Any) -> Iterator[Outco
             _count_threads(client)
             return Outcome(job.name, None, f"{type(error).__name__}: {error}")
         future.release()
-        if mismatch:
-            raise InputError(f"{mismatch} Install the same everywhere, and restart the workers.")
+        _require_same_code(mismatch)
         outcome, files = result
         for path, content in files.items():
             store.write_atomically(folder / path, content)
@@ -132,16 +145,13 @@ def on_cluster(jobs: Iterator[Job], folder: Path, client: Any) -> Iterator[Outco
     threads = None
     try:
         while True:
-            before, threads = threads, _count_threads(client)  # Clusters grow and shrink.
-            for job in islice(jobs, max(2 * threads, 2, len(running)) - len(running)):
+            for job in islice(
+                jobs, max(2 * _count_threads(client), 2, len(running)) - len(running)
+            ):
                 submit(job, _FIRST_SLICE)
             if not running:
                 return
-            if threads == 0 != before:
-                logger.warning(_NO_WORKERS)
-            deadline = time.monotonic() + 1
-            while not any(f.done() for f in running) and time.monotonic() < deadline:
-                time.sleep(0.02)
+            threads = _wait(client, lambda: any(f.done() for f in running), threads)
             yield from filter(None, map(collect, [f for f in running if f.done()]))
     finally:
         if client.status == "running":
@@ -157,15 +167,9 @@ def map_on(client: Any) -> Callable[..., list[Any]]:
         works = [cloudpickle.dumps(partial(function, item)) for item in items]
         futures, threads = [client.submit(call, work, pure=False) for work in works], None
         while not all(future.done() for future in futures):
-            before, threads = threads, _count_threads(client)
-            if threads == 0 != before:
-                logger.warning(_NO_WORKERS)
-            deadline = time.monotonic() + 1
-            while not all(f.done() for f in futures) and time.monotonic() < deadline:
-                time.sleep(0.02)
+            threads = _wait(client, lambda: all(f.done() for f in futures), threads)
         answers = client.gather(futures)
-        if mismatch := next((said for said, _ in answers if said), None):
-            raise InputError(f"{mismatch} Install the same everywhere, and restart the workers.")
+        _require_same_code(next((said for said, _ in answers if said), None))
         return [result for _, result in answers]
 
     return spread

@@ -92,10 +92,8 @@ def compare(
         searches: For `aic` and `cv`: how many local searches each maximisation starts with.
         sampler: For `evidence` and `loo`.
     """
-    scorer, named = (
-        Scorer(method, seed, sampler, searches, observed),
-        labelled(models, out, overwrite),
-    )
+    scorer = Scorer(method, seed, sampler, searches, observed)
+    named = labelled(models, out, overwrite)
     subjects = _checked(scorer, named, subjects)
     guesser, stems = baseline(named.values(), subjects.values()), subjects.file_stems()
     listed = next((label for label, model in named.items() if type(model) is type(guesser)), None)

@@ -111,10 +111,8 @@ def fit_group(
     model, people, sampler, joints = _joined(pooling, model, people, out, seed, sampler, overwrite)
     ((name, joint),), spread = joints.items(), dict[str, Any]()
     if isinstance(workers, Workers) and workers.client:  # Only the run's ensembles travel.
-        spread, workers = (
-            {"map": map_on(workers.client), "threads": 1},
-            replace(workers, client=None),
-        )
+        spread = {"map": map_on(workers.client), "threads": 1}
+        workers = replace(workers, client=None)
     work = partial(fit_in, joint=joint, sampler=sampler, seed=seed, path=_GROUP_DRAWS, **spread)
     job = Job(name, work, DrawsFile(_GROUP_DRAWS, lambda: joint.identity(sampler, seed)))
     asked = {"model": model, "people": people, "seed": seed, "sampler": sampler}
@@ -157,10 +155,8 @@ def _report_group(study: Study, report: GroupReport, people: Subjects[Any]) -> R
     for _, simulated in study.run(jobs):
         report.add(simulated)
     study.workers.progress.phase("drawing the figures")
-    results, title = (
-        report.results(people.notes, people.warnings),
-        f"Group fit of {report.fit.heading}",
-    )
+    results = report.results(people.notes, people.warnings)
+    title = f"Group fit of {report.fit.heading}"
     sections = report.sections(study.folder, people.notes)
     return results.write(study.folder, "fit-group", title, sections, report.found())
 
@@ -281,9 +277,7 @@ def _report(
     for _, each in study.run(jobs):
         report.add(each)
     study.workers.progress.phase("writing the report")
-    results, sections = (
-        report.results(notes, warnings),
-        report.sections(folder, notes, figures != "none"),
-    )
+    results = report.results(notes, warnings)
+    sections = report.sections(folder, notes, figures != "none")
     found = findings.of_fits(model.label, results.tables)
     return results.write(folder, "fit", f"Fit of {model.label}", sections, found)
