@@ -119,7 +119,9 @@ def _add_key(figure: Figure, heading: str, options: Mapping[str, Any], size: int
     ]
     if options["truths"] is not None:
         key.append(Line2D([], [], color=options["truth_color"], marker="s", label="true value"))
-    heading = "\n".join(textwrap.fill(line, 3 * size) for line in heading.splitlines())
+    heading = "\n".join(
+        textwrap.fill(line, 3 * size, break_long_words=False) for line in heading.splitlines()
+    )
     title = {"title": style.literal(heading), "title_fontsize": size + 1, "alignment": "left"}
     figure.legend(handles=key, loc="upper right", fontsize=size, **title)
 

@@ -58,10 +58,11 @@ def behaviour_plot(data: Dataset, latent: dict[str, dict[str, Array]]) -> Figure
                     n: np.convolve(c.hits, window, "same") / np.convolve(c.out_of, window, "same")
                     for n, c in observed[title].items()
                 }
-            axes.set(ylim=(-0.03, 1.03), title=f"Moving average of {len(window)} trials")
+            axes.set_ylim(-0.03, 1.03)
+            axes.set_title(f"Moving average of {len(window)} trials", pad=16)
         else:
             curves = {name: series[0] for name, series in latent[title].items()}
-            axes.set_title("Hidden state")
+            axes.set_title("Hidden state", pad=16)
             if max(curve.max() for curve in curves.values()) > 100 * max(
                 curve[0] for curve in curves.values()
             ):
@@ -75,5 +76,5 @@ def behaviour_plot(data: Dataset, latent: dict[str, dict[str, Array]]) -> Figure
             axes.plot(trials, curve, label=style.literal(name), **look)
         axes.set(xlabel="Trial", ylabel=title)
         if 1 < len(curves) <= 10:
-            axes.legend(fontsize=8, ncols=2)
+            style.legend_above(axes, 5)
     return figure

@@ -125,7 +125,7 @@ def natural_ticks(axis: Axis, parameter: Parameter, low: float, high: float, n: 
     axis.set_ticks(list(ticks), list(ticks.values()))
 
 
-def legend_above(axes: Axes, columns: int = 4, **options: Any) -> None:
+def legend_above(axes: Axes, columns: int = 4) -> None:
     """Outside the panel, where it covers no data."""
     place = {"loc": "lower right", "bbox_to_anchor": (1, 1), "borderaxespad": 0, "borderpad": 0.1}
     spacing: Any = {
@@ -134,7 +134,7 @@ def legend_above(axes: Axes, columns: int = 4, **options: Any) -> None:
         "columnspacing": 0.9,
         "labelspacing": 0.1,
     }
-    axes.legend(ncols=columns, fontsize=8, **place | spacing | options)
+    axes.legend(ncols=columns, fontsize=8, **place | spacing)
 
 
 def render(figure: Figure, kind: str) -> bytes:
