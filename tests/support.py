@@ -1,5 +1,6 @@
 """Data, known targets and the statistical harness that the tests share."""
 
+import runpy
 import subprocess
 import sysconfig
 from dataclasses import dataclass
@@ -16,6 +17,11 @@ AARM = [str(Path(sysconfig.get_path("scripts"), "aarm"))]
 
 def aarm(*arguments, **options):
     return subprocess.run([*AARM, *map(str, arguments)], capture_output=True, text=True, **options)
+
+
+def example(name):
+    """What a file in docs/examples defines, by name."""
+    return runpy.run_path(str(Path(__file__).parents[1] / "docs" / "examples" / name))
 
 
 def random_trials(rng, n=25, d=3, k=2, repeats=False, unit=1.0, fixations=True):

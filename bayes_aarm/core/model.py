@@ -47,7 +47,7 @@ class Model(ABC, Generic[Data]):
     """What `default_prior` looks up."""
     flag_meanings: ClassVar[Mapping[str, str]] = {}
     """For each name that `flags` gives, what it means in a few words. The gravest comes first."""
-    idle_parameters: ClassVar[tuple[str, ...]] = ()
+    idle_parameters: tuple[str, ...] = ()
     """Parameters that some data do without. Values given for them are then ignored."""
     free: tuple[str, ...] = ()
     stored_defaults: Mapping[str, Any] = {}
@@ -226,6 +226,11 @@ class Model(ABC, Generic[Data]):
             raise InputError(
                 f"{type(self).__name__} needs one subject's {self.task.data.__name__}, such as "
                 f"subjects['s1'] from its task's reader, not {type(data).__name__}."
+            )
+        if any(data.array(name) is None for name in self.measures()):
+            raise InputError(
+                f"{type(self).__name__} scores columns that these data lack. Read them with "
+                f"measures={self.measures()}."
             )
 
     def log_likelihood(self, parameters: Mapping[str, Any], data: Data) -> float:

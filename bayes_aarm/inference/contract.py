@@ -12,11 +12,13 @@ import cloudpickle
 import numpy as np
 from scipy.special import expit
 
+from bayes_aarm import catalog
 from bayes_aarm.core.data import BLANK, Dataset
-from bayes_aarm.core.model import Model, constructor_arguments, model_settings
+from bayes_aarm.core.model import Model, constructor_arguments, model_settings, require_model
 from bayes_aarm.core.parameters import Values
 from bayes_aarm.inference.fitting import fit, load_fit
 from bayes_aarm.inference.soundness import blaming, require_sound
+from bayes_aarm.simulation import simulate
 from samplers import DEMCMC
 from samplers.base.errors import InputError, require_kind
 from samplers.base.target import Array
@@ -200,6 +202,14 @@ def _round_trip(case: _Case) -> Iterator[str]:
             yield "The draws or the data changed on their way through a file."
 
 
+def _task(case: _Case) -> Iterator[str]:
+    for name in case.model.task.designs if case.model.task else ():
+        data = simulate(case.model, design=name).data
+        read = catalog.read(data.to_frame(), case.model, {})[0][data.subject]
+        if read.fingerprint() != data.fingerprint():
+            yield f"Trials of the design {name} changed when they were written and read again."
+
+
 _CHECKS: dict[str, Callable[[_Case], Iterator[str]]] = {
     "independence from the batch": _batches,
     "pointwise terms against the total": _pointwise,
@@ -215,13 +225,16 @@ def check_model(model: Model[Any], data: Dataset, *, seed: int = 0) -> list[str]
     Raises:
         InputError: With each check that failed, and what to look for.
     """
+    require_model(model)
     require_kind("data", data, Dataset, "one subject's trials, such as subjects['s1']")
     if len(data) > _MOST_TRIALS:
         data = data.take(np.arange(_MOST_TRIALS))
-    problems = []
+    checks, problems = dict(_CHECKS), []
+    if model.task and model.task not in catalog.TASKS:
+        checks["its own task"] = _task
     with np.errstate(all="ignore"):
         case = _Case(model, data, seed)
-        for name, check in _CHECKS.items():
+        for name, check in checks.items():
             try:
                 with blaming(model, "this check"):
                     problems += [f"- {name}: {problem}" for problem in check(case)]
@@ -229,4 +242,4 @@ def check_model(model: Model[Any], data: Dataset, *, seed: int = 0) -> list[str]
                 problems.append(f"- {name}: {error}")
     if problems:
         raise InputError("\n".join([f"{model.label} failed these checks:", *problems]))
-    return list(_CHECKS)
+    return list(checks)

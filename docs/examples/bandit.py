@@ -1,7 +1,7 @@
 """A task and a model of your own: a two-armed bandit, and a Rescorla-Wagner learner.
 
-    aarm simulate --model bandit.py:RescorlaWagner --subjects 8 --out bandit.csv
-    aarm fit bandit.csv --model bandit.py:RescorlaWagner
+aarm simulate --model bandit.py:RescorlaWagner --subjects 8 --out bandit.csv
+aarm fit bandit.csv --model bandit.py:RescorlaWagner
 """
 
 import numpy as np

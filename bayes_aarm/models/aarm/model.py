@@ -1,6 +1,7 @@
 """AARM behind the model interface."""
 
 from collections.abc import Collection, Iterable, Mapping
+from copy import copy
 from typing import Any, ClassVar
 
 import numpy as np
@@ -11,10 +12,12 @@ from bayes_aarm.models.aarm import kernel, plain, variants
 from bayes_aarm.models.aarm.variants import MEMORIES, PRIOR_SETS, VARIANTS
 from bayes_aarm.models.learners.category import CategoryModel
 from bayes_aarm.models.learners.kernel import Rule
+from bayes_aarm.observations import BUILT_IN
 from bayes_aarm.observations.base import Latent
 from bayes_aarm.tasks.category.trials import Trials
 from samplers.base.errors import InputError, require_one_of
 from samplers.base.target import Array, Compiled
+from samplers.maximise import Box, maximise
 
 # The supplement omits its recovery study's true values. These give curves like its Figure 12.
 _EXAMPLE = {
@@ -29,6 +32,8 @@ _EXAMPLE = {
     "epsilon_primacy": 0.8,
     "epsilon_recency": 0.8,
 }
+_AMPLE = 5.0
+"""A gain in log-likelihood that is worth a refit: a ratio of 150."""
 
 
 class AARM(CategoryModel):
@@ -147,6 +152,32 @@ class AARM(CategoryModel):
     def flags(self, values: Values, data: Trials) -> dict[str, Array]:
         _, lower, upper = self._batches(data, values).run(values) > 0
         return {"runaway": upper & (not self._constrained), "clipped": lower | upper}
+
+    def advice(self, finding: str, data: Trials, values: Values) -> str:
+        if finding == BUILT_IN["choices"].findings["curve"].name:
+            best = {memory: self._best_fit(memory, data) for memory in MEMORIES}
+            own = max(best[self.memory], self.likelihood(data, self.space(data))(values).max())
+            best["separate"] -= _AMPLE  # It contains the others, which are simpler.
+            memory = max(best, key=best.__getitem__)
+            if best[memory] > own + _AMPLE:
+                return (
+                    "the model misses the course of the choices, and another memory describes "
+                    f"them far better. Run the same command with --memory {memory}"
+                )
+        return super().advice(finding, data, values)
+
+    def _best_fit(self, memory: str, data: Trials) -> float:
+        """The highest log-likelihood that a short search finds with this memory setting."""
+        other, rng = copy(self), np.random.default_rng(0)
+        other.memory = memory
+        other.idle_parameters = (*self.idle_parameters, *MEMORIES[self.memory])
+        if not other.space(data).names:
+            return other.log_likelihood({}, data)
+        target = other.target(data, threads=1)
+        guesses = target.sample_prior(rng, 1024)
+        box = Box(guesses.min(axis=0), guesses.max(axis=0), guesses.std(axis=0))
+        found = maximise(target.log_likelihood, guesses, box, rng, 4)
+        return float(target.log_likelihood(found.point)[0])
 
     def example(self, data: Trials) -> dict[str, Any]:
         example = super().example(data)

@@ -269,9 +269,7 @@ def test_a_huge_nu_shares_all_probability_among_the_evenest_splits(nu):
     np.testing.assert_allclose(tuned, expected, atol=1e-6)
     even = np.full((len(data), 3), -np.log(3))
     np.testing.assert_allclose(log_counts(data.fixations, even, nu), expected, atol=1e-6)
-    drawn = draw_counts(
-        even[None], np.full(len(data), 4), np.array([nu]), np.random.default_rng(0)
-    )
+    drawn = draw_counts(even[None], np.full(len(data), 4), np.array([nu]), np.random.default_rng(0))
     assert (np.sort(drawn, axis=2) == [1, 1, 2]).all()
 
 

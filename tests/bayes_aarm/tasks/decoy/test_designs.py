@@ -166,9 +166,11 @@ def test_the_colour_bar_of_a_share_stays_within_0_and_1():
 
 def test_trials_without_a_decoy_have_their_own_row_in_the_predictive_check():
     data = study(baseline, 0, n_people=1)[0]
-    check = ba.fit(
-        ba.Decoy("context-free"), data, sampler=ba.DEMCMC(iterations=40, burn_in=10)
-    ).person().examined[0]
+    check = (
+        ba.fit(ba.Decoy("context-free"), data, sampler=ba.DEMCMC(iterations=40, burn_in=10))
+        .person()
+        .examined[0]
+    )
     counted = {
         c: check.tallies[c, "Share of first choices", "A"].weight[0].sum() for c in check.axis
     }
