@@ -63,19 +63,23 @@ class Output(Seed, Computing):
         if source is not None and source.exists():
             require_apart(source, self.out)
 
-    def run(self, study: Callable[..., Any], *arguments: Any, **options: Any) -> NoReturn:
+    def run(
+        self, study: Callable[..., Any], *arguments: Any, strict: bool = False, **options: Any
+    ) -> NoReturn:
         """Call a study's function, print its results, and exit with the status they call for."""
-        own = {key: vars(self)[key] for key in ("out", "seed", "overwrite") if key in vars(self)}
         with self.workers() as workers:
-            results = study(*arguments, **options, **own, workers=workers)
+            results = study(*arguments, **options, out=self.out, seed=self.seed, workers=workers)
         _record_command(self.out)
-        terminal.finish(results, self.out, vars(self).get("strict", False))
+        terminal.finish(results, self.out, strict)
 
 
 @dataclass
 class Running(Output):
     overwrite: bool = option("Start afresh instead of resuming what is stored.", default=False)
     strict: bool = option("Exit with status 1 unless everything converged.", default=False)
+
+    def run(self, study: Callable[..., Any], *arguments: Any, **options: Any) -> NoReturn:
+        super().run(study, *arguments, **options, overwrite=self.overwrite, strict=self.strict)
 
 
 @dataclass

@@ -14,12 +14,15 @@ import pytest
 
 import bayes_aarm as ba
 import samplers
-from tests.support import AARM, aarm
 
 pytestmark = pytest.mark.system
 MODEL = "--model unconstrained --memory none --shared-alpha0"
 BRIEF = "--sampler de --iterations 100"
 DESIGN = "--design shepard-1 --trials 16"
+SHORT_SLICES = (
+    "from aarm_cli.main import main; from bayes_aarm.studies import cluster; "
+    "cluster._FIRST_SLICE = cluster._LONGEST_SLICE = 0.5; main()"
+)
 EXAMPLE = Path(__file__).parents[2] / "docs" / "examples" / "my_alcove.py"
 
 
@@ -50,7 +53,7 @@ class Cluster:
         return self._start("worker", self.address, "--nthreads", "1", "--no-nanny", **environment)
 
     def command(self, line):
-        words = [*AARM, *line.split(), "--scheduler", self.address]
+        words = [sys.executable, "-c", SHORT_SLICES, *line.split(), "--scheduler", self.address]
         self.processes.append(subprocess.Popen(words, stderr=subprocess.PIPE, text=True))
         return self.processes[-1]
 
@@ -77,7 +80,7 @@ def test_every_command_gives_the_local_results(cluster, run):
     run("simulate --model adaptive-gain --trials 100 --subjects 2 --out decoy.csv")
     shutil.copy(EXAMPLE, "mine.py")
     studies = {
-        f"fit data.csv --subject a --model mine.py:MyALCOVE {BRIEF}": "summary",
+        f"fit data.csv --subject a --model mine.py:MyALCOVE {BRIEF} --figures none": "summary",
         f"compare data.csv {MODEL} --model lasso --searches 4": "comparison",
         f"recover {DESIGN} {MODEL} {BRIEF}": "recovery",
         f"calibrate {DESIGN} {MODEL} {BRIEF} --replicates 2": "ranks",
@@ -85,14 +88,14 @@ def test_every_command_gives_the_local_results(cluster, run):
         "decoy-map decoy.csv": "effects",
     }
     for n, (line, table) in enumerate(studies.items()):
-        remote = aarm(*line.split(), "--out", f"remote{n}", "--scheduler", cluster.address)
-        assert (remote.returncode, "Traceback" in remote.stderr) == (0, False), remote.stderr
+        status, said = run(f"{line} --out remote{n} --scheduler {cluster.address}")
+        assert (status, "Traceback" in said) == (0, False), said
         assert run(f"{line} --out local{n} --jobs 1")[0] == 0
         pd.testing.assert_frame_equal(
             *(pd.read_csv(f"{d}{n}/{table}.csv") for d in ("remote", "local"))
         )
     Path("remote2/recovery.csv").unlink()
-    assert aarm("report", "remote2", "--scheduler", cluster.address).returncode == 0
+    assert run(f"report remote2 --scheduler {cluster.address}")[0] == 0
     assert pd.read_csv("remote2/recovery.csv").equals(pd.read_csv("local2/recovery.csv"))
 
 

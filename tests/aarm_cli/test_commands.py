@@ -166,17 +166,17 @@ def test_the_tutorial_runs_as_written(run):
     study = Path("study.toml")
     study.write_text(re.search(r"```toml\n(.*?)```", page, re.DOTALL)[1] + study.read_text())
     for line in lines[2:]:
-        status, said = run(line)
+        status, said = run(line if line.startswith("check") else f"{line} --jobs 1")
         assert (status, "NOT CONVERGED" in said) == (0, False), said
     assert "attention_share[Colour]" in pd.read_csv("fit/predictions.csv")
+    flagged = pd.read_csv("fit/adequacy.csv").query("flagged")
+    assert (set(flagged["check"]), "P03" in set(flagged["subject"])) == ({"chance"}, True)
     plain, steady = (
         pd.read_csv(f"{folder}/adequacy.csv").query("check == 'dispersion'")
-        for folder in ("fit", "steady")
+        for folder in ("multinomial", "fit")
     )
-    # Near 0.6, whether 200 simulations flag a person is a matter of chance.
-    assert plain["flagged"][plain["observed"] < 0.45].tolist() == [True, True]
+    assert plain["flagged"].tolist() == [True]
     assert (plain["expected"] - plain["observed"]).min() > 0.2
-    assert not steady["flagged"].any()
     assert (steady["expected"] - steady["observed"]).abs().max() < 0.15
     *close, last = pd.read_csv("comparison/ranking.csv").itertuples()
     assert (last.model, last.delta_aic > 3 * last.delta_se) == ("gcm", True)
@@ -202,24 +202,24 @@ def test_the_example_of_an_own_model(tmp_path):
 def test_a_killed_run_resumes_to_the_unbroken_draws_and_a_second_run_is_refused(run):
     line = (
         "fit data.csv --subject a --model unconstrained --memory none --sampler de "
-        "--iterations 30000 --thin 20"
+        "--burn-in 100 --thin 20 --figures none --iterations"
     )
     path, deadline = Path("results/draws/a.h5"), time.monotonic() + 120
-    with subprocess.Popen([*AARM, *line.split()], stderr=subprocess.DEVNULL) as process:
+    endless = "100000000"
+    with subprocess.Popen([*AARM, *line.split(), endless], stderr=subprocess.DEVNULL) as process:
         while not path.exists() and time.monotonic() < deadline:
             time.sleep(0.02)
         process.send_signal(signal.SIGSTOP)
-        status, said = run(line)
+        status, said = run(f"{line} {endless}")
         process.kill()
     assert (status, "Another run" in said) == (2, True)
     assert arviz_calls.load().from_netcdf(path).posterior["theta"].size > 0
     stopped = ba.load_fit(path)
     assert not stopped.snapshot.finished
-    assert run(line)[0] == 0
-    assert np.array_equal(
-        ba.load_fit(path).points(),
-        ba.fit(stopped.model, stopped.data, sampler=stopped.sampler).points(),
-    )
+    assert run(f"{line} {stopped.snapshot.facts['iterations'] + 200}")[0] == 0
+    resumed = ba.load_fit(path)
+    unbroken = ba.fit(resumed.model, resumed.data, sampler=resumed.sampler)
+    assert np.array_equal(resumed.points(), unbroken.points())
 
 
 @pytest.mark.parametrize("command", ["", *typer.main.get_command(app).commands])

@@ -95,7 +95,7 @@ def test_dwell_times_replace_counts(run):
     table.assign(**{f"ms{j}": 200 * table[f"fix{j}"] for j in (1, 2, 3)}).to_csv(
         "data.csv", index=False
     )
-    line = f"fit data.csv --subject a --model gcm --dwell ms1,ms2,ms3 {BRIEF}"
+    line = f"fit data.csv --subject a --model gcm --dwell ms1,ms2,ms3 {BRIEF} --figures none"
     assert run(line)[0] == 0
     assert {"looks", "precision"} < set(pd.read_csv("results/summary.csv")["parameter"])
     assert set(pd.read_csv("results/adequacy.csv")["kind"]) == {"choices", "dwell"}

@@ -31,7 +31,7 @@ def test_a_file_is_checked_saved_as_a_study_and_fitted(succeeds, run):
     assert "Expected one of left, right" in run(f"check raw.csv --column choice=key {MODEL}")[1]
     said = succeeds("check raw.csv --column choice=key --recode f=left --save study.toml")
     assert "3 subjects, 480 trials" in said
-    said = succeeds("fit study.toml --subject s1 --jobs 1 --strict")
+    said = succeeds("fit study.toml --subject s1 --jobs 1 --strict --figures none")
     assert "POOR FIT" not in said
     summary = pd.read_csv("results/summary.csv").set_index("parameter")
     assert ((summary["mean"] - pd.Series(TRUTH)).abs() < 3 * summary["sd"]).all()

@@ -14,6 +14,7 @@ from samplers.analysis import arviz_calls
 from tests.support import SMALL, learner
 
 pytestmark = pytest.mark.usefixtures("undrawn")
+RESPONSES = ["choice", "fixations", "responses"]
 PEOPLE = {
     name: replace(learner(name, n), condition=np.full(n, condition))
     for name, n, condition in [("a", 32, "easy"), ("b", 16, "easy"), ("c", 24, "hard")]
@@ -85,7 +86,7 @@ def test_export_gives_the_draws_to_r_and_everything_to_arviz(run, fitted):
     total = tree["log_likelihood"]["responses"].sum("trial")
     stored = fit.snapshot.draws.log_likelihood[:, total["draw"]]
     np.testing.assert_allclose(total, stored, atol=1e-7)
-    assert set(tree["observed_data"].data_vars) == {"choice", "fixations"}
+    assert set(tree["observed_data"].data_vars) == set(RESPONSES)
 
     assert run("export fitted --format csv --out tables")[0] == 0
     assert sorted(p.name for p in Path("tables").iterdir()) == [f"{s}.draws.csv" for s in PEOPLE]
@@ -119,9 +120,9 @@ def test_arviz_needs_no_further_argument(fixations):
 def test_arviz_draws_the_predictive_check(stored):
     az, tree = arviz_calls.load(), ba.load_fit(stored / "draws" / "a.h5").to_arviz()
     if hasattr(az, "plot_ppc"):
-        assert [axes.get_xlabel() for axes in az.plot_ppc(tree)] == ["choice", "fixations"]
+        assert [axes.get_xlabel() for axes in az.plot_ppc(tree)] == RESPONSES
     else:
-        assert set(az.plot_ppc_dist(tree).viz["plot"].data_vars) == {"choice", "fixations"}
+        assert set(az.plot_ppc_dist(tree).viz["plot"].data_vars) == set(RESPONSES)
 
 
 def test_fitted_people_run_on_a_new_design(run, fitted):

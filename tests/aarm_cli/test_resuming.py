@@ -19,6 +19,7 @@ from tests.support import AARM, SMALL, aarm, learner
 pytestmark = pytest.mark.usefixtures("undrawn")
 MODEL = "--model unconstrained --memory none"
 QUICK = f"{MODEL} --sampler de --iterations 200 --jobs 1"
+FIT = f"fit data.csv {QUICK} --figures none"
 
 
 @pytest.fixture
@@ -47,18 +48,18 @@ def test_an_interrupted_overwrite_resumes_with_or_without_the_flag(run, interrup
             sampler=ba.DEMCMC(iterations=20, burn_in=5),
             path=f"results/draws/{name}.h5",
         )
-    interrupted(f"fit data.csv {QUICK} --seed 1 --overwrite")
+    interrupted(f"{FIT} --seed 1 --overwrite")
     finished = Path("results/draws/a.h5").stat().st_mtime_ns
-    assert run(f"fit data.csv {QUICK} --seed 1 {flag}")[0] == 0
+    assert run(f"{FIT} --seed 1 {flag}")[0] == 0
     assert Path("results/draws/a.h5").stat().st_mtime_ns == finished
     assert ba.load_fit("results/draws/b.h5").seed == 1
     if flag:  # Once it has ended, the flag starts afresh again.
-        assert run(f"fit data.csv {QUICK} --seed 1 --overwrite --subject a")[0] == 0
+        assert run(f"{FIT} --seed 1 --overwrite --subject a")[0] == 0
         assert Path("results/draws/a.h5").stat().st_mtime_ns != finished
 
 
 def test_more_iterations_extend_a_run_as_its_verdict_advises(run):
-    line = f"fit data.csv --subject a {MODEL} --sampler de"
+    line = f"fit data.csv --subject a {MODEL} --sampler de --figures none"
     assert "--iterations" in run(f"{line} --iterations 200")[1]
     first = ba.load_fit("results/draws/a.h5").draws["theta"]
     assert run(f"{line} --iterations 400")[0] == 0
@@ -82,7 +83,7 @@ def test_renamed_features_relabel_the_estimates_and_a_damaged_polish_is_redone(r
 
 
 def test_a_prior_that_frees_a_parameter_has_it_searched(run):
-    run(f"compare data.csv {MODEL} --subject a --searches 4 --prior 'delta=normal(0,1)'")
+    run(f"compare data.csv {MODEL} --subject a --searches 4 --prior 'delta=normal(0,1)' --jobs 1")
     (estimates,) = pd.read_csv("results/estimates.csv").to_dict("records")
     (scores,) = pd.read_csv("results/comparison.csv").to_dict("records")
     names = ["theta", "gamma0", "delta", "nu", *(f"alpha0[x{j}]" for j in (1, 2, 3))]
@@ -108,9 +109,9 @@ def test_the_report_of_an_interrupted_study_is_its_own_and_says_what_is_missing(
 
 @pytest.mark.system
 def test_the_report_of_an_interrupted_fit_counts_those_not_begun(run, interrupted):
-    interrupted(f"fit data.csv {QUICK}")
+    interrupted(FIT)
     Path("results/draws/b.h5").unlink()
-    status, said = run("report results --jobs 1")
+    status, said = run("report results --jobs 1 --figures none")
     assert (status, "of 2 subjects" in said) == (1, True)
 
 
@@ -179,5 +180,5 @@ def test_workers_stop_quietly_with_their_run(run, how):
 def test_a_cache_folder_that_cannot_be_written_does_not_stop_a_run(run):
     Path("blocked").touch()
     environment = os.environ | {"XDG_CACHE_HOME": str(Path("blocked/cache").absolute())}
-    done = aarm("fit", "data.csv", "--subject", "a", *QUICK.split(), env=environment)
+    done = aarm(*FIT.split(), "--subject", "a", env=environment)
     assert (done.returncode, "Traceback" in done.stderr) == (0, False), done.stderr
