@@ -30,6 +30,36 @@ def batch_size(data: Dataset) -> int:
     return int(np.clip(_NUMBERS_A_BATCH // numbers // 8 * 8, 8, 512))
 
 
+class _Sums:
+    """Adds up rows of trials at the places of each condition's axis."""
+
+    def __init__(self, data: Dataset) -> None:
+        conditions, self._data = data.check_conditions(), data
+        self._rows = {str(n): np.flatnonzero(conditions == n) for n in np.unique(conditions)}
+        self._axes = {name: data.check_axis(rows) for name, rows in self._rows.items()}
+        places = np.unique(np.concatenate([at for _, at in self._axes.values()]))
+        self._step = 2 ** max(math.ceil(math.log2(len(places) / _MOST_PLACES)), 0)
+        self._places = places[:: self._step]
+        self._parts: dict[tuple[str, str, str], list[Tally]] = defaultdict(list)
+
+    def add(self, panel: str, name: str, total: Array, weight: Array) -> None:
+        for condition, rows in self._rows.items():
+            own, positions = Tally(total[:, rows], weight[:, rows]), self._axes[condition][1]
+            self._parts[condition, panel, name].append(gather(own, positions, self._places))
+
+    def add_curves(self, found: list[dict[str, Any]]) -> None:
+        for panel, names in found[0].items():
+            for name in names:
+                series = np.array([each[panel][name] for each in found])
+                self.add(panel, name, *series.swapaxes(0, 1))
+
+    def check(self, title: str) -> Check:
+        tallies = {key: Tally(*np.concatenate(each, axis=1)) for key, each in self._parts.items()}
+        axes = {condition: name for condition, (name, _) in self._axes.items()}
+        blocks = _blocks(self._data, self._rows) if self._data.learning_curves else None
+        return Check(title, axes, self._places, tallies, self._step, blocks)
+
+
 def check(
     model: Model[Any],
     data: Dataset,
@@ -47,40 +77,19 @@ def check(
     values = values.take(np.arange(REPLICATES) % len(values.matrix))
     if shuffle:  # Subjects are pooled replicate by replicate.
         values = values.take(rng.permutation(REPLICATES))
-    conditions, kinds = data.check_conditions(), observed_trials(model, data)
-    subsets = {str(name): np.flatnonzero(conditions == name) for name in np.unique(conditions)}
-    positions = {name: data.check_axis(rows)[1] for name, rows in subsets.items()}
-    places = np.unique(np.concatenate(list(positions.values())))
-    step = 2 ** max(math.ceil(math.log2(len(places) / _MOST_PLACES)), 0)
-    places = places[::step]
-    batches: dict[tuple[str, str, str], list[Tally]] = defaultdict(list)
-
-    def add(panel: str, name: str, total: Array, weight: Array) -> None:
-        for condition, rows in subsets.items():
-            own = Tally(total[:, rows], weight[:, rows])
-            batches[condition, panel, name].append(gather(own, positions[condition], places))
-
-    def count(datasets: list[Dataset]) -> None:
-        counted = [curves(model, each, kinds) for each in datasets]
-        for panel, names in counted[0].items():
-            for name in names:
-                add(panel, name, *np.array([each[panel][name] for each in counted]).swapaxes(0, 1))
-
-    count([data])
+    sums, kinds = _Sums(data), observed_trials(model, data)
+    sums.add_curves([curves(model, data, kinds)])
     for index, batch in enumerate(values.batches(batch_size(data))):
         simulated = model.respond(batch, data, rng)
-        count(simulated)
+        sums.add_curves([curves(model, each, kinds) for each in simulated])
         if watch:
             watch(batch, simulated)
         for panel, states in _hidden_states(model, batch, data).items():
             for name, curve in states.items():
                 if index == 0:  # A hidden state has no weight in the data's row.
-                    add(panel, name, *np.zeros((2, 1, len(data))))
-                add(panel, name, curve, np.ones_like(curve))
-    tallies = {key: Tally(*np.concatenate(parts, axis=1)) for key, parts in batches.items()}
-    axes = {name: data.check_axis(rows)[0] for name, rows in subsets.items()}
-    blocks = _blocks(data, subsets) if data.learning_curves else None
-    return Check(title, axes, places, tallies, step, blocks)
+                    sums.add(panel, name, *np.zeros((2, 1, len(data))))
+                sums.add(panel, name, curve, np.ones_like(curve))
+    return sums.check(title)
 
 
 def curves(model: Model[Any], data: Dataset, kinds: Collection[str]) -> dict[str, Any]:

@@ -8,6 +8,8 @@ import pytest
 from scipy import stats
 
 import bayes_aarm as ba
+from bayes_aarm.inference.fitting import sample
+from bayes_aarm.pooling.population import GroupModel
 from samplers.analysis import arviz_calls
 from tests.support import SMALL, learner
 
@@ -82,15 +84,13 @@ def test_a_lapse_that_one_decoy_model_has_is_freed_in_those_it_is_compared_with(
 
 
 @pytest.mark.system
-def test_guessing_is_charged_once_in_a_group_with_an_effect_that_changes_by_trial(tmp_path):
+def test_guessing_is_charged_once_in_a_group_with_an_effect_that_changes_by_trial():
     model, people = ba.Decoy("context-free"), {}
     for name in "abcd":
         data = ba.simulate(model, design=ba.Design(trials=120), subject=name).data
         people[name] = replace(data, predictors={"load": np.tile(["low", "high"], 60)})
-    sampler = ba.Hierarchical(budget=20_000)
-    fit = ba.fit_group(
-        model, people, tmp_path, effects={"tau": "C(load)"}, sampler=sampler, workers=ba.Workers(1)
-    ).fit
+    joint = GroupModel(model, people, effects={"tau": "C(load)"})
+    fit = sample(joint, sampler=ba.Hierarchical(budget=20_000), threads=1)
     rows = fit.adequacy().query("check == 'chance'")
     assert not rows["flagged"].any()
     truth = [model.log_likelihood(model.example(d), d) + 120 * np.log(6) for d in people.values()]
