@@ -85,7 +85,7 @@ def compare_groups(
         panel="Group",
     ),
     particles: int | None = option(
-        "Draws with which a left-out person is scored. More make a score more precise.",
+        "Draws with which each person is scored (default 256). More are more precise.",
         "N",
         panel="Group",
     ),

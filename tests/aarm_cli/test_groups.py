@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 import bayes_aarm as ba
+from bayes_aarm.studies import request
 from samplers.analysis import arviz_calls
 from tests.support import learner
 
@@ -179,9 +180,13 @@ def test_power_leaves_its_pilot_alone(run, table):
 def test_each_model_is_compared_with_the_effects_that_it_can_have(run, table):
     line = f"compare-groups {table} {SMALL} --shared theta,alpha0 --max-refits 0"
     assert "nothing to compare" in run(line)[1]
-    line += " --model lasso --effect none --effect 'lambda ~ C(arm)'"
+    line += " --model lasso --effect none --effect 'lambda ~ C(arm)' --levels arm=1,0"
+    assert run(f"{line} --particles 0")[0] == 2
+    line += " --particles 64"
     status, said = run(f"{line} --hyperprior 'effect=normal(0,1)' --correlated gamma0,lambda")
     assert status == 0, said
+    asked = request.read(Path("results")).arguments([ba.Hierarchical])
+    assert (asked["particles"], asked["levels"]) == (64, {"arm": ["1", "0"]})
     ranking = read("ranking")
     assert sorted(ranking["label"]) == [
         "lasso/none/shared",

@@ -41,7 +41,8 @@ def test_rivals_are_ranked_together_with_the_same_terms_and_against_guessing(run
     line = "compare data.csv --subject a --searches 4 --jobs 1 --model lasso --memory none"
     assert run(line)[0] == 0
     status, said = run(f"{line} --model alcove --nodes all")
-    assert (status, "better than guessing" in said, "nu, gaze_lapse" in said) == (0, True, True)
+    assert (status, "better than guessing" in said) == (0, True)
+    assert "does not fix them: gaze_lapse, nu" in Path("results/report.html").read_text()
     assert "fits best for" not in said
     scores = pd.read_csv("results/comparison.csv").set_index("model")
     assert scores["n_parameters"].to_dict() == {"lasso": 8, "alcove": 7}
