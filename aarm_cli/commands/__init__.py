@@ -8,7 +8,7 @@ from typer.core import TyperCommand, TyperGroup
 import bayes_aarm as ba
 from aarm_cli import terminal
 from aarm_cli.commands import files, fitting, simulating
-from aarm_cli.parsing import with_groups
+from aarm_cli.commands.signatures import with_groups
 
 
 class _Command(TyperCommand):
