@@ -17,8 +17,9 @@ from bayes_aarm.reports.page import Section, Table, saved
 _FEW_PEOPLE = 20
 METHOD = (
     "A model counted as undecided from the best if its summed score was within 2 log units of it, "
-    "or within the 95% interval given by the differences between people and the scores' own error. "
-    "Families were compared first, with equal prior weight. Frequencies and protected exceedance "
+    "or within the 95% interval given by the differences between people and the scores' own "
+    "error, or if it had the best BIC where that was computed. Families were compared first, with "
+    "equal prior weight. Frequencies and protected exceedance "
     "probabilities are from random-effects model selection (Stephan, Penny, Daunizeau, Moran & "
     "Friston 2009; Rigoux, Stephan, Friston & Daunizeau 2014), computed by Monte Carlo, with the "
     "omnibus null taken over the models that were best for somebody or had an exceedance over 0.05."
@@ -30,7 +31,10 @@ def _names(labels: Any) -> str:
 
 
 class Ranking:
-    """From a row of `scores` for each `subject` and `label`, whose `noise` is in log units."""
+    """From a row of `scores` for each `subject` and `label`, whose `noise` is in log units.
+
+    Where the scores have a BIC, the model that it prefers is always a contender.
+    """
 
     def __init__(
         self, scores: pd.DataFrame, models: Mapping[str, Model[Any]], method: Method, noise: Any
@@ -42,6 +46,7 @@ class Ranking:
         impossible = np.isinf(evidence)
         self.evidence = evidence[~impossible.any(axis=1)] if impossible.any().all() else evidence
         self.subjects = list(self.evidence.index)
+        self._by_bic = self.by_model("bic").sum().idxmin() if "bic" in scores else None
         self._family_of = {label: model.family for label, model in models.items()}
         self._has_families = 1 < len(set(self._family_of.values())) < len(models)
 
@@ -55,6 +60,7 @@ class Ranking:
 
     def _standings(self, labels: Any) -> pd.DataFrame:
         found = standings(self.evidence[labels], self.by_model("noise")[labels])
+        found["contender"] |= found.index == self._by_bic
         return self._in_units(found).sort_values("delta", kind="stable")
 
     def _in_units(self, table: pd.DataFrame) -> pd.DataFrame:
@@ -88,6 +94,7 @@ class Ranking:
             evidence = by_family(self.evidence, self._family_of)
             noise = self.by_model("noise").T.groupby(self._family_of).mean().T[list(evidence)]
             table = self._in_units(standings(evidence, noise)).sort_values("delta", kind="stable")
+            table["contender"] |= table.index == self._family_of.get(self._by_bic or "")
             close, said = table.index[table["contender"]], self._reasons(table, evidence, "family")
             if len(close) > 1:
                 return False, f"UNDECIDED between the families {_names(close)}, {basis}.", said

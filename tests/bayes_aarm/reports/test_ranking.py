@@ -43,6 +43,19 @@ def test_a_tiny_lead_is_undecided_however_steady():
     assert not ranked(lasso=[0] * 6, ridge=[-0.1] * 6).decision()[0]
 
 
+@pytest.mark.parametrize("others", [["lasso"], ["lasso", "ridge"]])
+@pytest.mark.parametrize("penalty", [1, 9])
+def test_aic_and_bic_must_agree_on_a_winner(others, penalty):
+    scores = pd.DataFrame(
+        {"subject": str(k), "label": label, "aic": 5.0 * (label in others)}
+        for k in range(6)
+        for label in ["alcove", *others]
+    )
+    scores["bic"] = scores["aic"] + penalty * (scores["label"] == "alcove")
+    ranking = Ranking(scores, {n: MODELS[n] for n in ["alcove", *others]}, METHODS["aic"], 0.0)
+    assert ranking.decision()[0] == (penalty == 1)
+
+
 def test_the_rule_is_the_paired_t_test():
     rng = np.random.default_rng(0)
     for n in (3, 8, 40):
