@@ -117,6 +117,7 @@ def test_arviz_needs_no_further_argument(fixations):
 
 
 @pytest.mark.system
+@pytest.mark.arviz
 def test_arviz_draws_the_predictive_check(stored):
     az, tree = arviz_calls.load(), ba.load_fit(stored / "draws" / "a.h5").to_arviz()
     if hasattr(az, "plot_ppc"):
