@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy import stats
@@ -5,6 +7,7 @@ from scipy import stats
 import bayes_aarm as ba
 from bayes_aarm import catalog
 from bayes_aarm.tasks.category import designs
+from bayes_aarm.tasks.decoy.task import DECOY
 
 
 def test_the_papers_design():
@@ -47,8 +50,13 @@ def test_runaway_is_announced():
 def test_every_design_survives_being_written_and_read(name):
     task = catalog.DESIGNS[name]
     model = catalog.make_model(catalog.TASKS[task].model)
-    data = ba.simulate(model, design=ba.Design(name, 40)).data
-    assert task.read(data.to_frame())["simulated"].fingerprint() == data.fingerprint()
+    # Simulating every design would compile a kernel for each number of features.
+    data = ba.Design(name, 40).template(model, np.random.default_rng(0))
+    if task is DECOY or len(data.feature_names) == 3:
+        data = ba.simulate(model, design=data).data
+    else:
+        data = replace(data, choice=data.feedback)
+    assert task.read(data.to_frame())[data.subject].fingerprint() == data.fingerprint()
 
 
 def test_shepard_types_have_their_structure():

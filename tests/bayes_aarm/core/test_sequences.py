@@ -135,3 +135,12 @@ def test_bad_cells_are_named(column, value, message):
 def test_a_predictor_that_is_no_column_is_named():
     with pytest.raises(ba.InputError, match=r"no column 'gruop'\. Is it 'group'"):
         read(two_problems()[2], ["gruop"])
+
+
+def test_a_flag_in_one_sequence_is_the_persons():
+    class Flagged(ba.AARM):
+        def flags(self, values, data):
+            return {"late": np.array([data.trial[0] > 1])}
+
+    data = replace(learner(), sequence=np.repeat(["a", "b"], 16))
+    assert Flagged().flags(SMALL.space(data).prior_values(1), data)["late"].tolist() == [True]

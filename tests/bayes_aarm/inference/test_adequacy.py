@@ -74,3 +74,27 @@ def test_a_decoy_model_gets_the_checks_that_apply(ranking, each):
     assert list(table["check"]) == ["chance", "curve", "outlier"]
     assert BUILT_IN[table["kind"][0]].guessed(values, data) == pytest.approx(100 * np.log(each))
     assert table["observed"][0] > 10
+
+
+def test_the_gain_over_guessing_is_that_of_waic():
+    values = SMALL.space(DATA).prior_values(200)
+    table = adequacy.examine(SMALL, DATA, values, np.random.default_rng(0))[1]
+    terms = SMALL.pointwise(values, DATA)["choices"]
+    waic = np.sum(np.log(np.exp(terms).mean(axis=0)) - terms.var(axis=0))
+    assert table["observed"][0] == pytest.approx(waic + len(DATA) * np.log(2))
+
+
+def test_the_dispersion_check_is_two_sided():
+    """Counts that are steadier than all 200 simulations are in one of two tails."""
+    steady = replace(DATA, fixations=np.ones_like(DATA.fixations))
+    values = SMALL.space(DATA).values(SMALL.example(DATA))
+    table = adequacy.examine(SMALL, steady, values, np.random.default_rng(0))[1]
+    assert table.set_index("check").loc["dispersion", "p"] == pytest.approx(2 / 201)
+
+
+@pytest.mark.parametrize("kind", ["fixations", "dwell"])
+def test_gaze_is_set_against_the_guessing_model_with_the_same_terms(kind):
+    data, model = replace(DATA, **{"fixations": None} | {kind: DATA.fixations}), ba.Guessing()
+    values = model.space(data).prior_values(3)
+    expected = np.nansum(model.pointwise(values, data)[kind], axis=1)
+    np.testing.assert_allclose(BUILT_IN[kind].guessed(values, data), expected)

@@ -3,6 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 
 import bayes_aarm as ba
 from bayes_aarm.inference.regressors import regressors
@@ -79,3 +80,15 @@ def test_rows_join_back_to_the_labs_file():
         found[["file_trial", "block", "condition"]].values.tolist()
         == table.astype({"run": str})[["trial", "run", "rule"]].values.tolist()
     )
+
+
+def test_the_spread_of_attention_is_its_sd_where_it_is_normal():
+    values = SPACE.values(MODEL.example(DATA)).take(np.zeros(400, int))
+    values["alpha0"][:, 0] = stats.norm.ppf((np.arange(400) + 0.5) / 400, 1, 0.1)
+    assert regressors(MODEL, DATA, values)["attention[x1]_sd"][0] == pytest.approx(0.1, rel=0.01)
+
+
+def test_a_transfer_trial_has_no_chance_of_being_correct():
+    data = replace(DATA, feedback=np.where(DATA.trial == 9, -1, DATA.feedback))
+    table = regressors(MODEL, data, SPACE.prior_values(2))
+    assert table["trial"][table["p_correct"].isna()].tolist() == [9]

@@ -89,3 +89,7 @@ def test_data_without_its_column_are_refused_rather_than_half_fitted(data):
     without = ba.read_trials(data.to_frame())["simulated"]
     with pytest.raises(ba.InputError, match=r"measures=\['rt'\]"):
         ba.fit(MODEL, without)
+
+
+def test_trials_that_are_set_aside_lose_their_times_too(data):
+    assert np.isnan(data.only(data.trial <= 3).measures["rt"]).tolist() == [False] * 3 + [True] * 93

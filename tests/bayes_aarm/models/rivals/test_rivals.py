@@ -240,3 +240,13 @@ def test_a_rival_is_restored_from_its_settings(name):
     again = catalog.restore_model(json.loads(json.dumps(model_settings(model))))
     assert (type(again), again.label, again.free) == (type(model), f"{name}/softmax", ("nu",))
     assert catalog.make_model(name).options() == {}
+
+
+@pytest.mark.parametrize("name", ["gcm", "prototype"])
+def test_the_prior_predictions_do_not_depend_on_the_features_unit(name):
+    model, data = rival(name), random_trials(np.random.default_rng(0))
+    small, large = (
+        model.likelihood(each, model.space(each))(model.space(each).prior_values(8))
+        for each in (data, replace(data, features=90 * data.features))
+    )
+    np.testing.assert_allclose(small, large)
