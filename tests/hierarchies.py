@@ -10,7 +10,7 @@ from scipy.special import logsumexp
 from samplers.base.priors import Prior
 from samplers.base.target import Compiled
 from samplers.compute.jit import kernel
-from samplers.hierarchy import Hierarchy
+from samplers.hierarchy import Hierarchy, rounds
 
 Z_LIMIT = 4.5
 """With 20 checks and errors that are themselves estimated, chance exceeds it once in 2,000 runs."""
@@ -69,6 +69,17 @@ def eight_schools(**options):
         effect[:, None, None], error[:, None, None, None] ** 2, np.ones((8, 1)), **options
     )
     return build({"mean": "normal(0, 5)", "sd": "halfcauchy(5)"}, np.ones((8, 1, 1)), (1,), bumps)
+
+
+def fail_rounds(monkeypatch, last):
+    """Give up every round up to the `last`, so that the ensembles search together."""
+    plan = rounds.Run.plan
+
+    def failing(run, *given):
+        plan(run, *given)
+        run.counters = run.counters._replace(give_up=run.counters.round <= last)
+
+    monkeypatch.setattr(rounds.Run, "plan", failing)
 
 
 def exact_log_marginals(hierarchy, group):

@@ -19,6 +19,7 @@ FAMILIES = {
     "halfnormal": ("sd",),
     "halfcauchy": ("scale",),
     "halfstudentt": ("df", "scale"),
+    "positivet": ("df", "location", "scale"),
     "exponential": ("scale",),
     "gamma": ("shape", "scale"),
     "lognormal": ("meanlog", "sdlog"),
@@ -29,6 +30,7 @@ FAMILIES = {
 NORMAL, STUDENT, FLAT, GAMMA, LOGNORMAL, PARTIAL = range(6)
 """The shapes of density that compiled code knows."""
 _ANY_SIGN = {"mean", "location", "meanlog", "low", "high"}
+_LENGTHS = {"mean", "sd", "location", "scale", "low", "high"}
 _SMALLEST, _LARGEST = 1e-12, 1e15
 
 
@@ -85,12 +87,13 @@ class Prior:
         return replace(self, arguments=(self.arguments[0] + shift, self.arguments[1]))
 
     def scaled(self, factor: float) -> "Prior":
-        """The prior of `factor` times the number, where the last argument is a scale."""
-        return replace(self, arguments=(*self.arguments[:-1], factor * self.arguments[-1]))
+        """The prior of `factor` times the number, for a family that has a scale."""
+        pairs = zip(FAMILIES[self.family], self.arguments, strict=True)
+        return replace(self, arguments=tuple(x * factor if n in _LENGTHS else x for n, x in pairs))
 
     @cached_property
     def _distribution(self) -> Any:
-        """A half-t is given whole."""
+        """A t that is cut at 0 is given whole."""
         from scipy import stats
 
         first, last = self.arguments[0], self.arguments[-1]
@@ -103,6 +106,7 @@ class Prior:
             "halfnormal": lambda: stats.halfnorm(scale=first),
             "halfcauchy": lambda: stats.halfcauchy(scale=first),
             "halfstudentt": lambda: stats.t(first, scale=last),
+            "positivet": lambda: stats.t(*self.arguments),
             "exponential": lambda: stats.expon(scale=first),
             "gamma": lambda: stats.gamma(first, scale=last),
             "lognormal": lambda: stats.lognorm(last, scale=math.exp(first)),
@@ -111,13 +115,18 @@ class Prior:
         }[self.family]()
 
     @property
-    def _folded(self) -> bool:
-        return self.family == "halfstudentt"
+    def _is_cut(self) -> bool:
+        return self.family in ("halfstudentt", "positivet")
+
+    @cached_property
+    def _lost(self) -> float:
+        """The mass that is cut off."""
+        return float(self._distribution.cdf(0)) if self._is_cut else 0.0
 
     @property
     def support(self) -> tuple[float, float]:
         low, high = self._distribution.support()
-        return 0.0 if self._folded else float(low), float(high)
+        return 0.0 if self._is_cut else float(low), float(high)
 
     @property
     def variance(self) -> float:
@@ -125,20 +134,22 @@ class Prior:
         whole = float(self._distribution.var())
         if not math.isfinite(whole):
             return math.inf
-        return whole - float(self._distribution.expect(abs)) ** 2 if self._folded else whole
+        if not self._is_cut:
+            return whole
+        mean = self._distribution.expect(lb=0, conditional=True)
+        return float(self._distribution.expect(lambda x: (x - mean) ** 2, lb=0, conditional=True))
 
     def log_density(self, values: Any) -> Array:
         density = self._distribution.logpdf(values)
-        if self._folded:
-            return np.where(np.asarray(values) < 0, -np.inf, density + math.log(2))
+        if self._is_cut:
+            return np.where(np.asarray(values) < 0, -np.inf, density - math.log1p(-self._lost))
         return density
 
     def cdf(self, values: Any) -> Array:
-        whole = self._distribution.cdf(values)
-        return np.maximum(2 * whole - 1, 0) if self._folded else whole
+        return np.maximum(self._distribution.cdf(values) - self._lost, 0) / (1 - self._lost)
 
     def quantile(self, probability: Any) -> Array:
-        return self._distribution.ppf((1 + probability) / 2 if self._folded else probability)
+        return self._distribution.ppf(self._lost + (1 - self._lost) * probability)
 
     def row(self) -> tuple[float, ...]:
         """For compiled code: a shape, its location, scale and degrees, and the support."""
@@ -151,6 +162,7 @@ class Prior:
             "halfnormal": (NORMAL, 0, last, 0),
             "halfcauchy": (STUDENT, 0, last, 1),
             "halfstudentt": (STUDENT, 0, last, first),
+            "positivet": (STUDENT, self.arguments[len(self.arguments) // 2], last, first),
             "exponential": (GAMMA, 0, last, 1),
             "gamma": (GAMMA, 0, last, first),
             "lognormal": (LOGNORMAL, first, last, 0),

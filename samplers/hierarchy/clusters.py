@@ -17,6 +17,12 @@ class Mixture(NamedTuple):
     means: Array  # (K, d)
     covariances: Array  # (K, d, d)
 
+    def overall(self) -> tuple[Array, Array]:
+        """The mean and covariance."""
+        weights, means, covariances = self
+        gaps = means - weights @ means
+        return weights @ means, np.tensordot(weights, covariances, 1) + gaps.T * weights @ gaps
+
     def mapped(self, matrix: Array, shift: Array) -> "Mixture":
         """The mixture of `matrix @ x + shift`."""
         return Mixture(

@@ -117,6 +117,7 @@ def advance(
                 other,
                 ensemble.approximations,
                 proposals.follows[block],
+                surrogates,
                 rng,
                 threads,
             )

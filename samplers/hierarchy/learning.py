@@ -2,7 +2,7 @@
 
 Fresh particles are annealed from the reference, which may find a new mode. They join the places
 that the chains have visited, and then fitting and moving take turns, with more components each
-time, until jumps are accepted often.
+time, until jumps are accepted often. A longer search adds `patches` where particles stick.
 """
 
 from typing import NamedTuple
@@ -12,7 +12,7 @@ from numpy.random import Generator
 
 from samplers.base.target import Array, concatenate
 from samplers.compute.lanes import WIDTH
-from samplers.hierarchy import clusters, person_moves
+from samplers.hierarchy import clusters, patches, person_moves
 from samplers.hierarchy.conditional import Normal
 from samplers.hierarchy.person_moves import JUMPS, People
 from samplers.hierarchy.surrogates import (
@@ -31,6 +31,13 @@ _MOST_STAGES = 40
 _MOST_COMPONENTS = 32
 _MOST_TRIES = 8
 _FIRST_LOOK = 8  # Draws from the reference for each particle, so that narrow modes are hit.
+_BULK, _MOST_WITH_PATCHES = 8, 48  # Components.
+_PATCHES = 3  # At most, in one turn.
+_PATCH_SHARE = 32  # One particle in so many moves to a new patch.
+# How many times the usual wait for a jump earns a particle a patch, and keeps a search going.
+_POORLY_COVERED, _UNCOVERED, _UNCOVERED_ON_AVERAGE = 40.0, 300.0, 2.5
+_CALM_TURNS = 3
+_PERSISTENCE = 5  # A search may cost this many times its least.
 _WIDENING = 1.2  # Of the reference's variance, so that surrogates reach into the tails.
 
 
@@ -75,8 +82,28 @@ class Learner:
         self.whiten = np.linalg.inv(reference.root)
         self.mixture = clusters.standard(len(reference.mean))
 
+    def standardised(self, vectors: Array) -> Array:
+        return np.asarray((vectors - self.reference.mean) @ self.whiten.T)
+
+    def _at(self, white: Array) -> Particles:
+        return self.evaluate(self.reference.mean + white @ self.reference.root.T)
+
+    def _in_slots(self, particles: Particles) -> tuple[People, Normal]:
+        """The particles and the reference, as compiled code takes them."""
+        n, d = len(particles.vectors) // WIDTH, len(self.reference.mean)
+        people = People(
+            np.array(particles.vectors.reshape(n, WIDTH, d).mT, order="C"),
+            particles.log_likelihood.reshape(n, WIDTH).copy(),
+            np.zeros((n, WIDTH)),
+        )
+        return people, Normal(
+            np.tile(self.reference.mean[:, None], (n, 1, WIDTH)),
+            np.repeat((self.whiten.T @ self.whiten)[:, :, None], WIDTH, axis=2),
+            np.zeros(WIDTH),
+        )
+
     def _fit(self, particles: Particles, size: int, power: float = 1.0) -> Surrogates:
-        white = (particles.vectors - self.reference.mean) @ self.whiten.T
+        white = self.standardised(particles.vectors)
         log_density = power * particles.log_likelihood - np.sum(white**2, axis=1) / 2
         self.mixture = clusters.refit(self.mixture, white, log_density, size, self.rng)
         return surrogate_from(self.mixture, self.reference)
@@ -87,21 +114,11 @@ class Learner:
         return Particles(vectors, floored(log_likelihood(self.likelihoods, self.person, vectors)))
 
     def _move(
-        self, particles: Particles, surrogate: Surrogates, power: float
+        self, particles: Particles, surrogate: Surrogates, power: float = 1.0
     ) -> tuple[Particles, float]:
         """The particles after some steps, and the share of jumps that were accepted."""
-        n, d = len(particles.vectors) // WIDTH, len(self.reference.mean)
-        normal = Normal(
-            np.tile(self.reference.mean[:, None], (n, 1, WIDTH)),
-            np.repeat((self.whiten.T @ self.whiten)[:, :, None], WIDTH, axis=2),
-            np.zeros(WIDTH),
-        )
-        people = People(
-            np.array(particles.vectors.reshape(n, WIDTH, d).mT, order="C"),
-            particles.log_likelihood.reshape(n, WIDTH).copy(),
-            np.zeros((n, WIDTH)),
-        )
-        steps = np.full(n, _STEPS)
+        people, normal = self._in_slots(particles)
+        steps = np.full(len(people.vectors), _STEPS)
         person_moves.move(
             self.likelihoods,
             people,
@@ -112,16 +129,17 @@ class Learner:
             person=self.person,
             power=power,
         )
-        self.evaluations += _STEPS * n * WIDTH
-        moved = Particles(people.vectors.mT.reshape(-1, d), people.log_likelihood.ravel())
+        self.evaluations += _STEPS * len(particles.vectors)
+        vectors = people.vectors.mT.reshape(particles.vectors.shape)
+        moved = Particles(vectors, people.log_likelihood.ravel())
         return moved, float(np.mean(people.waiting == 0)) / JUMPS
 
     def _from_reference(self, n: int) -> Particles:
         """Draws that are possible, if any are found, with repeats if there are too few."""
-        mean, root = self.reference
-        found = Particles(np.empty((0, len(mean))), np.empty(0))
+        d = len(self.whiten)
+        found = Particles(np.empty((0, d)), np.empty(0))
         for _ in range(_MOST_TRIES):
-            drawn = self.evaluate(mean + self.rng.standard_normal((n, len(mean))) @ root.T)
+            drawn = self._at(self.rng.standard_normal((n, d)))
             found = joined(found, drawn.take(drawn.log_likelihood > IMPOSSIBLE))
             if len(found.vectors) >= n / 2:
                 break
@@ -167,18 +185,69 @@ class Learner:
         """
         particles = particles.some(n, self.rng)
         if old is not None:
-            particles = self._move(particles, old, 1.0)[0]
-            self.mixture = mixture_from(old, self.reference)
-        size, seen = min(len(self.mixture.weights), self._affordable(n)), particles
-        size = 1 if old is None or turns < 3 else size
+            particles = self._move(particles, old)[0]
+        size, seen = 1, particles
         for _ in range(turns):
-            moved, accepted = self._move(particles, self._fit(seen, size), 1.0)
+            moved, accepted = self._move(particles, self._fit(seen, size))
             seen, particles = joined(particles, moved), moved
             if accepted >= _EASY:
                 break
             size = min(2 * size, self._affordable(2 * n))
         surrogate = self._fit(seen, size)
         return surrogate if old is None else remembering(surrogate, old, self.reference)
+
+    def pursue(self, particles: Particles, old: Surrogates, least: int) -> Surrogates:
+        """Refine `old` for at `least` these evaluations, and on while some particles stick."""
+        n, began = int(np.clip(least // 256, 32, 256)) * WIDTH, self.evaluations
+        seen = particles = self._move(particles.some(n, self.rng), old)[0]
+        self.mixture, calm = mixture_from(old, self.reference), 0
+        surrogate = self._fit(seen, len(self.mixture.weights))
+        while self.evaluations - began < least * (1 if calm >= _CALM_TURNS else _PERSISTENCE):
+            halfway = self._move(particles, surrogate)[0]
+            particles, accepted = self._move(halfway, surrogate)
+            waits = self._waits(particles, surrogate)
+            sticking = waits.max() > _UNCOVERED or waits.mean() > _UNCOVERED_ON_AVERAGE
+            calm = 0 if sticking else calm + 1
+            particles = self._patched(particles, waits)
+            earlier = seen.some(min(len(seen.vectors), 2 * n), self.rng)
+            seen, size = joined(particles, halfway, earlier), len(self.mixture.weights)
+            if accepted < _EASY:
+                size = max(size, min(2 * size, _BULK, self._affordable(2 * n)))
+            surrogate = self._fit(seen, size)
+        return remembering(surrogate, old, self.reference)
+
+    def _waits(self, particles: Particles, surrogate: Surrogates) -> Array:
+        """About how long each particle would wait for a jump, where the median one waits 1."""
+        logs = person_moves.log_weights(*self._in_slots(particles), surrogate).ravel()
+        return np.asarray(np.exp(np.minimum(logs - np.median(logs), 50)))
+
+    def _patched(self, particles: Particles, waits: Array) -> Particles:
+        """Give the mixture patches where the `waits` are longest, and move particles to them."""
+        n, white = len(waits), self.standardised(particles.vectors)
+        overall, waits = self.mixture.overall()[1], waits.copy()
+        for _ in range(_PATCHES):
+            if waits[worst := waits.argmax()] < _POORLY_COVERED:
+                break
+            patch = patches.patch_at(
+                lambda points: self._at(points).log_likelihood,
+                white[worst],
+                overall,
+                1 / _PATCH_SHARE,
+            )
+            self.mixture = patches.with_patch(self.mixture, patch, _MOST_WITH_PATCHES)
+            mean, root = patch.means[0], np.linalg.cholesky(patch.covariances[0])
+            inside = np.mean(np.linalg.solve(root, (white - mean).T) ** 2, axis=0) < 2
+            waits[inside] = waits[worst] = 0
+            particles = joined(particles, self._resampled(mean, root, n // _PATCH_SHARE))
+        return particles.some(n, self.rng)
+
+    def _resampled(self, mean: Array, root: Array, n: int) -> Particles:
+        """n distinct draws from a normal, chosen from four times as many by their importance."""
+        noise = self.rng.standard_normal((4 * n, len(mean)))
+        drawn = self._at(white := mean + noise @ root.T)
+        logs = drawn.log_likelihood + np.sum(noise**2 - white**2, axis=1) / 2
+        best = np.argsort(-logs - self.rng.gumbel(size=4 * n))[:n]
+        return drawn.take(best[drawn.log_likelihood[best] > IMPOSSIBLE])
 
 
 class _Alone:
@@ -188,8 +257,7 @@ class _Alone:
         self.learner, self.names = learner, tuple(map(str, range(len(learner.whiten))))
 
     def log_prior(self, points: Array) -> Array:
-        white = (points - self.learner.reference.mean) @ self.learner.whiten.T
-        return -np.sum(white**2, axis=1) / 2
+        return -np.sum(self.learner.standardised(points) ** 2, axis=1) / 2
 
     def log_likelihood(self, points: Array) -> Array:
         values = log_likelihood(self.learner.likelihoods, self.learner.person, points)
@@ -200,8 +268,8 @@ class _Alone:
         return mean + rng.standard_normal((n, len(mean))) @ root.T
 
 
-def joined(first: Particles, second: Particles) -> Particles:
-    return Particles(*(np.concatenate(parts) for parts in zip(first, second, strict=True)))
+def joined(*sets: Particles) -> Particles:
+    return Particles(*map(np.concatenate, zip(*sets, strict=True)))
 
 
 def _next_rise(centred: Array, most: float) -> float:

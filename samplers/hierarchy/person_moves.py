@@ -35,6 +35,7 @@ from samplers.hierarchy.target import IMPOSSIBLE, Likelihoods, log_likelihood
 
 JUMPS = 0.7
 """The share of steps that are jumps."""
+_EASY_JUMPS, _FEW_STEPS = 0.92, 2  # That share for someone whom warm-up gave so few steps.
 _SMALLEST_STEP = 0.03
 _DEGREES = 10
 _KIND, _COMPONENT, _THRESHOLD = range(3)
@@ -206,6 +207,16 @@ def plan_of(steps: Array, q: int, rng: Generator, person: int | None, power: flo
     )
 
 
+def log_weights(people: People, normal: Normal, surrogate: Surrogates) -> Array:
+    """log(posterior / mixture) less a constant, where every slot is one person's."""
+    work, count, logs = scratch(surrogate, normal), surrogate.size[0], people.log_likelihood.copy()
+    prepare(surrogate, 0, normal, 0, work)
+    for slot, vector in enumerate(people.vectors):
+        weigh(normal, slot, count, vector, work, 0)
+        logs[slot] += work.shares[0, count]
+    return logs
+
+
 def bound(loop: Any, likelihoods: Likelihoods) -> tuple[Any, Any]:
     """A loop that calls `log_likelihood`, compiled if it can be, and its first argument."""
     if compiled := likelihoods.compiled:
@@ -227,6 +238,8 @@ def move(
 ) -> int:
     """Take `steps[slot]` steps in each slot, in place, and return the number of NaN proposals."""
     plan = plan_of(steps, len(normal.precision), rng, person, power)
+    kinds, easy = plan.uniform[..., _KIND], np.repeat(steps <= _FEW_STEPS, steps)
+    kinds[easy] = np.interp(kinds[easy], [0, _EASY_JUMPS, 1], [0, JUMPS, 1])
     loop, data = bound(_loop, likelihoods)
     share_out(
         lambda first, last: loop(

@@ -27,6 +27,7 @@ Map = Callable[[Callable[[Any], Any], list[Any]], Iterable[Any]]
 
 _WINDOW = 20  # Sweeps between one tuning and the next in round 0. Later rounds take more.
 _WINDOWS = 3
+_TRIALS = 120  # The fewest joint moves on which to choose approximations after a search.
 _FIRST_BLOCK = 128  # Sweeps. A later block adds a quarter to its round,
 _LONGEST_BLOCK = 5e6  # unless that would take more than about these microseconds.
 _MOST_DRAWS, _MOST_DRAWS_OF_PEOPLE = 1024, 128  # For each chain. Beyond, every other is dropped.
@@ -56,23 +57,16 @@ def _window(
     length = _WINDOW * min(2**level, 16)
     schedule = Schedule(0, length, 1, max(length // 32, 1), adapt=True)
     ensemble, past = advance(hierarchy, ensemble, schedule, rng, threads)
-    ensemble = warm_up.tune(hierarchy, ensemble, past)
+    ensemble = warm_up.tune(hierarchy, ensemble, past, level)
     if last and level == 0:
-        return warm_up.relearn(hierarchy, ensemble, past, 1, rng, threads)
+        return warm_up.relearn(hierarchy, ensemble, past, rng, threads)
     if last:
-        ensemble = warm_up.choose_approximations(
-            hierarchy, ensemble, length * ensemble.joint // 3, level, rng, threads
-        )
+        trials = max(length * ensemble.joint // 3, _TRIALS if level > 1 else 0)
+        ensemble = warm_up.choose_approximations(hierarchy, ensemble, trials, level, rng, threads)
         schedule = Schedule(0, length // 2, length, length, adapt=True)
         ensemble = advance(hierarchy, ensemble, schedule, rng, threads)[0]
         warm_up.require_possible(ensemble)
     return ensemble
-
-
-def _relearn(
-    level: int, hierarchy: Hierarchy, item: tuple[Ensemble, Record], rng: Generator, threads: int
-) -> Ensemble:
-    return warm_up.relearn(hierarchy, *item, level, rng, threads)
 
 
 def _block(
@@ -151,12 +145,8 @@ class Run:
         """The next piece of learning or tuning."""
         level = self.counters.round
         if self.counters.give_up:
-            pasts = [
-                Record(*(part[self.labels == n] for part in self.kept))
-                for n in range(len(self.ensembles))
-            ]
-            items = list(zip(self.ensembles, pasts, strict=True))
-            self.ensembles = self._each(partial(_relearn, level + 1), items)
+            if self.hierarchy.sd_of:
+                self._search(level + 1)
             self.counters = Counters(self.counters.tick, level + 1)
             self._forget()
             return
@@ -168,6 +158,19 @@ class Run:
             self.counters = self.counters._replace(
                 windows=self.counters.windows + 1, spent_before=self.evaluations
             )
+
+    def _search(self, level: int) -> None:
+        """Each ensemble learns some of the people, and all of them take what was learned."""
+        n, k = self.hierarchy.n_people, len(self.ensembles)
+        work = partial(warm_up.search, self.ensembles, self.kept, level)
+        parts = self._each(work, [range(first, n, k) for first in range(k)])
+        learned = [parts[person % k][person // k] for person in range(n)]
+        self.ensembles = [
+            warm_up.adopt(
+                self.hierarchy, ensemble, self.kept, learned, sum(each.evaluations for each in part)
+            )
+            for ensemble, part in zip(self.ensembles, parts, strict=True)
+        ]
 
     def keep_block(self, min_ess: int) -> None:
         counters, costs = self.counters, self.hierarchy.likelihoods.costs
@@ -214,9 +217,9 @@ class Run:
         )
         hopeless |= patience >= 8 * _HOPELESS or (patience >= 0.25 and shortfall > 8 * _HOPELESS)
         # While someone sticks, R-hat falls more slowly than that, and learning more is cheaper.
-        hopeless |= (
-            patience >= 0.4 and (shortfall - 1) * patience > 1 and self._longest_wait > _STUCK
-        )
+        # Each search leaves less to learn.
+        dear = (shortfall - 1) * patience > 2 * self.counters.round - 1
+        hopeless |= patience >= 0.4 and dear and self._longest_wait > _STUCK
         self.counters = self.counters._replace(
             next_check=math.ceil(self.counters.sweeps * 1.1),
             give_up=hopeless and not only_short and 3 * self.evaluations < budget,

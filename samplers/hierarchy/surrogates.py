@@ -6,6 +6,7 @@ reference normal, by EM, and the reference is then divided out. A poor surrogate
 and cannot bias it.
 """
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -40,7 +41,7 @@ class Reference(NamedTuple):
     root: Array  # (Q, Q) the Cholesky factor of its covariance
 
 
-def stack(surrogates: list[Surrogates]) -> Surrogates:
+def stack(surrogates: Sequence[Surrogates]) -> Surrogates:
     size = max(surrogate.height.shape[1] for surrogate in surrogates)
 
     def padded(part: Array) -> Array:
@@ -54,15 +55,9 @@ def stack(surrogates: list[Surrogates]) -> Surrogates:
     )
 
 
-def _overall(mixture: Mixture) -> tuple[Array, Array]:
-    weights, means, covariances = mixture
-    gaps = means - weights @ means
-    return weights @ means, np.tensordot(weights, covariances, 1) + gaps.T * weights @ gaps
-
-
 def surrogate_from(mixture: Mixture, reference: Reference) -> Surrogates:
     """One person's surrogate, from a mixture for their posterior, standardised by the reference."""
-    middle, overall = _overall(mixture)
+    middle, overall = mixture.overall()
     safeguards: tuple[Any, ...] = (
         _SAFEGUARD_WEIGHTS,
         [middle, 0 * middle],
@@ -73,7 +68,7 @@ def surrogate_from(mixture: Mixture, reference: Reference) -> Surrogates:
 
 def approximations_from(surrogate: Surrogates, reference: Reference) -> Surrogates:
     """Single Gaussians that may stand in for a surrogate, in the order of `APPROXIMATIONS`."""
-    middle, overall = _overall(mixture_from(surrogate, reference))
+    middle, overall = mixture_from(surrogate, reference).overall()
     whole = _divided(Mixture(np.ones(1), middle[None], overall[None]), reference)
     root, d = reference.root, len(middle)
     scale = np.linalg.norm(root, axis=1)

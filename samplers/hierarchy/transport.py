@@ -16,8 +16,9 @@ from numpy.random import Generator
 from samplers.base.target import Array
 from samplers.compute.jit import kernel
 from samplers.compute.lanes import WIDTH, fma
+from samplers.hierarchy import local_transport
 from samplers.hierarchy.conditional import Gaussians, Normal, get, log_density, multiply, put, room
-from samplers.hierarchy.person_moves import People, bound
+from samplers.hierarchy.person_moves import People, bound, scratch
 from samplers.hierarchy.sharing import share_out
 from samplers.hierarchy.surrogates import APPROXIMATIONS, Surrogates
 from samplers.hierarchy.target import Likelihoods, floored, log_likelihood
@@ -26,6 +27,8 @@ STAY = -1
 """In place of an approximation's number."""
 CHOOSE = len(APPROXIMATIONS)
 """Added to an approximation's number, for someone who chooses between it and staying."""
+LOCAL = 2 * CHOOSE
+"""In place of an approximation's number, for someone whom `local_transport` carries."""
 _STAYING = np.log(0.2)  # The odds of staying, where both would do equally well.
 
 
@@ -129,13 +132,48 @@ def carry(
     new: Normal,
     approximations: Surrogates,
     follows: Array,
+    surrogates: Surrogates,
     rng: Generator,
     threads: int = 1,
 ) -> tuple[Carried, int]:
     """Where all go if one normal becomes another, and the evaluations that it took.
 
-    Nobody may stay or choose if a shared value moves. With these weights, a chooser's Hastings
-    term is the total weight of their options over that of the reverse move's (Zanella 2020).
+    Nobody may stay or choose if a shared value moves.
+    """
+    local, follows = np.flatnonzero(follows == LOCAL), np.where(follows == LOCAL, STAY, follows)
+    out, spent = _carry(likelihoods, people, old, new, approximations, follows, rng, threads)
+    if len(local):
+        loop, data = bound(local_transport.loop, likelihoods)
+        uniform = rng.random(out.log_ratio.shape)
+        share_out(
+            lambda first, last: loop(
+                data,
+                local[first:last],
+                old,
+                new,
+                surrogates,
+                uniform,
+                scratch(surrogates, old),
+                out,
+            ),
+            likelihoods.costs[local],
+            threads,
+        )
+    return out, spent + WIDTH * len(local)
+
+
+def _carry(
+    likelihoods: Likelihoods,
+    people: People,
+    old: Normal,
+    new: Normal,
+    approximations: Surrogates,
+    follows: Array,
+    rng: Generator,
+    threads: int,
+) -> tuple[Carried, int]:
+    """Those who follow, stay or choose. With these weights, a chooser's Hastings term is the total
+    weight of their options over that of the reverse move's (Zanella 2020).
     """
     choosing, nobody = follows >= CHOOSE, np.full_like(follows, STAY)
     follows = follows - CHOOSE * choosing

@@ -1,5 +1,7 @@
 """Starting an ensemble, and learning its moves from what its chains have done."""
 
+from typing import NamedTuple
+
 import numpy as np
 from numpy.random import Generator
 
@@ -13,15 +15,18 @@ from samplers.hierarchy.person_moves import People
 from samplers.hierarchy.surrogates import APPROXIMATIONS, Reference, Surrogates
 from samplers.hierarchy.target import IMPOSSIBLE, Hierarchy, Impossible, floored, log_likelihood
 
-_PARTICLES = 256  # At the start. Each round doubles them.
-_MOST_PARTICLES = 8192
-_THOROUGH = 100_000  # Evaluations a person, once spent, after which a dear search is affordable.
+_PARTICLES = 256
+_SEARCH = 80_000  # Evaluations, at most, for a person whose waits are short.
+_SHORT_WAIT = 20  # Steps.
+_THOROUGH = 80_000  # Evaluations a person, once spent, after which a dear search is affordable.
 _MOST_STEPS = 128
+_PRECAUTION = 4  # The most steps that are taken for waits under an earlier surrogate.
 _EFFORT = 0.6  # A person's steps grow with this power of their wait for a jump.
 # Few trials miss rare disasters, so the approximations that fail in those must win clearly: a flat
 # one where the likelihood falls away, and staying where an sd is small.
 _HANDICAPS = dict(enumerate([1.0, 1.0, 1.2, 1.5])) | {
     transport.STAY: 2.0,
+    transport.LOCAL: 0.8,
     transport.CHOOSE + APPROXIMATIONS.index("separate"): 0.8,
     transport.CHOOSE + APPROXIMATIONS.index("flat"): 0.8,
 }
@@ -33,12 +38,22 @@ def _learners(hierarchy: Hierarchy, normals: list[Reference], rng: Generator) ->
     return [Learner(hierarchy.likelihoods, person, *pair) for person, pair in pairs]
 
 
-def _stacked(learned: list[Surrogates], learners: list[Learner]) -> tuple[Surrogates, Surrogates]:
-    """Everyone's surrogates, and their approximations."""
-    approximations = map(
-        surrogates.approximations_from, learned, (learner.reference for learner in learners)
-    )
-    return surrogates.stack(learned), surrogates.stack(list(approximations))
+class Learned(NamedTuple):
+    """Of one person."""
+
+    surrogate: Surrogates
+    approximations: Surrogates
+    evaluations: int
+
+
+def _learned(learner: Learner, surrogate: Surrogates) -> Learned:
+    approximations = surrogates.approximations_from(surrogate, learner.reference)
+    return Learned(surrogate, approximations, learner.evaluations)
+
+
+def _stacked(learned: list[Learned]) -> tuple[Surrogates, Surrogates]:
+    own, approximations, _ = zip(*learned, strict=True)
+    return surrogates.stack(own), surrogates.stack(approximations)
 
 
 def begin(hierarchy: Hierarchy, rng: Generator, threads: int) -> Ensemble:
@@ -49,9 +64,9 @@ def begin(hierarchy: Hierarchy, rng: Generator, threads: int) -> Ensemble:
     priors = references(hierarchy, middle[:m], np.diag(width[:m] ** 2), within)
     learners = _learners(hierarchy, priors, rng)
 
-    def learn(learner: Learner) -> tuple[Surrogates, Particles]:
+    def learn(learner: Learner) -> tuple[Learned, Particles]:
         particles = learner.anneal(_PARTICLES // 2)
-        return learner.refine(particles, _PARTICLES, 1), particles
+        return _learned(learner, learner.refine(particles, _PARTICLES, 1)), particles
 
     learned = parallel.run(learn, learners, threads)
     vectors = np.array([particles.vectors[:CHAINS].T for _, particles in learned], order="C")
@@ -88,7 +103,7 @@ def begin(hierarchy: Hierarchy, rng: Generator, threads: int) -> Ensemble:
     return Ensemble(
         free,
         People(vectors, floored(np.array(totals)), np.zeros((n, CHAINS))),
-        *_stacked([surrogate for surrogate, _ in learned], learners),
+        *_stacked([each for each, _ in learned]),
         np.full(n, 1 if q else 0),
         np.ones(n),
         joint_moves.shaped(proposals, free.mean(axis=0), np.diag(width**2 / n)),
@@ -103,34 +118,76 @@ def _steps_for(hierarchy: Hierarchy, past: Record) -> Array:
     return np.asarray((past.waiting.mean(axis=0) / 1.5) ** _EFFORT * np.sqrt(costs.mean() / costs))
 
 
+def _learners_after(hierarchy: Hierarchy, past: Record, rng: Generator) -> list[Learner]:
+    """Under the population that the chains have found."""
+    free = past.free[:, past.free.shape[1] // 4 :].reshape(-1, len(hierarchy.names))
+    return _learners(hierarchy, references_from(hierarchy, hierarchy.to_population(free)), rng)
+
+
+def _with_visited(learner: Learner, fresh: Particles, past: Record) -> Particles:
+    visited = past.vectors[:, past.vectors.shape[1] // 4 :, learner.person]
+    known = learner.evaluate(visited.reshape(-1, visited.shape[2]))
+    return joined(known.some(2 * len(fresh.vectors), learner.rng), fresh)
+
+
 def relearn(
-    hierarchy: Hierarchy, ensemble: Ensemble, past: Record, level: int, rng: Generator, threads: int
+    hierarchy: Hierarchy, ensemble: Ensemble, past: Record, rng: Generator, threads: int
 ) -> Ensemble:
-    """New surrogates under the population that was found, the largest for those who wait most."""
+    """Small surrogates, which are all that most groups need."""
+
+    def learn(learner: Learner) -> Learned:
+        particles = _with_visited(learner, learner.anneal(_PARTICLES // 2), past)
+        old = surrogates.row_of(ensemble.surrogates, learner.person)
+        return _learned(learner, learner.refine(particles, 2 * _PARTICLES, 2, old))
+
     if not hierarchy.sd_of:
         return ensemble
-    n, d, _ = hierarchy.design.shape
-    thorough = ensemble.evaluations > n * _THOROUGH
-    free = past.free[:, past.free.shape[1] // 4 :].reshape(-1, len(hierarchy.names))
-    learners = _learners(hierarchy, references_from(hierarchy, hierarchy.to_population(free)), rng)
+    learned = parallel.run(learn, _learners_after(hierarchy, past, rng), threads)
+    return adopt(hierarchy, ensemble, past, learned, sum(each.evaluations for each in learned))
 
-    def learn(learner: Learner) -> Surrogates:
-        waiting = past.waiting[:, learner.person].mean()
-        need = np.clip(np.sqrt(waiting / 2), 1, 2 ** (level - 1))
-        size = min(int(_PARTICLES * 2 ** min(level, 2) * need) // 32 * 32, _MOST_PARTICLES)
-        visited = past.vectors[:, past.vectors.shape[1] // 4 :, learner.person].reshape(-1, d)
-        fresh = learner.explore() if thorough else learner.anneal(size // 4)
-        known = learner.evaluate(visited).some(2 * len(fresh.vectors), learner.rng)
-        old = surrogates.row_of(ensemble.surrogates, learner.person)
-        return learner.refine(joined(known, fresh), size, min(2 * level, 8), old)
 
-    learned, approximations = _stacked(parallel.run(learn, learners, threads), learners)
+def search(
+    ensembles: list[Ensemble],
+    past: Record,
+    level: int,
+    hierarchy: Hierarchy,
+    people: range,
+    rng: Generator,
+    threads: int,
+) -> list[Learned]:
+    """Surrogates for some people, from where the chains of every ensemble have been.
+
+    The effort follows what the run has spent. Every other search is only for those who stuck.
+    """
+    spent = sum(each.evaluations for each in ensembles) // hierarchy.n_people
+
+    def learn(learner: Learner) -> Learned:
+        waiting = past.waiting[:, learner.person]
+        best = ensembles[waiting.reshape(-1, CHAINS).mean(axis=1).argmin()]
+        old = surrogates.row_of(best.surrogates, learner.person)
+        if level % 2 and waiting.max() < _SHORT_WAIT:
+            return _learned(learner, old)
+        thorough = spent > _THOROUGH and (level > 2 or waiting.max() >= _SHORT_WAIT)
+        fresh = learner.explore() if thorough else learner.anneal(_PARTICLES)
+        need = np.clip(np.sqrt(waiting.mean() / _SHORT_WAIT), 0.5, 5)
+        least = int(min(spent // 2, _SEARCH) * need)
+        return _learned(learner, learner.pursue(_with_visited(learner, fresh, past), old, least))
+
+    learners = _learners_after(hierarchy, past, rng)
+    return parallel.run(learn, [learners[person] for person in people], threads)
+
+
+def adopt(
+    hierarchy: Hierarchy, ensemble: Ensemble, past: Record, learned: list[Learned], spent: int
+) -> Ensemble:
+    own, approximations = _stacked(learned)
+    fewest = np.maximum(_steps_for(hierarchy, past) / 3, ensemble.fewest_steps / 2)
     return ensemble._replace(
-        surrogates=learned,
+        surrogates=own,
         approximations=approximations,
-        fewest_steps=np.maximum(_steps_for(hierarchy, past) / 3, ensemble.fewest_steps / 2),
-        people=ensemble.people._replace(waiting=np.zeros((n, CHAINS))),
-        evaluations=ensemble.evaluations + sum(learner.evaluations for learner in learners),
+        fewest_steps=np.minimum(fewest, _PRECAUTION),
+        people=ensemble.people._replace(waiting=np.zeros_like(ensemble.people.waiting)),
+        evaluations=ensemble.evaluations + spent,
     )
 
 
@@ -154,11 +211,13 @@ def choose_approximations(
     proposals, people, n = ensemble.proposals, ensemble.people, hierarchy.n_people
     old = population_moves.normal_of(hierarchy.layout, ensemble.free)[0]
     follows, repeats = proposals.follows.copy(), np.ceil(trials * proposals.chance).astype(int)
-    # Choosing doubles a move's cost, so it waits until a round has failed without it.
+    # Choosing and local transport cost more, so they wait until a round has failed without them.
     offered, spent = [k for k in _HANDICAPS if k < transport.CHOOSE or level > 1], 0
     for block, member in enumerate(proposals.member):
         shared = hierarchy.layout.reaches_shared[member[: hierarchy.n_coefficients]].any()
-        options = [k for k in offered if 0 <= k < transport.CHOOSE or not shared]
+        options = [
+            k for k in offered if 0 <= k < transport.CHOOSE or k == transport.LOCAL or not shared
+        ]
         noise = np.zeros((len(options), n))
         for _ in range(repeats[block]):
             new = offer(hierarchy, ensemble, block, rng)[1]
@@ -170,6 +229,7 @@ def choose_approximations(
                     new,
                     ensemble.approximations,
                     np.full(n, option),
+                    ensemble.surrogates,
                     rng,
                     threads,
                 )
@@ -216,7 +276,7 @@ def _blend(full: Array, simpler: Array, effective: Array, needed: Array | int) -
     )
 
 
-def tune(hierarchy: Hierarchy, ensemble: Ensemble, past: Record) -> Ensemble:
+def tune(hierarchy: Hierarchy, ensemble: Ensemble, past: Record, level: int) -> Ensemble:
     """Shape the joint moves, and spend the most on the people and blocks that mix worst."""
     ensemble, good = _rescued(ensemble, past)
     recent = past.free[good, past.free.shape[1] // 4 :]
@@ -227,8 +287,9 @@ def tune(hierarchy: Hierarchy, ensemble: Ensemble, past: Record) -> Ensemble:
     costs = hierarchy.likelihoods.costs + 0.1
     steps = np.maximum(_steps_for(hierarchy, past), ensemble.fewest_steps)
     steps = np.clip(np.round(steps), 1, _MOST_STEPS).astype(np.int64)
-    joint = max(1, round(0.75 * float(steps @ costs / costs.sum())))
-    return ensemble._replace(steps=steps, joint=joint)
+    # After a search, the few people who still need many steps are no reason to carry everyone.
+    usual = np.median(steps) if level > 1 else steps @ costs / costs.sum()
+    return ensemble._replace(steps=steps, joint=max(1, round(0.75 * float(usual))))
 
 
 def require_possible(ensemble: Ensemble) -> None:

@@ -99,7 +99,10 @@ class AARM(CategoryModel):
         return type(self).__name__
 
     def _library_defaults(self) -> dict[str, Any]:
-        return super()._library_defaults() | ({"free": []} if self.prior_set == "paper" else {})
+        usual = super()._library_defaults()
+        if self.prior_set == "paper":
+            return usual | {"free": []}
+        return usual | {"population": usual["population"] | variants.SPREADS}
 
     def options(self) -> dict[str, Any]:
         names = ("variant", "memory", "fixation_link", "prior_set", "shared_alpha0")

@@ -202,3 +202,29 @@ def test_bad_options_are_refused(options, message):
 def test_what_is_not_a_group_is_refused(given):
     with pytest.raises(ba.InputError, match="A group"):
         GroupModel(MODEL, given)
+
+
+def test_the_model_does_not_depend_on_the_order_of_the_people():
+    everyone = people(5, repeats=True)
+    everyone["s0"] = replace(everyone["s0"], fixations=None, features=3.0 * everyone["s0"].features)
+    first, second = (GroupModel(ba.AARM(), dict([*everyone.items()][::step])) for step in (1, -1))
+    assert first.quantities == second.quantities
+    vectors = np.random.default_rng(0).normal(-1, 1, (3, len(first.dimensions)))
+    for person in range(5):
+        np.testing.assert_array_equal(
+            first.likelihoods.log_likelihood(person, vectors),
+            second.likelihoods.log_likelihood(4 - person, vectors),
+        )
+
+
+def test_only_the_spreads_of_aarm_s_memory_are_held_near_the_prior_s():
+    def held(model):
+        priors = {q.name: str(q.prior) for q in GroupModel(model, people()).quantities}
+        return {name: prior for name, prior in priors.items() if "positivet" in prior}
+
+    assert held(ba.AARM(priors={"eta": "normal(0, 2)"})) == {
+        "sd[eta]": "positivet(3, 2, 0.5)",
+        "sd[epsilon]": "positivet(3, 1, 0.25)",
+    }
+    assert not held(ba.AARM(prior_set="paper"))
+    assert not held(ba.SUSTAIN())  # It has an eta of its own.

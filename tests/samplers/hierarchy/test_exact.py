@@ -19,6 +19,7 @@ from tests.hierarchies import (
     eight_schools,
     exact_log_marginals,
     exact_moments,
+    fail_rounds,
     moment_z,
     quadrature,
     worst_z,
@@ -127,21 +128,63 @@ def test_posterior_moments_are_exact(name):
     assert z < Z_LIMIT
 
 
+@pytest.mark.parametrize(
+    "name",
+    [
+        "two_modes",
+        "one_shared",
+        *(pytest.param(name, marks=pytest.mark.slow) for name in ("all_shared", "correlated")),
+    ],
+)
+def test_posterior_moments_are_exact_after_searches(name, monkeypatch):
+    fail_rounds(monkeypatch, 2)
+    hierarchy = CASES[name]()
+    run = Hierarchical(min_ess=3000).sample(hierarchy, 0)
+    assert run.facts["round"] == 3
+    exact = exact_moments(hierarchy, 200 if len(hierarchy.names) == 2 else 36)
+    assert moment_z(hierarchy.to_population(run.draws.points), *exact) < Z_LIMIT
+
+
+def test_coefficients_that_reach_people_only_by_their_difference_are_exact():
+    priors = {"first": "normal(1, 4)", "second": "studentt(5, 0, 8)", "sd": "halfnormal(0.3)"}
+    centres = np.random.default_rng(4).normal(0.5, 0.2, (6, 1))
+    bumps = _pairs(centres, [[0.01]])
+    hierarchy = build(priors, np.tile([1.0, -1.0], (6, 1, 1)), (2,), bumps)
+    run = Hierarchical(budget=100_000).sample(hierarchy, 0)
+    # The difference is as good as known, which leaves one dimension to integrate.
+    first = np.linspace(-30, 30, 2001)
+    both = np.column_stack([first, first - centres.mean()])
+    weight = np.exp(sum(p.log_density(x) for p, x in zip(hierarchy.priors, both.T, strict=False)))
+    mean = np.average(both, axis=0, weights=weight)
+    variance = np.average((both - mean) ** 2, axis=0, weights=weight)
+    assert run.diagnosis.converged
+    assert moment_z(run.draws.points[..., :2], mean, variance) < Z_LIMIT
+
+
 def _let_everyone_choose(monkeypatch, gaussian):
+    _carry_everyone(monkeypatch, transport.CHOOSE + APPROXIMATIONS.index(gaussian))
+
+
+def _carry_everyone(monkeypatch, way):
     """And let nothing else move the group."""
     carry = transport.carry
 
-    def choosing(likelihoods, people, old, new, approximations, follows, *rest):
-        follows = np.full_like(follows, transport.CHOOSE + APPROXIMATIONS.index(gaussian))
-        return carry(likelihoods, people, old, new, approximations, follows, *rest)
+    def alike(likelihoods, people, old, new, approximations, follows, *rest):
+        return carry(likelihoods, people, old, new, approximations, 0 * follows + way, *rest)
 
-    monkeypatch.setattr(transport, "carry", choosing)
+    monkeypatch.setattr(transport, "carry", alike)
     monkeypatch.setattr(population_moves, "move", lambda *_: None)
 
 
 @pytest.mark.parametrize(("name", "gaussian"), [("two_modes", "flat"), ("correlated", "separate")])
 def test_choosing_between_following_and_staying_is_exact(name, gaussian, monkeypatch):
     _let_everyone_choose(monkeypatch, gaussian)
+    assert distance(CASES[name]())[0] < Z_LIMIT
+
+
+@pytest.mark.parametrize("name", ["two_modes", "one_shared", "correlated"])
+def test_local_transport_is_exact(name, monkeypatch):
+    _carry_everyone(monkeypatch, transport.LOCAL)
     assert distance(CASES[name]())[0] < Z_LIMIT
 
 

@@ -10,7 +10,7 @@ from scipy import integrate
 from samplers import InputError, SamplingError
 from samplers.base.priors import Prior
 from samplers.hierarchy import Hierarchical, population_moves, rounds
-from tests.hierarchies import build, eight_schools
+from tests.hierarchies import build, eight_schools, fail_rounds
 
 pytestmark = pytest.mark.system  # The sampler is slow to compile.
 SHORT = Hierarchical(budget=1)
@@ -37,13 +37,25 @@ def test_threads_within_an_ensemble_give_the_same_draws(snapshots):
     assert_same(SHORT.sample(eight_schools(cost=64.0), 3, threads=4), snapshots[-1])
 
 
-def test_ensembles_that_travel_give_the_same_draws(snapshots):
-    def far_away(function, items):
-        function, items = pickle.loads(pickle.dumps((function, items)))
-        return pickle.loads(pickle.dumps([function(item) for item in reversed(items)]))[::-1]
+def far_away(function, items):
+    function, items = pickle.loads(pickle.dumps((function, items)))
+    return pickle.loads(pickle.dumps([function(item) for item in reversed(items)]))[::-1]
 
+
+def test_ensembles_that_travel_give_the_same_draws(snapshots):
     *_, last = SHORT.snapshots(eight_schools(cost=64.0), 3, map=far_away)
     assert_same(last, snapshots[-1])
+
+
+def test_a_search_gives_the_same_draws_when_resumed_elsewhere(monkeypatch):
+    fail_rounds(monkeypatch, 1)
+    sampler, hierarchy = Hierarchical(budget=120_000, min_ess=20_000, ensembles=3), eight_schools()
+    every = list(sampler.snapshots(hierarchy, 3))
+    failed = next(each for each in every if each.state["counters.give_up"])
+    in_python = eight_schools(offer_kernel=False)
+    *_, last = sampler.snapshots(in_python, 3, resume=failed, map=far_away, threads=2)
+    assert last.facts["round"] == 2
+    assert_same(last, every[-1])
 
 
 def test_another_seed_gives_other_draws(snapshots):
@@ -101,6 +113,7 @@ def test_a_person_who_is_impossible_everywhere_is_named():
         "halfnormal(2)",
         "half_cauchy(2)",
         "halfstudentt(5, 2)",
+        "positivet(3, 1, 0.5)",
         "exponential(2)",
         "gamma(3, 0.5)",
         "lognormal(0.2, 0.5)",
@@ -113,6 +126,18 @@ def test_the_compiled_hyperprior_is_the_stated_one(text):
     np.testing.assert_allclose(np.diff(compiled), np.diff(prior.log_density(values)))
     mass = integrate.quad(lambda x: np.exp(prior.log_density(x)), *prior.quantile(np.r_[0.2, 0.7]))
     assert mass[0] == pytest.approx(0.5)
+
+
+@pytest.mark.parametrize("text", ["halfstudentt(5, 2)", "positivet(5, 1, 0.8)"])
+def test_a_prior_that_is_cut_at_zero_has_the_moments_of_its_density(text):
+    prior = Prior.parse(text).scaled(2.0)
+    mass, mean, square = (
+        integrate.quad(lambda x, k=k: x**k * np.exp(prior.log_density(x)), 0, np.inf)[0]
+        for k in range(3)
+    )
+    assert (mass, square - mean**2) == pytest.approx((1, prior.variance))
+    assert prior.quantile(0.3) == pytest.approx(2 * Prior.parse(text).quantile(0.3))
+    assert prior.cdf(prior.quantile(0.3)) == pytest.approx(0.3)
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,66 @@
+"""Learning a surrogate for a likelihood with a thin, curved ridge, whose mass is known."""
+
+import numpy as np
+import pytest
+
+from samplers.base.target import stream
+from samplers.hierarchy import learning, patches
+from samplers.hierarchy.marginal import log_marginal_likelihood
+from samplers.hierarchy.surrogates import Reference
+from tests.hierarchies import build
+
+D, THICKNESS, RIDGE = 6, 0.004, 9.0
+
+
+class Ridged:
+    """Under a standard normal, a broad mode has the mass 1, and the ridge `RIDGE`."""
+
+    compiled, costs = None, np.ones(1)
+
+    def log_likelihood(self, person, vectors):
+        x, y = vectors[:, 0], vectors[:, 1]
+        across = (y + 2 - (x - 2) ** 2) / THICKNESS
+        ridge = np.log(RIDGE / THICKNESS / 0.2) - across**2 / 2 - ((x - 2) / 0.2) ** 2 / 2
+        broad = np.log(4) - 2 * x**2 - 2 * y**2
+        return np.logaddexp(ridge, broad) + (x**2 + y**2) / 2
+
+
+def log_mass():
+    """By importance sampling from a surrogate that began with one particle on the ridge."""
+    rng = stream(0)
+    learner = learning.Learner(Ridged(), 0, Reference(np.zeros(D), np.eye(D)), rng)
+    vectors = rng.standard_normal((512, D)) * [0.5, 0.5, 1, 1, 1, 1]
+    old = learner.refine(learner.evaluate(vectors), 512, 1)
+    vectors[0, :2] = 2, -2
+    surrogate = learner.pursue(learner.evaluate(vectors), old, 16_384)
+    priors = {"mean": "normal(0, 1)", "sd": "halfnormal(1)"}
+    hierarchy = build(priors, np.ones((1, D, 1)), (1,) * D, Ridged())
+    return log_marginal_likelihood(hierarchy, 0, np.tile([0.0, 1], (16, 1)), surrogate, 250, rng)
+
+
+@pytest.mark.system  # The sampler is slow to compile.
+def test_one_particle_on_a_ridge_is_enough_to_cover_it(monkeypatch):
+    assert log_mass() == pytest.approx(np.log(1 + RIDGE), abs=0.3)
+    monkeypatch.setattr(learning, "_PATCHES", 0)
+    assert log_mass() != pytest.approx(np.log(1 + RIDGE), abs=0.3)
+
+
+def test_a_patch_on_a_normal_likelihood_is_the_posterior():
+    curvature, centre = np.array([[400.0, 150], [150, 100]]), np.array([0.5, -1])
+
+    def log_likelihood(points):
+        return -np.sum((points - centre) @ curvature * (points - centre), axis=1) / 2
+
+    patch = patches.patch_at(log_likelihood, centre + 0.02, 1e9 * np.eye(2), 0.1)
+    covariance = np.linalg.inv(curvature + np.eye(2))
+    np.testing.assert_allclose(patch.covariances[0], covariance, rtol=1e-5)
+    np.testing.assert_allclose(patch.means[0], covariance @ curvature @ centre, rtol=1e-5)
+
+
+def test_a_patch_at_the_edge_of_what_is_possible_is_a_proper_normal():
+    def log_likelihood(points):
+        return np.where(points.sum(axis=1) > 0, -1e100, 0.0)
+
+    patch = patches.patch_at(log_likelihood, np.zeros(3), np.eye(3), 0.1)
+    assert -3 < patch.means.sum() <= 0
+    assert np.linalg.eigvalsh(patch.covariances[0]).min() > 0
