@@ -124,7 +124,7 @@ def recover_models(
 
     Each model takes those of the `truths` that are for its own parameters.
     """
-    named, truths = as_stored(labelled(models), out, overwrite), Truths.of(truths)
+    named, truths = labelled(models, out, overwrite), Truths.of(truths)
     scorer, design = Scorer(method, seed, sampler, searches), Design.of(design)
     sources = confusion.Rivals.of(named, truths, design, scorer)
     asked = {"models": named, "replicates": replicates, "truths": truths.anchored(), "seed": seed}

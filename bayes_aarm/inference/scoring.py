@@ -100,17 +100,11 @@ def _learns_from_responses(model: Model[Any], data: Dataset) -> bool:
 
 def baseline(models: Collection[Model[Any]], people: Iterable[Dataset]) -> Model[Any] | None:
     """Guessing with these models' terms, if it scores the same observations as they do."""
-    like = next((each for each in models if isinstance(each, CategoryModel)), None)
-    guesser = (
-        Guessing(
-            priors={n: p.exactly() for n, p in like.priors.items() if n in Guessing.terms}
-            if like
-            else {},
-            fixed={n: v for n, v in like.fixed.items() if n in Guessing.terms} if like else {},
-        )
-        .with_defaults({"free": []})
-        .freeing(like.free_terms if like else ())
-    )
+    like = next((each for each in models if isinstance(each, CategoryModel)), Guessing())
+    priors = {name: p.exactly() for name, p in like.priors.items() if name in Guessing.terms}
+    fixed = {name: value for name, value in like.fixed.items() if name in Guessing.terms}
+    guesser = Guessing(priors=priors, fixed=fixed).with_defaults({"free": like.defaults["free"]})
+    guesser = guesser.freeing(like.free_terms)
     alike = all(
         isinstance(data, Trials)
         and observed_trials(guesser, data).keys()

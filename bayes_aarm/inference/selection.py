@@ -134,21 +134,35 @@ def select_models(log_evidence: pd.DataFrame) -> pd.DataFrame:
     )
 
 
-def by_family(scores: pd.DataFrame, family_of: Mapping[str, str]) -> pd.DataFrame:
-    """(subjects, families). A family's evidence is its members' mean, so size gives no edge."""
-    members: dict[str, list[str]] = {}
-    for name, family in family_of.items():
-        members.setdefault(family, []).append(name)
-    pooled = {f: logsumexp(scores[own], axis=1) - np.log(len(own)) for f, own in members.items()}
-    return pd.DataFrame(pooled, scores.index)
+def _members(family_of: Mapping[str, str]) -> dict[str, list[str]]:
+    return {
+        f: [n for n in family_of if family_of[n] == f] for f in dict.fromkeys(family_of.values())
+    }
 
 
 def select_families(log_evidence: pd.DataFrame, family_of: Mapping[str, str]) -> pd.DataFrame:
-    """`select_models` and `standings` for families."""
-    table = by_family(log_evidence, family_of)
-    sizes = pd.Series(list(family_of.values())).value_counts()
-    found = standings(table)[["wins", "delta", "delta_se", "contender"]]
-    return select_models(table).assign(n_models=sizes).join(found)
+    """The same for families. A person's evidence is the members' mean, so size gives no edge."""
+    members = _members(family_of)
+    table = pd.DataFrame(
+        {f: logsumexp(log_evidence[own], axis=1) - np.log(len(own)) for f, own in members.items()}
+    )
+    sizes = pd.Series(members).map(len)
+    return select_models(table).assign(n_models=sizes, wins=standings(table)["wins"])
+
+
+def by_family(scores: pd.DataFrame, family_of: Mapping[str, str]) -> tuple[pd.DataFrame, list[str]]:
+    """Each family's scores, (subjects, families), if everyone uses one model, and its leader.
+
+    A family's evidence is the mean of its members' evidence for everyone. So poor members cost it
+    once, and not for each person. That total is spread over people as its leading member's is.
+    """
+    totals, pooled, leaders = scores.sum(), {}, []
+    for family, own in _members(family_of).items():
+        leaders.append(leader := totals[own].idxmax())
+        with np.errstate(invalid="ignore"):
+            cost = np.nan_to_num(np.log(len(own)) - logsumexp(totals[own] - totals[leader]))
+        pooled[family] = scores[leader] - cost / len(scores)
+    return pd.DataFrame(pooled), leaders
 
 
 def standings(scores: pd.DataFrame, noise: pd.DataFrame | None = None) -> pd.DataFrame:

@@ -117,6 +117,12 @@ class GroupModel(Joint):
                 if each in effects:
                     raise InputError(f"{each} has two formulas. Join them with +.")
                 effects[each] = designs[formula]
+        for p in self.space.free if checked else ():
+            if p.is_shares and len({effects[c].formula for c in p.columns if c in effects}) > 1:
+                raise InputError(
+                    f"The values of {p.name} sum to one, so an effect on one moves them all. Give "
+                    f"{p.name} one formula that has every predictor."
+                )
         return {name: effects[name] for name in self.space.names if name in effects}
 
     def _assemble(self, ranges: Array) -> None:
@@ -150,7 +156,8 @@ class GroupModel(Joint):
 
     @property
     def predictors(self) -> list[Predictor]:
-        return list({p.name: p for own in self.effects.values() for p in own.predictors}.values())
+        every = (p for own in self.effects.values() for p in own.predictors)
+        return list({(p.name, p.levels): p for p in every}.values())
 
     @cached_property
     def packed(self) -> Any:

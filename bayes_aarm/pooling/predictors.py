@@ -161,7 +161,14 @@ def code(
     labels = np.concatenate([as_labels(own) for own in each]).tolist()
     if len(set(labels)) < 2:
         raise InputError(f"{name} is {labels[0]} for everyone, so it can have no effect.")
-    if mention.call == "C" or order or any(own.dtype.kind not in "fiu" for own in each):
+    text = any(own.dtype.kind not in "fiu" for own in each)
+    if (
+        text
+        and mention.call == "slope"
+        and pd.to_numeric(pd.Series(labels), errors="coerce").notna().all()
+    ):
+        each, text = [own.astype(float) for own in each], False
+    if mention.call == "C" or order or text:
         levels = _levels(mention, list(dict.fromkeys(labels)), order, checked)
         codes = np.array([levels.index(label) for label in labels])
         return Predictor(mention, level_coding(len(levels))[codes], within, tuple(levels), codes)

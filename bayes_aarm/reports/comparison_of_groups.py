@@ -63,9 +63,8 @@ class OfGroups(Comparison):
             self.scores["reliable"] = self._smooth & ~self._noisy & self.scores["converged"]
 
     def ranking(self) -> Ranking:
-        """A candidate that lacks a score comes last."""
         models = {label: joint.model for label, joint in self.joints.items()}
-        return Ranking(self.scores.fillna({"elpd": -np.inf}), models, _METHOD, 0.0)
+        return Ranking(self.scores, models, _METHOD, 0.0)
 
     def totals(self, ranking: Ranking) -> pd.DataFrame:
         table, of = ranking.table().drop(columns="noise_se"), ranking.by_model

@@ -115,11 +115,11 @@ class OfPeople(Comparison):
     def cautions(self, totals: pd.DataFrame) -> Iterator[str]:
         if "over_guessing" in totals:
             gains = self.scores.groupby("subject", sort=False)["over_guessing"].max()
-            if not totals["over_guessing"][0] > 0:
-                yield "NO MODEL IS BETTER THAN GUESSING."
-            elif len(guessers := gains.index[gains <= 0]):
+            if len(guessers := gains.index[gains <= 0]):
                 yield f"No model is better than guessing for subject {some(list(guessers))}."
         yield from self._flags(totals["label"][0])
+        every = (m.caveats(data) for m in self.models.values() for data in self.subjects.values())
+        yield from dict.fromkeys(line for lines in every for line in lines)
 
     def _flags(self, best: str) -> list[str]:
         """The gravest flag that the model raises at its maximum, or in part of its posterior."""
@@ -140,6 +140,11 @@ class OfPeople(Comparison):
 
     def doubts(self) -> Iterator[str]:
         scores = self.scores
+        if (
+            "over_guessing" in scores
+            and not scores.groupby("label")["over_guessing"].sum().max() > 0
+        ):
+            yield "NO MODEL IS BETTER THAN GUESSING."
         if "converged" in scores and not scores["converged"].all():
             yield (
                 f"NOT CONVERGED, so these scores may be wrong: {self.those(~scores['converged'])}. "

@@ -143,7 +143,8 @@ def _difference(row: Any, p: Parameter, predictor: Predictor | None) -> str:
 
 def on_contrasts(joint: GroupModel, contrasts: pd.DataFrame) -> Iterator[str]:
     """A sentence for each contrast, or among many, for each whose interval excludes 0."""
-    shown, predictors = contrasts, {p.name: p for p in joint.predictors}
+    shown = contrasts
+    predictors = {(p.name, c[0]): p for p in joint.predictors for c in p.comparisons()}
     if len(contrasts) > _MOST_LISTED:
         shown = contrasts[(contrasts["hdi_low"] > 0) | (contrasts["hdi_high"] < 0)]
         yield f"The 95% HDIs of {len(shown)} of {len(contrasts)} contrasts excluded 0."
@@ -154,7 +155,8 @@ def on_contrasts(joint: GroupModel, contrasts: pd.DataFrame) -> Iterator[str]:
         name = _named(str(column), p)
         subject = name[0].upper() + name[1:] if p.meaning else f"The parameter {name}"
         for k, row in enumerate(rows.itertuples()):
-            yield f"{'It' if k else subject} {_difference(row, p, predictors.get(row.predictor))}."
+            said = _difference(row, p, predictors.get((row.predictor, row.contrast)))
+            yield f"{'It' if k else subject} {said}."
 
 
 def of_group(joint: GroupModel, converged: bool, tables: dict[str, pd.DataFrame]) -> str:

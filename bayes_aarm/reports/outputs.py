@@ -67,6 +67,11 @@ def retire(folder: Path) -> None:
     unlisted = [f"{name}.csv" for name in TABLES] if page.exists() and not ours else []
     _remove_unedited(folder, digests)
     page.unlink(missing_ok=True)
-    for file in (folder / f"{n}.csv" for n in TABLES if f"{n}.csv" in [*digests, *unlisted]):
-        if digest := _digest(file):
-            file.replace(file.with_suffix(f".earlier-{digest[:6]}.csv"))
+    for name in {f"{table}.csv" for table in TABLES} & {*digests, *unlisted}:
+        set_aside(folder / name, None)
+
+
+def set_aside(file: Path, ours: str | None) -> None:
+    """Keep a table under another name, unless it still has the digest with which we wrote it."""
+    if (digest := _digest(file)) and digest != ours:
+        file.replace(file.with_suffix(f".earlier-{digest[:6]}.csv"))

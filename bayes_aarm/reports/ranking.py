@@ -39,7 +39,9 @@ class Ranking:
     def __init__(
         self, scores: pd.DataFrame, models: Mapping[str, Model[Any]], method: Method, noise: Any
     ) -> None:
-        self.scores, self.models, self.method = scores.assign(noise=noise), models, method
+        worst = -np.inf * method.to_log_evidence  # For a score that is not a number.
+        self.scores = scores.assign(noise=noise).fillna({method.column: worst})
+        self.models, self.method = models, method
         self.delta, self._unit = f"delta_{method.column}", 1 / abs(method.to_log_evidence)
         # A sum that lacked one subject for one model would favour that model.
         evidence = self._pivot(method.column).dropna() * method.to_log_evidence
@@ -72,16 +74,30 @@ class Ranking:
         table.insert(0, self.method.column, self.by_model(self.method.column).sum())
         return table.rename(columns={"delta": self.delta})
 
+    def _of_families(self) -> tuple[pd.DataFrame, pd.DataFrame]:
+        """Their standings, the best first, and their scores."""
+        evidence, leaders = by_family(self.evidence, self._family_of)
+        table = standings(
+            evidence, self.by_model("noise")[leaders].set_axis(list(evidence), axis=1)
+        )
+        table["contender"] |= table.index == self._family_of.get(self._by_bic or "")
+        return self._in_units(table).sort_values("delta", kind="stable"), evidence
+
     def families(self) -> pd.DataFrame:
-        groupings = {"family": self._family_of} if self._has_families else {}
+        groupings: dict[str, dict[str, str]] = {}
         for label, model in self.models.items():
             for facet, family in model.facets().items():
                 groupings.setdefault(facet, {})[label] = family
         tables = {
-            facet: self._in_units(select_families(self.evidence, family_of))
+            facet: select_families(self.evidence, family_of)
             for facet, family_of in groupings.items()
             if len(set(family_of.values())) > 1
         }
+        if self._has_families:
+            table, evidence = self._of_families()
+            table.insert(0, "n_models", pd.Series(self._family_of).value_counts())
+            shown = table[["n_models", "wins", "delta", "delta_se", "contender"]]
+            tables = {"family": select_models(evidence).join(shown)} | tables
         if not tables:
             return pd.DataFrame(columns=["grouping", "family"])
         return pd.concat(tables, names=["grouping", "family"]).reset_index()
@@ -91,10 +107,7 @@ class Ranking:
         basis = f"by summed {self.method.name} over {counted(len(self.subjects), 'subject')}"
         labels, headline, said = list(self.models), "", []
         if self._has_families:
-            evidence = by_family(self.evidence, self._family_of)
-            noise = self.by_model("noise").T.groupby(self._family_of).mean().T[list(evidence)]
-            table = self._in_units(standings(evidence, noise)).sort_values("delta", kind="stable")
-            table["contender"] |= table.index == self._family_of.get(self._by_bic or "")
+            table, evidence = self._of_families()
             close, said = table.index[table["contender"]], self._reasons(table, evidence, "family")
             if len(close) > 1:
                 return False, f"UNDECIDED between the families {_names(close)}, {basis}.", said
@@ -110,16 +123,15 @@ class Ranking:
             if len(close) > 1
             else f"Best {basis}: {close[0]}."
         )
-        return (
-            len(close) == 1,
-            headline,
-            said + self._reasons(table, self.evidence[labels], "model"),
-        )
+        said += self._reasons(table, self.evidence[labels], "model")
+        return len(close) == 1, headline, said
 
     def _reasons(self, table: pd.DataFrame, evidence: pd.DataFrame, noun: str) -> list[str]:
         if len(table) < 2:
             return []
         n, (best, second), row = len(evidence), table.index[:2], table.iloc[1]
+        if np.isinf(row["delta"]):
+            return [f"Every {noun} but {best} makes somebody's data impossible."]
         errors = [f"standard error across subjects {row['delta_se']:,.1f}"] * (n > 1)
         errors += [f"numerical error {row['noise_se']:,.1f}"] * bool(row["noise_se"] >= 0.05)
         gap = f"{best} led the next {noun}, {second}, by {row['delta']:,.1f}"
@@ -152,7 +164,9 @@ class Ranking:
         self, ranking: pd.DataFrame, families: pd.DataFrame, caption: str, folder: Path
     ) -> Iterator[Section]:
         if len(families):
-            said = "One grouping at a time. A family's evidence is the mean of its members'."
+            said = (
+                "One grouping at a time. Each family has the same prior weight, whatever its size."
+            )
             yield Section("Families", [Table(families.drop(columns="omnibus_risk"), said)])
         caption += (
             " A contender cannot be told from the best. Frequency and exceedance come from "

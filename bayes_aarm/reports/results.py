@@ -59,7 +59,10 @@ class Results:
 def write_tables(tables: Mapping[str, pd.DataFrame], folder: Path, command: str) -> list[Path]:
     assert tables.keys() <= outputs.TABLES
     written = [folder / f"{name}.csv" for name in tables]
+    before = outputs.listed(folder).get(command, {})
     for path, table in zip(written, tables.values(), strict=True):
+        if path.name in before:
+            outputs.set_aside(path, before[path.name])
         write_csv(table, path)
     outputs.register(folder, command, written, complete=False)
     return written

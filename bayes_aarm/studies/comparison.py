@@ -30,7 +30,6 @@ from samplers.base.errors import InputError, require_count, require_kind
 from samplers.run import Sampler
 
 Models = Sequence[Model[Any]] | Mapping[str, Model[Any]]
-_BASELINE = "guessing"
 
 
 def labelled(
@@ -51,6 +50,10 @@ def labelled(
             "Give each model once. To compare versions of one model, pass a dict that names them."
         )
     found = as_stored(found, out, overwrite)
+    usual = sorted({name for model in found.values() for name in model.defaults.get("free", ())})
+    for label, model in found.items():  # A default term, unlike one asked for, may be idle.
+        if sorted(model.defaults.get("free", usual)) != usual:
+            found[label] = model.with_defaults(model.defaults | {"free": usual})
     terms = {name for model in found.values() for name in model.free_terms}
     return {label: model.freeing(terms) for label, model in found.items()}
 
@@ -98,6 +101,7 @@ def compare(
     guesser, stems = baseline(named.values(), subjects.values()), subjects.file_stems()
     listed = next((label for label, model in named.items() if type(model) is type(guesser)), None)
     guesser = named[listed] if listed else guesser
+    own = listed or ("guessing, as the baseline" if "guessing" in named else "guessing")
     asked = {"models": named, "subjects": subjects, **vars(scorer)}
     with Study("compare", out, workers, overwrite, **asked) as study:
         jobs = {
@@ -106,7 +110,7 @@ def compare(
             for label, model in named.items()
         }
         guesses = {
-            name: _scoring_job(scorer, listed or _BASELINE, guesser, data, stems[name])
+            name: _scoring_job(scorer, own, guesser, data, stems[name])
             for name, data in subjects.items()
             if guesser and guesser.space(data).names
         }
@@ -216,7 +220,7 @@ def _group_job(
     name, stem = label, f"{folder}/group"
     for subject in joint.left_out:
         name, stem = f"{label} without subject {subject}", f"{folder}/without/{stems[subject]}"
-    more = {"particles": particles} if particles != PARTICLES else {}
+    more = {"particles": None if particles == PARTICLES else particles}
     return Job(
         name,
         partial(_score_group, joint, sampler, seed, f"{stem}.h5", particles),

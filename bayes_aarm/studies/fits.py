@@ -25,7 +25,7 @@ from bayes_aarm.studies import request
 from bayes_aarm.studies.cluster import map_on
 from bayes_aarm.studies.fitted import latest_model, stored_subjects
 from bayes_aarm.studies.jobs import Job, Workplace
-from bayes_aarm.studies.runner import NOT_FINISHED, UNFINISHED, Study, as_stored
+from bayes_aarm.studies.runner import NOT_FINISHED, Study, as_stored
 from bayes_aarm.studies.stored import DrawsFile
 from bayes_aarm.studies.workers import Workers, reporters
 from samplers.base.errors import InputError, require_one_of
@@ -189,9 +189,8 @@ def report_fits(
         model = latest_model(paths, own)
         stored, left_out = stored_subjects(folder, model, set())
         asked = found.stored if (found := request.read(folder)) else {}
-        if (folder / UNFINISHED).exists():
-            missing = [name for name in asked.get("subjects", ()) if name not in stored]
-            study.failed |= dict.fromkeys(missing, NOT_FINISHED)
+        missing = [name for name in asked.get("subjects", ()) if name not in stored]
+        study.failed |= dict.fromkeys(missing, NOT_FINISHED)
         width = _picture_width(len(stored), figures)
         jobs = [_loading_job(*each, model, width, redraw=True) for each in stored.items()]
         warnings = [*asked.get("warnings", ()), *left_out]

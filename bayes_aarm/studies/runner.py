@@ -1,5 +1,6 @@
 """The one runner. It gives every study its folder, lock, resuming, workers and progress."""
 
+import json
 import logging
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
@@ -13,6 +14,7 @@ from bayes_aarm.core.files import make_folder
 from bayes_aarm.core.model import require_model
 from bayes_aarm.inference.fitting import require_same
 from bayes_aarm.io import migration
+from bayes_aarm.io.identity import as_json
 from bayes_aarm.io.records import Damaged, Record, read_record, write_record
 from bayes_aarm.reports import outputs
 from bayes_aarm.studies import request
@@ -21,7 +23,7 @@ from bayes_aarm.studies.workers import Reporters, Workers
 from samplers import store
 from samplers.base.errors import InputError, require_kind
 
-UNFINISHED = ".unfinished.json"
+_UNFINISHED = ".unfinished.json"
 """Present until a study ends. It lists the files that `overwrite` has already cleared."""
 NOT_FINISHED = "It has not finished. Run the same command again to resume it."
 logger = logging.getLogger(__name__)
@@ -38,22 +40,21 @@ def as_stored(models: Any, out: str | Path | None, overwrite: bool = False) -> A
     with suppress(Damaged):  # The study then records itself afresh.
         asked = request.read(Path(out))
         stored = asked.models() if asked else migration.unrecorded_models(Path(out), models)
-    if same := [each for each in stored if each["class"] == type(models).__name__]:
-        kept = catalog.as_stored(models, same[0])
-    elif stored:  # It joins the others, on their terms.
-        kept = models.with_defaults({"free": migration.defaults(models, stored[0]).get("free", [])})
-    else:
-        return models
-    if kept.defaults != models.defaults and same:
-        _warn_of_earlier_defaults(str(out))
-    return kept
+    own = as_json({"class": type(models).__name__, **models.options()})
+    for settings in stored:
+        if all(settings.get(name, value) == value for name, value in own.items()):
+            kept = catalog.as_stored(models, settings)
+            if kept.defaults != models.defaults:
+                _warn_of_earlier_defaults(str(out))
+            return kept
+    return models
 
 
 @cache
 def _warn_of_earlier_defaults(out: str) -> None:
     logger.warning(
-        f"{out} keeps the default priors and terms with which it was begun, and today's differ. "
-        "For today's, pass --overwrite or another --out."
+        f"{out} keeps the default priors and terms with which it was begun, which differ from "
+        "the usual ones. For those, pass --overwrite or another --out."
     )
 
 
@@ -112,7 +113,7 @@ class Study:
     def __exit__(self, error: type[BaseException] | None, *_: object) -> None:
         with self._held:
             if error is None and self._recorded:
-                (self.folder / UNFINISHED).unlink(missing_ok=True)
+                (self.folder / _UNFINISHED).unlink(missing_ok=True)
 
     def run(self, jobs: Iterable[Job]) -> Iterator[tuple[str, Any]]:
         """Each job's name and result: the stored ones, then the others as they finish.
@@ -158,7 +159,7 @@ class Study:
         """Remove what is to be overwritten, once, so that an interrupted run resumes like any."""
         cleared: set[str] = set()
         with suppress(Damaged):
-            cleared = set((read_record(self.folder / UNFINISHED) or Record([])).result)
+            cleared = set((read_record(self.folder / _UNFINISHED) or Record([])).result)
         if self._overwrite:
             for job in jobs:
                 fresh = set(_paths(job)) - cleared
@@ -171,7 +172,7 @@ class Study:
     def _record(self, cleared: set[str]) -> None:
         if self._out is None or self._rebuilding:
             return
-        write_record(self.folder / UNFINISHED, Record(sorted(cleared)))
+        write_record(self.folder / _UNFINISHED, Record(sorted(cleared)))
         if not self._recorded:
             outputs.retire(self.folder)  # If this run is killed, no old table looks current.
             request.write(self.folder, self._kind, self._asked)
@@ -179,12 +180,15 @@ class Study:
 
     def _has_finished(self, job: Job) -> bool:
         """Whether all that is left of a job is to derive its result from what is stored."""
-        if job.scores and (self.folder / job.scores.path).exists():
-            return True
-        if job.draws:
-            file = self.folder / job.draws.path
-            return file.exists() and bool(store.read_attributes(file)["finished"])
-        return not (job.scores and job.scores.runs())
+        if job.draws is None:
+            return (
+                not (job.scores and job.scores.runs()) or (self.folder / job.scores.path).exists()
+            )
+        if not (file := self.folder / job.draws.path).exists():
+            return False
+        stored, sampler = store.read_attributes(file), job.draws.run().sampler
+        limits = {name: getattr(sampler, name) for name in sampler.limits} if sampler else {}
+        return bool(stored["finished"]) and limits.items() <= json.loads(stored["sampler"]).items()
 
 
 def _paths(job: Job) -> list[str]:

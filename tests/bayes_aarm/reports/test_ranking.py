@@ -83,9 +83,22 @@ def test_variants_do_not_split_their_wins_against_a_rival():
     assert families["n_models"].to_dict() == {"AARM": 4, "alcove": 1}
 
 
-def test_a_model_under_which_somebody_is_impossible_comes_last():
-    table = ranked(lasso=[0, 0, -np.inf], ridge=[-9, -9, -9]).table()
-    assert table["contender"].to_dict() == {"ridge": True, "lasso": False}
+def test_hopeless_variants_cost_a_family_its_prior_weight_once():
+    poor = {name: [-50.0] * 24 for name in ("ridge", "unconstrained", "norm")}
+    ranking = ranked(lasso=[0.0] * 24, alcove=[-0.6, -0.8] * 12, **poor)
+    assert ranking.decision()[1].startswith(
+        "Best family by summed log evidence over 24 subjects: AARM."
+    )
+    families = ranking.families().set_index(["grouping", "family"]).loc["family"]
+    assert families["delta"]["alcove"] == pytest.approx(24 * 0.7 - np.log(4))
+    assert families["wins"]["AARM"] == 24
+
+
+@pytest.mark.parametrize("score", [-np.inf, np.nan])
+def test_a_model_under_which_somebody_is_impossible_comes_last(score):
+    ranking = ranked(lasso=[0, 0, score], ridge=[-9, -9, -9])
+    assert ranking.table()["contender"].to_dict() == {"ridge": True, "lasso": False}
+    assert ranking.decision()[2] == ["Every model but ridge makes somebody's data impossible."]
 
 
 def test_the_figure_has_error_bars_and_marks_scores_that_are_in_doubt():

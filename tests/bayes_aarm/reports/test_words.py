@@ -136,6 +136,23 @@ def test_each_effect_gets_a_sentence_with_its_meaning_levels_and_ratio():
     )
 
 
+@pytest.mark.parametrize("order", [1, -1])
+def test_one_column_can_be_a_factor_for_one_parameter_and_a_slope_for_another(order):
+    people = {
+        str(k): replace(learner(str(k), 8), predictors={"dose": np.full(8, str(k % 2))})
+        for k in range(6)
+    }
+    formulas = dict(zip(["theta", "gamma0"][::order], ["C(dose)", "slope(dose)"], strict=True))
+    rows = pd.DataFrame({"parameter": list(formulas), "contrast": ["1 - 0", "slope"]})
+    rows = rows.assign(predictor="dose", mean=0.0, hdi_low=-1.0, hdi_high=1.0, rests_on="")
+    rows = rows.assign(log_bayes_factor=np.nan, bf_is_lower_bound=False)
+    level, slope = findings.on_contrasts(GroupModel(ba.AARM(), people, effects=formulas), rows)
+    assert "as large for dose 1 as for dose 0" in level
+    assert "for every 0.548 (one sd) of dose" in slope
+    with pytest.raises(ba.InputError, match="Give share one formula"):
+        GroupModel(ba.GCM(), people, effects={"share[x1]": "C(dose)", "share[x2]": "slope(dose)"})
+
+
 def test_the_methods_have_no_flags_and_no_long_numbers():
     table = pd.concat([learner(s, 16).to_frame() for s in "ab"]).assign(phase=["a", "b"] * 16)
     table.loc[table["trial"] == 3, "choice"] = "-9"

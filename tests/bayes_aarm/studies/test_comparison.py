@@ -135,3 +135,47 @@ def test_searches_that_disagree_put_the_ranking_in_doubt(gap, monkeypatch):
     # Two models and two subjects, on AIC's scale.
     assert results.tables["ranking"]["search_se"].tolist() == pytest.approx([0, 4 * gap], abs=0.5)
     assert ("numerical error 2,000" in results.found) == bool(gap)
+
+
+QUICK = {"searches": 4, "workers": ba.Workers(1)}
+PAPER = ba.AARM("unconstrained", "none", prior_set="paper")
+
+
+def sizes(results):
+    return results.tables["comparison"].groupby("label")["n_parameters"].first().to_dict()
+
+
+@pytest.mark.usefixtures("undrawn")
+def test_dwell_times_can_be_compared_though_nu_is_free_by_default():
+    data = SUBJECTS["a"]
+    timed = {"a": replace(data, fixations=None, dwell=200.0 * data.fixations)}
+    results = ba.compare({"paper": PAPER, "ours": SMALL}, timed, **QUICK)
+    assert results.tables["comparison"]["over_guessing"].notna().all()
+
+
+@pytest.mark.usefixtures("undrawn")
+def test_a_folder_gives_no_model_the_defaults_of_another(tmp_path):
+    one, ours = {"a": SUBJECTS["a"]}, ba.AARM("unconstrained", "none")
+    assert sizes(ba.compare({"paper": PAPER}, one, tmp_path, **QUICK)) == {"paper": 5}
+    assert sizes(ba.compare({"ours": ours}, one, tmp_path, **QUICK)) == {"ours": 6}
+    for _ in range(2):
+        both = ba.compare({"paper": PAPER, "ours": ours}, one, tmp_path, **QUICK)
+        assert sizes(both) == {"paper": 6, "ours": 6}
+
+
+@pytest.mark.usefixtures("undrawn")
+def test_a_label_cannot_take_the_baselines_scores():
+    model = ba.AARM("unconstrained", "none")
+    assert sizes(ba.compare({"guessing": model}, SUBJECTS, method="cv", **QUICK)) == {"guessing": 6}
+
+
+@pytest.mark.usefixtures("undrawn")
+def test_a_winner_that_loses_to_guessing_is_no_good_verdict_and_caveats_are_kept():
+    class Contrary(ba.AARM):
+        def caveats(self, data):
+            return ["It is no likelihood."]
+
+    model = Contrary("unconstrained", "none", fixed={"gamma0": 1e-6, "alpha0": [0.01, 9, 0.01]})
+    verdict = ba.compare([model], SUBJECTS, **QUICK).verdict
+    assert not verdict.good
+    assert {"NO MODEL IS BETTER THAN GUESSING.", "It is no likelihood."} <= set(verdict.details)

@@ -7,7 +7,7 @@ import pytest
 
 import bayes_aarm as ba
 from bayes_aarm.reports import group_figures
-from bayes_aarm.studies.workers import Progress
+from bayes_aarm.studies.workers import Progress, reporters
 from samplers import store
 from tests.normal_groups import Measured, people
 from tests.support import SMALL, learner
@@ -151,3 +151,25 @@ def test_a_report_can_be_made_while_the_study_runs(tmp_path):
     )
     with store.exclusive(tmp_path):
         assert len(ba.report(tmp_path, workers=ONE_CORE, figures="none").tables["convergence"]) == 1
+
+
+def test_a_report_keeps_failures_and_edits(tmp_path):
+    subjects = {name: learner(name) for name in "ab"}
+    ba.fit_all(SMALL, subjects, tmp_path, sampler=QUICK, workers=ONE_CORE, figures="none")
+    (tmp_path / "draws/b.h5").unlink()  # As if its job had failed.
+    (tmp_path / "summary.csv").write_text("my notes")
+    assert list(ba.report(tmp_path, workers=ONE_CORE, figures="none").failed) == ["b"]
+    assert [file.read_text() for file in tmp_path.glob("*.earlier-*")] == ["my notes"]
+
+
+def test_a_report_does_not_go_on_with_a_run_that_was_being_extended(tmp_path):
+    def compare(iterations, workers):
+        sampler = replace(QUICK, iterations=iterations)
+        return ba.compare(
+            [SMALL], {"a": learner("a")}, tmp_path, method="loo", sampler=sampler, workers=workers
+        )
+
+    compare(60, ONE_CORE)
+    before = contents(tmp_path / "models")
+    assert "not finished" in str(compare(120, reporters(ONE_CORE)).failed)
+    assert contents(tmp_path / "models") == before
