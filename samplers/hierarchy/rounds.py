@@ -165,11 +165,10 @@ class Run:
         work = partial(warm_up.search, self.ensembles, self.kept, level)
         parts = self._each(work, [range(first, n, k) for first in range(k)])
         learned = [parts[person % k][person // k] for person in range(n)]
+        spent = [sum(each.evaluations for each in part) for part in parts]
         self.ensembles = [
-            warm_up.adopt(
-                self.hierarchy, ensemble, self.kept, learned, sum(each.evaluations for each in part)
-            )
-            for ensemble, part in zip(self.ensembles, parts, strict=True)
+            warm_up.adopt(self.hierarchy, ensemble, self.kept, level, learned, own)
+            for ensemble, own in zip(self.ensembles, spent, strict=True)
         ]
 
     def keep_block(self, min_ess: int) -> None:

@@ -25,8 +25,8 @@ class Hierarchical(Sampler):
         budget: The likelihood evaluations for each person, on average, after which to stop,
             converged or not. A run takes about 25,000 at the least.
         min_ess: The bulk and tail effective sample size to reach for every population quantity.
-        ensembles: How many, at least 2, each of 8 chains. They share nothing, so their agreement
-            is evidence.
+        ensembles: How many, at least 2, each of 8 chains. They start apart and move
+            independently, so their agreement is evidence.
     """
 
     budget: int = 10_000_000

@@ -20,7 +20,8 @@ _SEARCH = 80_000  # Evaluations, at most, for a person whose waits are short.
 _SHORT_WAIT = 20  # Steps.
 _THOROUGH = 80_000  # Evaluations a person, once spent, after which a dear search is affordable.
 _MOST_STEPS = 128
-_PRECAUTION = 4  # The most steps that are taken for waits under an earlier surrogate.
+_LEFT_BEHIND = 50  # Times the wait of a person's median chain.
+_PRECAUTION = 4  # The most steps that are taken for waits from before the first search.
 _EFFORT = 0.6  # A person's steps grow with this power of their wait for a jump.
 # Few trials miss rare disasters, so the approximations that fail in those must win clearly: a flat
 # one where the likelihood falls away, and staying where an sd is small.
@@ -143,7 +144,7 @@ def relearn(
     if not hierarchy.sd_of:
         return ensemble
     learned = parallel.run(learn, _learners_after(hierarchy, past, rng), threads)
-    return adopt(hierarchy, ensemble, past, learned, sum(each.evaluations for each in learned))
+    return adopt(hierarchy, ensemble, past, 1, learned, sum(each.evaluations for each in learned))
 
 
 def search(
@@ -178,14 +179,19 @@ def search(
 
 
 def adopt(
-    hierarchy: Hierarchy, ensemble: Ensemble, past: Record, learned: list[Learned], spent: int
+    hierarchy: Hierarchy,
+    ensemble: Ensemble,
+    past: Record,
+    level: int,
+    learned: list[Learned],
+    spent: int,
 ) -> Ensemble:
     own, approximations = _stacked(learned)
     fewest = np.maximum(_steps_for(hierarchy, past) / 3, ensemble.fewest_steps / 2)
     return ensemble._replace(
         surrogates=own,
         approximations=approximations,
-        fewest_steps=np.minimum(fewest, _PRECAUTION),
+        fewest_steps=fewest if level > 2 else np.minimum(fewest, _PRECAUTION),
         people=ensemble.people._replace(waiting=np.zeros_like(ensemble.people.waiting)),
         evaluations=ensemble.evaluations + spent,
     )
@@ -200,6 +206,21 @@ def _rescued(ensemble: Ensemble, past: Record) -> tuple[Ensemble, Array]:
     source[good] = good
     people = People(*(np.ascontiguousarray(part[..., source]) for part in ensemble.people))
     return ensemble._replace(free=ensemble.free[source], people=people), good
+
+
+def _freed(hierarchy: Hierarchy, ensemble: Ensemble) -> Ensemble:
+    """Someone who is stuck in a few chains, where the search saw no mass, joins another chain."""
+    vectors, totals, waiting = people = People(*(part.copy() for part in ensemble.people))
+    stuck = waiting > _LEFT_BEHIND * (1 + np.median(waiting, axis=1, keepdims=True))
+    q, which = len(hierarchy.sd_of), np.flatnonzero(stuck.any(axis=1)).tolist()
+    for person in which:
+        trial = vectors[person].T.copy()
+        trial[:, :q] = trial[waiting[person].argmin(), :q]
+        found = floored(log_likelihood(hierarchy.likelihoods, person, trial))
+        chains = stuck[person] & (found > IMPOSSIBLE)
+        vectors[person][:, chains], totals[person, chains] = trial[chains].T, found[chains]
+        waiting[person, chains] = 0
+    return ensemble._replace(people=people, evaluations=ensemble.evaluations + CHAINS * len(which))
 
 
 def choose_approximations(
@@ -285,11 +306,16 @@ def tune(hierarchy: Hierarchy, ensemble: Ensemble, past: Record, level: int) -> 
         return ensemble
 
     costs = hierarchy.likelihoods.costs + 0.1
-    steps = np.maximum(_steps_for(hierarchy, past), ensemble.fewest_steps)
-    steps = np.clip(np.round(steps), 1, _MOST_STEPS).astype(np.int64)
-    # After a search, the few people who still need many steps are no reason to carry everyone.
+    fewest, most = ensemble.fewest_steps, _MOST_STEPS
+    if level > 1:
+        ensemble = _freed(hierarchy, ensemble)
+        # After a search most people move easily, and what the population lacks is many sweeps. So
+        # the few who still stick are no reason to make a sweep dear.
+        fewest = fewest / 2 if level == 2 else fewest
+        most = min(most, max(hierarchy.n_people // 2, 16) * (level - 1))
+    steps = np.clip(np.round(np.maximum(_steps_for(hierarchy, past), fewest)), 1, most)
     usual = np.median(steps) if level > 1 else steps @ costs / costs.sum()
-    return ensemble._replace(steps=steps, joint=max(1, round(0.75 * float(usual))))
+    return ensemble._replace(steps=steps.astype(np.int64), joint=max(1, round(0.75 * float(usual))))
 
 
 def require_possible(ensemble: Ensemble) -> None:

@@ -45,7 +45,7 @@ PRIORS = {
     "epsilon": "normal(0, 1)",
 }
 """For features that span 0 to 1. scripts/prior_predictions.py checks the rule that sets them."""
-SPREADS = {f"sd[{name}]": "positivet(3, 1, 0.25)" for name in ("epsilon", *MEMORIES["separate"])}
+SPREADS = {f"sd[{name}]": "positivet(10, 1, 0.2)" for name in ("epsilon", *MEMORIES["separate"])}
 """Where the rule never changes, data say little of how memory differs between people. So its sd
 is taken to be near that of one person's prior, with tails that give way to data that do tell.
 """

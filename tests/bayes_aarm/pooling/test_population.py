@@ -223,8 +223,8 @@ def test_only_the_spreads_of_aarm_s_memory_are_held_near_the_prior_s():
         return {name: prior for name, prior in priors.items() if "positivet" in prior}
 
     assert held(ba.AARM(priors={"eta": "normal(0, 2)"})) == {
-        "sd[eta]": "positivet(3, 2, 0.5)",
-        "sd[epsilon]": "positivet(3, 1, 0.25)",
+        "sd[eta]": "positivet(10, 2, 0.4)",
+        "sd[epsilon]": "positivet(10, 1, 0.2)",
     }
     assert not held(ba.AARM(prior_set="paper"))
     assert not held(ba.SUSTAIN())  # It has an eta of its own.

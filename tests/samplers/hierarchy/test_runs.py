@@ -9,7 +9,8 @@ from scipy import integrate
 
 from samplers import InputError, SamplingError
 from samplers.base.priors import Prior
-from samplers.hierarchy import Hierarchical, population_moves, rounds
+from samplers.base.target import stream
+from samplers.hierarchy import Hierarchical, population_moves, rounds, warm_up
 from tests.hierarchies import build, eight_schools, fail_rounds
 
 pytestmark = pytest.mark.system  # The sampler is slow to compile.
@@ -76,6 +77,17 @@ def test_a_larger_budget_goes_on_from_a_spent_one(snapshots):
     assert extended.facts["sweeps"] > snapshots[-1].facts["sweeps"]
     assert not extended.diagnosis.converged
     assert_same(extended, longer.sample(hierarchy, 3))
+
+
+def test_tuning_after_a_search_frees_someone_who_is_stuck_in_one_chain():
+    hierarchy = eight_schools()
+    ensemble = warm_up.begin(hierarchy, stream(0), 1)
+    before = ensemble.people
+    before.waiting[:], before.waiting[2, 5], before.waiting[2, 1] = 3, 5000, 0
+    after = warm_up._freed(hierarchy, ensemble).people
+    assert np.argwhere(after.vectors != before.vectors).tolist() == [[2, 0, 5]]
+    assert after.vectors[2, 0, 5] == before.vectors[2, 0, 1]
+    assert after.log_likelihood[2, 5] == before.log_likelihood[2, 1]
 
 
 class Failing:
@@ -158,7 +170,7 @@ def test_a_bad_hyperprior_is_refused(text, message):
 
 def test_no_random_stream_serves_twice(monkeypatch):
     """Blocks that shared one would repeat each other, and claim draws that they do not have."""
-    keys, stream = [], rounds.stream
+    keys = []
     monkeypatch.setattr(rounds, "stream", lambda *key: keys.append(key) or stream(*key))
     run = Hierarchical(min_ess=6000).sample(eight_schools(), 0)
     assert run.facts["sweeps"] > 500
