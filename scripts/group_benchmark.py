@@ -77,7 +77,7 @@ def converge(options: argparse.Namespace) -> None:
     else:
         people = simulated(model, 12, 64)
     compile_for(model, people)
-    sampler, fits = Hierarchical(budget=options.budget), []
+    sampler, fits = Hierarchical(budget=options.budget), list[Any]()
     for seed in range(1, options.seeds + 1):  # Even seeds take the people in reverse.
         ordered = dict(list(people.items())[:: 1 if seed % 2 else -1])
         levels = {p.name: p.levels for p in fits[0].joint.predictors if p.levels} if fits else {}

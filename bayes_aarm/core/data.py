@@ -201,10 +201,8 @@ class Dataset(ABC):
             if array is not None and array.shape != (len(self),):
                 raise InputError(f"{name} needs one value for each of the {len(self)} trials.")
         for name, dimensions in self.dimensions.items():
-            array, shape = (
-                getattr(self, name),
-                tuple({"trial": len(self), **sizes}[d] for d in dimensions),
-            )
+            array = getattr(self, name)
+            shape = tuple({"trial": len(self), **sizes}[d] for d in dimensions)
             if array is not None and (np.shape(array) != shape or 0 in shape):
                 raise InputError(
                     f"{name} has shape {np.shape(array)}; expected {shape}, not empty."

@@ -88,10 +88,8 @@ class _Evidence:
     def outlier(self, _: Check) -> Iterator[Row]:
         terms, simulated = np.concatenate(self.parts["terms"]), np.array(self.parts["worst"])
         p, means = _share_beyond(-simulated, -terms.min(axis=1)), terms.mean(axis=0)
-        at, finding = (
-            np.flatnonzero(self.trials)[means.argmin()],
-            self._finding("outlier", p < _RARE),
-        )
+        at = np.flatnonzero(self.trials)[means.argmin()]
+        finding = self._finding("outlier", p < _RARE)
         yield Row("outlier", means.min(), float(np.median(simulated)), p, finding, at)
 
 
@@ -113,10 +111,8 @@ def examine(
     found = {kind: _Evidence(known.get(kind), data, trials) for kind, trials in scored.items()}
 
     def watch(batch: Values, simulated: list[Any]) -> None:
-        terms, again = (
-            model.pointwise(batch, data),
-            map(model.pointwise, batch.batches(1), simulated),
-        )
+        terms = model.pointwise(batch, data)
+        again = map(model.pointwise, batch.batches(1), simulated)
         worst = [{kind: np.nanmin(each[kind]) for kind in found} for each in again]
         for kind, evidence in found.items():
             evidence.add(batch, terms[kind], simulated, [each[kind] for each in worst])

@@ -22,10 +22,8 @@ def new_people(fit: GroupFit) -> Iterator[Person]:
 
 def check_new(new: Person) -> tuple[Check | None, float]:
     """And the share of them at whose values the model is not defined. Those are left out."""
-    defined, rng = (
-        new.model.defined(new.values, new.data),
-        generator(new.seed, "new", new.data.subject),
-    )
+    defined = new.model.defined(new.values, new.data)
+    rng = generator(new.seed, "new", new.data.subject)
     if not defined.any():
         return None, 1.0
     stand_ins = rng.choice(np.flatnonzero(defined), len(defined))

@@ -205,8 +205,6 @@ class PersonFit(Fit):
         return groups, {"subject": self.data.subject, "priors": priors}
 
     def _exported(self) -> dict[str, xr.Dataset]:
-        rng, shape = (
-            generator(self.seed, "export", self.data.subject),
-            self.snapshot.draws.log_prior.shape,
-        )
+        rng = generator(self.seed, "export", self.data.subject)
+        shape = self.snapshot.draws.log_prior.shape
         return arviz_groups.of_person(self.model, self.data, self.values(), shape, rng)

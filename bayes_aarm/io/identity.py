@@ -66,11 +66,9 @@ class Identity:
         stored = migration.completed(stored, self.model, self.data, self._parameters)
         found = ["other data"] if stored["data"] != self.data.fingerprint() else []
         found += _changes("", stored, {"subject": self.data.subject, "seed": self.seed})
-        kind, old, new = (
-            type(self.sampler) if self.sampler else None,
-            stored["settings"],
-            self._method(),
-        )
+        kind = type(self.sampler) if self.sampler else None
+        old = stored["settings"]
+        new = self._method()
         own = {key: value for key, value in new.items() if key not in self.settings}
         found += _changes("sampler ", old, own, kind)
         found += _changes("", old, {k: v for k, v in self.settings.items() if k not in _DERIVED})

@@ -205,7 +205,7 @@ def _refuse_repeats(roles: Roles, people: Array, places: Array, responded: Array
     table.problems.append(
         f"{table.place(row)}, column {table.header(roles['trial'])}: subject {roles.ids()[row]} "
         f"already has trial {table.text(roles['trial'])[row]}, in {earlier}. In all, a trial's "
-        f"number is repeated on {counted(again.sum(), 'row')}. {advice}"
+        f"number is repeated on {counted(int(again.sum()), 'row')}. {advice}"
     )
 
 

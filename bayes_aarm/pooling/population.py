@@ -71,10 +71,8 @@ class GroupModel(Joint):
         self.correlated = self._blocks(correlated)
         require_kind("levels", levels or {}, Mapping, "{'phase': ['pre', 'post']}")
         self._levels = {name: words(order) for name, order in (levels or {}).items()}
-        self.effects, moments = (
-            self._effects(formulas),
-            {n: self.moments[n] for n in self.space.names},
-        )
+        self.effects = self._effects(formulas)
+        moments = {n: self.moments[n] for n in self.space.names}
         usual = quantities.listed(
             moments, self.effects, self.shared, self.correlated, model.defaults["population"]
         )
@@ -243,10 +241,8 @@ class GroupModel(Joint):
 
     def reported(self, points: Array) -> dict[str, Array]:
         """Each column on the scale of the tables: unconstrained, or for a share its logarithm."""
-        natural, own = (
-            self.space.columns(self.space.constrain(points)),
-            dict(zip(self.space.names, points.T, strict=True)),
-        )
+        natural = self.space.columns(self.space.constrain(points))
+        own = dict(zip(self.space.names, points.T, strict=True))
         return {
             n: np.log(natural[n]) if p.is_shares else own[n] for n, p in self.space.owners.items()
         }

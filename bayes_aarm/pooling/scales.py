@@ -106,10 +106,8 @@ def _moments(common: Parameter, versions: Sequence[Parameter]) -> dict[str, tupl
         if prior.family == "normal" and scale == common.scale:
             total += count * np.array(prior.arguments)[:, None]
             continue
-        own, size = (
-            replace(common, prior=prior, prior_scale=scale),
-            common.n_free if common.is_shares else 1,
-        )
+        own = replace(common, prior=prior, prior_scale=scale)
+        size = common.n_free if common.is_shares else 1
         draws = own.sample_prior(np.random.default_rng(0), _PRIOR_DRAWS, size)
         if scale != common.scale:
             draws = common.unbounded(scale.constrain(draws))

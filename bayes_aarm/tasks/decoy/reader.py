@@ -203,10 +203,8 @@ def _aims(roles: Roles, no_decoy: Array, renames: Sequence[tuple[str, str]]) -> 
         return {}
     options = {table.label(old): new for old, new in renames}
     cells = [options.get(table.label(cell), cell).casefold() for cell in _text(roles, "target")]
-    effect, target = (
-        _text(roles, "effect"),
-        np.select([np.equal(cells, o) for o in "ab"], [0, 1], BLANK),
-    )
+    effect = _text(roles, "effect")
+    target = np.select([np.equal(cells, o) for o in "ab"], [0, 1], BLANK)
     strays = (target == BLANK) & ~np.isin(cells, ["", "none"]) & ~no_decoy
     if named:
         table.complain(strays, roles["target"], "Expected a or b, or a blank for a filler trial.")
