@@ -64,7 +64,7 @@ def test_loo_pit_works_on_an_export():
     if arviz.__version__.startswith("0."):
         found = arviz.loo_pit(exported, y="responses")
     else:
-        found = arviz.loo_pit(exported)["responses"]
+        found = arviz.loo_pit(exported, var_names="responses")["responses"]
     assert np.shape(found) == (len(DATA),)
     assert np.all((np.asarray(found) >= 0) & (np.asarray(found) <= 1 + 1e-9))
 
