@@ -33,6 +33,12 @@ _HANDICAPS = dict(enumerate([1.0, 1.0, 1.2, 1.5])) | {
 }
 
 
+def _prior_references(hierarchy: Hierarchy) -> list[Reference]:
+    (middle, width), m = hierarchy.prior_width(), hierarchy.n_coefficients
+    within = np.diag(middle[list(hierarchy.sd_of)] ** 2)
+    return references(hierarchy, middle[:m], np.diag(width[:m] ** 2), within)
+
+
 def _learners(hierarchy: Hierarchy, normals: list[Reference], rng: Generator) -> list[Learner]:
     """Each has a generator of its own, so that threads can take them in any order."""
     pairs = enumerate(zip(normals, rng.spawn(len(normals)), strict=True))
@@ -61,8 +67,7 @@ def begin(hierarchy: Hierarchy, rng: Generator, threads: int) -> Ensemble:
     """Each chain starts at its own draw of each person, fitted alone under the prior."""
     (n, _, m), q = hierarchy.design.shape, len(hierarchy.sd_of)
     middle, width = hierarchy.prior_width()
-    within = np.diag(middle[list(hierarchy.sd_of)] ** 2)
-    priors = references(hierarchy, middle[:m], np.diag(width[:m] ** 2), within)
+    priors = _prior_references(hierarchy)
     learners = _learners(hierarchy, priors, rng)
 
     def learn(learner: Learner) -> tuple[Learned, Particles]:
@@ -161,6 +166,7 @@ def search(
     The effort follows what the run has spent. Every other search is only for those who stuck.
     """
     spent = sum(each.evaluations for each in ensembles) // hierarchy.n_people
+    wide = _prior_references(hierarchy)
 
     def learn(learner: Learner) -> Learned:
         waiting = past.waiting[:, learner.person]
@@ -170,6 +176,13 @@ def search(
             return _learned(learner, old)
         thorough = spent > _THOROUGH and (level > 2 or waiting.max() >= _SHORT_WAIT)
         fresh = learner.explore() if thorough else learner.anneal(_PARTICLES)
+        if spent > _THOROUGH:
+            # A mode far outside the population that was found may be worth widening it for.
+            alone = Learner(
+                hierarchy.likelihoods, learner.person, wide[learner.person], learner.rng
+            )
+            fresh = joined(fresh, alone.explore().some(len(fresh.vectors), learner.rng))
+            learner.evaluations += alone.evaluations
         need = np.clip(np.sqrt(waiting.mean() / _SHORT_WAIT), 0.5, 5)
         least = int(min(spent // 2, _SEARCH) * need)
         return _learned(learner, learner.pursue(_with_visited(learner, fresh, past), old, least))

@@ -4,10 +4,11 @@ import numpy as np
 import pytest
 
 from samplers.base.target import stream
-from samplers.hierarchy import learning, patches
+from samplers.hierarchy import learning, patches, warm_up
+from samplers.hierarchy.ensemble import Record
 from samplers.hierarchy.marginal import log_marginal_likelihood
 from samplers.hierarchy.surrogates import Reference
-from tests.hierarchies import build
+from tests.hierarchies import Bumps, build
 
 D, THICKNESS, RIDGE = 6, 0.004, 9.0
 
@@ -43,6 +44,26 @@ def test_one_particle_on_a_ridge_is_enough_to_cover_it(monkeypatch):
     assert log_mass() == pytest.approx(np.log(1 + RIDGE), abs=0.3)
     monkeypatch.setattr(learning, "_PATCHES", 0)
     assert log_mass() != pytest.approx(np.log(1 + RIDGE), abs=0.3)
+
+
+@pytest.mark.system
+def test_a_search_finds_a_mode_far_outside_the_population_that_was_found():
+    """It lies 12 of the population's sds away, and is so high that it holds the person's mass."""
+    centres, variances = np.tile([[0.0], [3.0]], (2, 1, 1)), np.full((2, 2, 1, 1), 0.003)
+    bumps = Bumps(centres, variances, np.tile([1.0, 1e40], (2, 1)))
+    hierarchy = build(
+        {"mean": "normal(0, 2)", "sd": "halfnormal(2)"}, np.ones((2, 1, 1)), (1,), bumps
+    )
+    rng = stream(0)
+    ensemble = warm_up.begin(hierarchy, rng, 1)._replace(evaluations=200_000)
+    learner = learning.Learner(bumps, 0, Reference(np.zeros(1), np.full((1, 1), 0.25)), rng)
+    near = learner.refine(learner.anneal(128), 256, 1)
+    free, vectors = np.tile([0.0, 0.5], (8, 16, 1)), rng.normal(0, 0.05, (8, 16, 2, 1))
+    past = Record(free, np.zeros((8, 16)), vectors, np.ones((8, 2)), np.ones(8))
+    ensembles = [ensemble._replace(surrogates=near)]
+    (found,) = warm_up.search(ensembles, past, 2, hierarchy, range(1), rng, 1)
+    assert near.centre.max() < 1
+    assert found.surrogate.centre.max() == pytest.approx(2.9, abs=0.3)
 
 
 def test_a_patch_on_a_normal_likelihood_is_the_posterior():
