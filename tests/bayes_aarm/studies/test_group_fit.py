@@ -105,7 +105,7 @@ def test_refitting_without_each_school_gives_the_exact_sum(monkeypatch):
     assert (row.elpd, row.refitted) == (pytest.approx(-30.741875, abs=0.05), 8)
 
 
-@pytest.mark.system
+@pytest.mark.slow
 def test_a_person_who_sways_the_fit_is_refitted_or_else_called_unreliable(tmp_path):
     measured, errors = np.array([*MEASURED[:9] / 2, 4.0]), np.full(10, 0.3)
     group = people(measured, errors, arm=np.array(["a", "b"])[SECOND])
