@@ -71,6 +71,8 @@ def _pooling(joint: GroupModel) -> Iterator[str]:
         return
     yield "Each person's values were drawn from normal distributions with unknown means and sds."
     yield from (f"{', '.join(block)} could correlate across people." for block in joint.correlated)
+    if any(q.prior.family == "positivet" for q in joint.quantities):
+        yield "Below, positivet(df, location, scale) is a Student t distribution that is cut at 0."
     if joint.shared:
         yield f"Everyone shared one value of {', '.join(joint.shared)}."
 
