@@ -9,6 +9,8 @@ from samplers.analysis.diagnostics import FEWEST_DRAWS, MAX_R_HAT, quick_r_hat
 from samplers.run import Snapshot
 
 _SECONDS_BETWEEN = 1.0
+_PREDICTABLE = 1.5
+"""Above this R-hat, chains are in different modes, and the next round will not be like this one."""
 
 
 class Status(NamedTuple):
@@ -46,7 +48,7 @@ class Monitor:
         if not math.isfinite(r_hat):
             return Status(self._job, snapshot.activity, None, fraction)
         (_, since, first), length = self._round, _chain_length(snapshot)
-        if fraction is None and length > first:
+        if fraction is None and length > first and r_hat < _PREDICTABLE:
             # R-hat² - 1 falls as one over the length of the chains.
             shortfall = (r_hat**2 - 1) / (MAX_R_HAT**2 - 1)
             left = length * max(shortfall - 1, 0.1) * (now - since) / (length - first)

@@ -135,7 +135,8 @@ class Hierarchy:
         """(k, G) changes of the coefficients that reach nobody, each about a prior sd long."""
         m = self.n_coefficients
         width, rows = self.prior_width()[1][:m], self.design.reshape(-1, m)
-        unit = linalg.orth(linalg.null_space(rows.T @ rows, 1e-13) / width[:, None]).T
+        unseen = linalg.null_space(rows.T @ rows, 1e-13) / width[:, None]  # Often there is none.
+        unit = np.linalg.svd(unseen, full_matrices=False)[0].T
         return np.pad(unit * width, ((0, 0), (0, len(self.names) - m)))
 
     def to_population(self, free: Array) -> Array:

@@ -47,6 +47,16 @@ def test_the_time_left_is_within_a_factor_of_two_for_chains_that_mix_slowly(cloc
     assert 0.5 < (clock.now / told[2].fraction - clock.now) / 2900 < 2
 
 
+def test_chains_in_different_modes_give_no_time_left(clock):
+    points = np.random.default_rng(0).standard_normal((4, 400, 1)) + np.arange(4)[:, None, None] * 3
+    told = []
+    monitor = Monitor("s", told.append)
+    for n in (200, 400):
+        clock.now += 10
+        monitor(snapshot(points[:, :n]))
+    assert [(status.r_hat > 2, status.fraction) for status in told] == [(True, None)] * 2
+
+
 def test_a_line_has_the_phase_the_worst_r_hat_and_the_time_left(clock):
     display = progress.Display()
     display.begin(10)
