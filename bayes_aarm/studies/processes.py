@@ -4,6 +4,7 @@ import gc
 import os
 import signal
 import threading
+import warnings
 from collections.abc import Callable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import contextmanager, suppress
@@ -60,6 +61,8 @@ def in_processes(
     # loky starts fresh interpreters, and can send them a model that was defined in a notebook.
     from loky import BrokenProcessPool, ProcessPoolExecutor
 
+    # Between jobs, loky renews a worker that has grown, as after loading kernels. Nothing is lost.
+    warnings.filterwarnings("ignore", "A worker was restarted while some jobs", UserWarning)
     theirs, ours = Pipe(duplex=False)
     heard, told = Pipe(duplex=False)
 
