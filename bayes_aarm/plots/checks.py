@@ -67,7 +67,8 @@ def check_plot(
             axes.set_ylim(bottom=max(axes.get_ylim()[0], 1e-2 * np.nanquantile(peaks, 0.1)))
         axes.set(xlabel=result.axis[condition], ylabel=title)
         if title == titles[0] and condition:
-            axes.set_title(style.literal(condition), loc="left", pad=14)
+            named = condition if " = " in condition else f"Condition: {condition}"
+            axes.set_title(style.literal(named), loc="left", pad=14)
         if condition == shown[0] and 1 < len(names[title]) <= 10:
             style.legend_above(axes)
     more = (
