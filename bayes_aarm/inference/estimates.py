@@ -133,8 +133,8 @@ def group_table(fit: GroupFit) -> pd.DataFrame:
     """
     joint, rows = fit.joint, []
     means = _median_person(joint, fit.population())
-    for name in joint.space.owners:
-        natural = {"mean": _natural(joint, means)[name]}
+    for name, typical in _natural(joint, means).items():
+        natural = {"mean": typical}
         if f"sd[{name}]" in fit.draws:
             step = np.outer(fit.draws[f"sd[{name}]"], np.array(joint.space.names) == name)
             above, below = (_natural(joint, means + sign * step)[name] for sign in (1, -1))

@@ -134,6 +134,7 @@ def _contrasts(
 ) -> list[Contrast]:
     factors, names, found = [p for p in term if p.levels], [p.name for p in term], []
     signs = np.prod(list(product([-1, 1], repeat=len(term))), axis=1)
+    inverse = np.linalg.pinv(matrix - matrix.mean(axis=0))
     for parts in product(*(p.comparisons() for p in term)):
         labels, ends, levels = zip(*parts, strict=True)
         rows = np.array([_row(terms, dict(zip(names, at, strict=True))) for at in product(*ends)])
@@ -146,7 +147,7 @@ def _contrasts(
         label = labels[0] if len(term) == 1 else " x ".join(f"({each})" for each in labels)
         weights = signs @ rows
         # What each person's values add to the variance of the least-squares estimate.
-        say = np.bincount(person, (weights @ np.linalg.pinv(matrix - matrix.mean(axis=0))) ** 2)
+        say = np.bincount(person, (weights @ inverse) ** 2)
         found.append(
             Contrast(":".join(names), label, weights, signs, rows, min(sizes), holders(say, 0.5))
         )

@@ -58,8 +58,8 @@ class PartialPooling(Pooling):
         require_kind("hyperpriors", self.hyperpriors or {}, Mapping, "{'sd': 'halfcauchy(1)'}")
         shared, blocks = names_in("shared", self.shared), blocks_in(self.correlated)
         names = {label: _parameter_names(model, people) for label, model in models.items()}
+        known = dict.fromkeys(name for own in names.values() for name in own)
         for name in [*shared, *(name for each in [*sets, *blocks] for name in each)]:
-            known = dict.fromkeys(name for own in names.values() for name in own)
             require_one_of("parameter of any of the models:", name, known)
         found, unused = {}, dict(self.hyperpriors or {})
         for label, own in names.items():

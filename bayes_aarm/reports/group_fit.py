@@ -155,7 +155,6 @@ class GroupReport:
                 _CAPTIONS[n],
             )
             for n, check in self._pools.items()
-            if check.tallies
         ]:
             yield Section("Predictive checks", [*parts, table("checks")])
         if "adequacy" in tables:
