@@ -32,6 +32,8 @@ class Tuned(NamedTuple):
     prepare: Any = None
     """A helper of (own, observer, terms, work) that works out what holds for all trials."""
     n_work: int = 0
+    needs_shares: bool = True
+    """False if `score` is the same when a constant is added to every entry of `log_gaze`."""
 
 
 class Finding(NamedTuple):

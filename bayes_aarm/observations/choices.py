@@ -67,7 +67,7 @@ class ChoiceObservation(Proportions):
         return np.where(self.present(data), draw(latent.log_choice, rng), BLANK)
 
     def tuned(self, data: Any, active: Collection[str]) -> Tuned:
-        return Tuned(_score, data.choice.astype(np.int64))
+        return Tuned(_score, data.choice.astype(np.int64), needs_shares=False)
 
     def curves(self, data: Dataset) -> dict[str, dict[str, Any]]:
         return data.proportions()

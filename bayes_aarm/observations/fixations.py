@@ -103,6 +103,7 @@ class _Counts(NamedTuple):
     totals: Array  # (T,)
     log_coefficient: Array  # (T,) of the multinomial
     log_factorial: Array  # Up to the largest total, or empty where ν is 1.
+    last: int  # The last trial with a fixation.
 
 
 @helper
@@ -129,8 +130,9 @@ def _score(
     log_p = _score_multinomial(own, t, observer, terms, work, _, log_gaze)
     if not (own.totals[t] and len(own.log_factorial)):
         return log_p
+    settle = t == own.last or observer.trace.size > 0
     return terms[0] * log_p - count_kernel.log_normaliser(
-        own.totals[t], observer.per_feature, log_gaze, terms[0], own.log_factorial, work
+        own.totals[t], observer.per_feature, log_gaze, terms[0], own.log_factorial, work, settle
     )
 
 
@@ -192,10 +194,12 @@ class FixationCounts(Gaze):
             )
         log_factorial = gammaln(np.arange(totals.max() + 1 if "nu" in active else 0) + 1)
         coefficient = log_multinomial_coefficient(counts)
-        own = _Counts(np.array(counts, float, order="C"), totals, coefficient, log_factorial)
+        last = int(np.flatnonzero(totals).max(initial=0))
+        own = _Counts(np.array(counts, float, order="C"), totals, coefficient, log_factorial, last)
         if not active:  # The leanest kernel is the quickest.
             return Tuned(_score_multinomial, own)
-        return Tuned(_score, own, _prepare, count_kernel.n_work(len(log_factorial) - 1))
+        n_work = count_kernel.n_work(len(log_factorial) - 1)
+        return Tuned(_score, own, _prepare, n_work, needs_shares="nu" not in active)
 
     def curves(self, data: Any) -> dict[str, dict[str, Any]]:
         pairs, total = zip(data.feature_names, data.fixations.T, strict=True), data.fixations.sum(1)

@@ -41,6 +41,7 @@ class Responses(NamedTuple):
     power_link: bool
     tracked: bool  # Whether any trial has gaze.
     timed: bool  # Whether a race needs every category's probability.
+    needs_shares: bool  # Whether some part needs the shares of gaze to sum to 1.
 
 
 class Extras(NamedTuple):
@@ -123,6 +124,11 @@ def _share_out(observer: Observer, extras: Extras | None, drive: Buffer) -> None
         top = maximum(top, drive[j])
     for j in range(n_features):
         drive[j] = terms[THETA] * (drive[j] - top)
+    if extras is not None and not (
+        extras.gaze_lapse or observer.responses.needs_shares or observer.trace.size
+    ):
+        return
+    for j in range(n_features):
         weight[j] = exp(drive[j])
         summed += weight[j]
     if extras is not None and extras.gaze_lapse:

@@ -196,7 +196,7 @@ class Race(ChoiceObservation):
         choice = np.where(data.choice == BLANK, BLANK, among).astype(np.int64)
         own = race_kernel.Times(choice, time, np.log(time), np.log(data.places), self._diffusion)
         n_work = race_kernel.n_work(racing.shape[1])
-        return Tuned(race_kernel.score, own, race_kernel.prepare, n_work)
+        return Tuned(race_kernel.score, own, race_kernel.prepare, n_work, needs_shares=False)
 
     def curves(self, data: Any) -> dict[str, dict[str, Any]]:
         limited = ~np.isnan(_deadline(data))

@@ -46,7 +46,12 @@ class Batches:
             (0,) * len(data.feature_names),
             rule.layout,
             observer.Responses(
-                data.choice.astype(np.int64), len(data.categories), link == "power", tracked, timed
+                data.choice.astype(np.int64),
+                len(data.categories),
+                link == "power",
+                tracked,
+                timed,
+                any(part.needs_shares for part in tuned.values()),
             ),
             observer.Extras(*(n in active for n in observer.Extras._fields)) if active else None,
             tuple(parts),

@@ -84,6 +84,15 @@ def test_lanes_that_need_different_normalisers_do_not_mix():
     np.testing.assert_array_equal(likelihood(values), alone)
 
 
+@pytest.mark.parametrize("last", [0, 3])
+def test_the_sum_over_trials_with_all_sizes_of_count_equals_the_plain_one(last):
+    means = np.array([[1], [0], [15], [330], [2], [40], [6], [last]])
+    data, model = with_gaze(fixations=np.random.default_rng(0).poisson(means, (8, 3))), ba.AARM()
+    values = model.space(data).prior_values(12)
+    expected = np.nansum(list(model.plain_pointwise(values, data).values()), axis=(0, 2))
+    np.testing.assert_allclose(model.likelihood(data, model.space(data))(values), expected, 1e-10)
+
+
 @pytest.mark.parametrize("nu", [0.3, 5])
 def test_simulated_counts_follow_the_enumeration(nu):
     counts, log_p = enumerated(5, SHARES, nu)
