@@ -14,6 +14,7 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 from bayes_aarm.plots import style
+from bayes_aarm.reports.glossary import Glossary
 from bayes_aarm.reports.headings import heading
 from samplers.store import write_atomically
 
@@ -106,6 +107,6 @@ def write(
     environment.filters["base64"] = lambda raw: base64.b64encode(raw).decode()
     environment.tests |= {"table": lambda part: isinstance(part, Table)}
     page = environment.get_template("report.html").render(
-        title=title, found=found, verdict=verdict, sections=sections
+        title=title, found=found, verdict=verdict, sections=sections, glossary=Glossary()
     )
     write_atomically(path, page.encode())

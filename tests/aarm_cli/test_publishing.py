@@ -1,5 +1,6 @@
 """What takes a fit into a paper: its tables, ArviZ, R, and its people on a new design."""
 
+import re
 import shutil
 from dataclasses import replace
 from pathlib import Path
@@ -39,7 +40,7 @@ def figures(folder):
 
 def test_figures_can_wait_and_their_numbers_are_in_tables(run, fitted):
     assert figures(fitted) == set()
-    page = (fitted / "report.html").read_text()
+    page = re.sub("</?a\\b[^>]*>", "", (fitted / "report.html").read_text())
     assert page.index("What was found") < page.index("3 of 3 subjects converged")
     assert "72 trials of 3 subjects" in page
     assert "Contraction" in (fitted / "parameters.tex").read_text()
