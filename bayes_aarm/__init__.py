@@ -1,4 +1,4 @@
-"""Bayesian inference for cognitive models. docs/api.md describes every name here.
+"""Bayesian inference for cognitive models. docs/reference/api.md describes every name here.
 
 `__init__.pyi` lists the names. Each loads on first use, so that an import costs next to nothing.
 """

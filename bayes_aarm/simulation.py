@@ -42,6 +42,23 @@ class Design:
         transfer: How many trials the transfer phases have. A design without one gains it at the
             end, with every combination of its features' values.
         deadline: The time allowed, for a model of response times. A built-in design is in seconds.
+
+    **Built-in designs**, with their usual number of trials. The AARM paper's supplement specifies
+    only `paper` and the two switches, and the coordinates of the others are ours.
+
+    - `paper` and `rule-2` (400) are two unit Gaussians in three features, 5 apart on the second.
+    - `rule-4` (400) has four, on a square in the first two features.
+    - `integration-2` and `integration-4` (400) differ along a diagonal of the first two features.
+    - `shepard-1` to `shepard-6` (128) are Shepard's six types, in shuffled blocks of eight.
+    - `mack-6-1-2` and `mack-6-2-1` (384) put the same eight stimuli under three rules in turn.
+    - `five-four` (144) has the nine training stimuli of Medin & Schaffer (1978).
+    - `filtration` and `condensation` (64) are eight points of a 4 × 4 grid, split by one feature or
+      by the difference of the two.
+    - `dip-switch` (60) and `hierarchical-switch` (200) are the supplement's Tables 1 and 2.
+    - `decoy-grid` and `decoy-grid-first-choices` (1,000) are the decoy paper's grid.
+
+    When `trials` is given, transfer phases keep their length, and the others share the rest as
+    before. To simulate dwell times, the source must be a subject who has them.
     """
 
     source: Any = None
@@ -192,6 +209,21 @@ def read_design(
         subject: Whose trials to use, if not the first subject's.
         model: Read the file for the task of this model or class.
         options: Those of `read_trials`, such as `columns`, `features` and `stimuli`.
+
+    **A design file** is for category learning. It has a row for each stimulus or trial, and no
+    column `choice`. Columns other than these, such as a picture's name, are carried along.
+
+    - `x1`, `x2`, ... are the features.
+    - `category` is the right answer. A blank makes a transfer trial.
+    - `phase` (optional) joins neighbouring rows with one name. Without it, transfer trials at the
+      end are a phase of their own. For a rule switch, list the stimuli again in a second phase.
+    - `repeats` (optional) is how often the phase goes through its rows, shuffled afresh each time.
+      Without it, the rows are a fixed list of trials. For unequal frequencies or probabilistic
+      feedback, give a stimulus several rows.
+    - `shuffle` (optional) is `no` to keep the order of repeated rows, or `yes` to shuffle a phase
+      that is shown once. With this or `repeats`, each `block` is a phase too.
+    - `feedback` (optional) is `label`, `right-wrong` or `none`. The first two cannot be mixed.
+    - `trial`, `block`, `condition` and `sequence` (optional) are as in a file of data.
     """
     answered = is_study(source) or "choice" in (options.get("columns") or ())
     if not answered and (not model or model.task in (None, CATEGORY)):
@@ -210,11 +242,13 @@ class Simulation:
     data: Any
     """The trials with their responses, ready for `fit`."""
     parameters: dict[str, Any]
+    """The true values, by name."""
     latent: pd.DataFrame
     """The model's trial-by-trial predictions and hidden states, such as `attention[x1]`."""
     flags: dict[str, bool]
     """Such as whether attention ran away."""
     warnings: tuple[str, ...]
+    """What to know about this simulation, such as that a flag was raised."""
 
 
 def simulate(

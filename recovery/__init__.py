@@ -1,4 +1,4 @@
-"""Studies of the method itself. docs/api.md describes every name here."""
+"""Studies of the method itself. docs/reference/api.md describes every name here."""
 
 from bayes_aarm.studies.truths import Truths
 from recovery.planning.study import choose_design

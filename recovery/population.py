@@ -32,6 +32,10 @@ class Population:
         effects: Condition B less condition A. For a positive parameter, 0.69 doubles it.
         taus: The sd between people of a within-person effect. By default, half that default sd.
         pilot: The folder of a group's fit, or its `group` table, to take means and sds from.
+
+    Shares sum to 1, so an effect on them names one share, as in `share[x1]`. A pilot whose stored
+    run did not converge is refused. A table without a stored run beside it is judged by its own
+    R-hat and effective sample sizes, if it has them.
     """
 
     means: Mapping[str, Any] = field(default_factory=dict)

@@ -45,6 +45,10 @@ def recover(
         truth: Values that are left out take the model's `example` ones.
         paper: Use the paper's protocol, which starts the chains at the truth and estimates no term
             unless it is asked to. Otherwise the sampler never sees the truth.
+
+    The paper's protocol has its priors, its multinomial for fixations, and 19 chains of 4,000
+    iterations less 300, which make 70,300 draws. It usually meets the paper's criterion, a classic
+    R-hat under 1.1, and fails ours.
     """
     model = as_stored(model or AARM(prior_set="paper" if paper else "default"), out, overwrite)
     if paper:
@@ -74,6 +78,12 @@ def recover_many(
     """Simulate and fit many subjects, and say which parameters can be believed.
 
     Several designs, which differ in `trials` or `fixation_rate`, make a sweep with the same truths.
+
+    Correlations and contractions are on the unconstrained scale, and a verdict holds for the range
+    that was simulated. With one true value or under three replicates, contraction alone decides.
+    Replicates that run away or do not converge are counted and marked, never dropped, and
+    `recovery_summary.csv` also has rows for the typical ones alone. Runaway learners are slow to
+    fit, so with continuous stimuli give ranges or a smaller budget.
     """
     model, truths = as_stored(model, out, overwrite), Truths.of(truths)
     given: Any = design if isinstance(design, list | tuple) else [design]
@@ -97,7 +107,13 @@ def calibrate(
     overwrite: bool = False,
     workers: Workers | None = None,
 ) -> Results:
-    """Check that posteriors mean what they say. `verdict.good` is whether they passed."""
+    """Check that posteriors mean what they say. `verdict.good` is whether they passed.
+
+    Truths come from the prior, and are not filtered except where the model is undefined. Each
+    parameter and the log-likelihood are ranked among 255 draws (Talts et al. 2018). The ranks'
+    ECDFs are tested with simultaneous bands (Säilynoja, Bürkner & Vehtari 2022), at 5% over all
+    quantities together.
+    """
     model, design = as_stored(model, out, overwrite), Design.of(design)
     (source,) = Individuals.sweep(model, Truths(), [design], sampler, seed)
     asked = {"model": model, "replicates": replicates, "design": design, "seed": seed}
@@ -241,6 +257,11 @@ def power(
         replicates: Experiments for each combination of those.
         within: Everyone is in both conditions, and starts afresh in each.
         criterion: A learner stops after this many correct choices in a row.
+
+    An effect is found if its 95% interval excludes 0 on the true side, so an effect of 0 gives the
+    rate of false alarms. 100 replicates give power to within about 10 points. The trials that a
+    reliability of 0.8 needs are interpolated between those tried, and never extrapolated, because a
+    learner's late trials say less than early ones.
     """
     model = as_stored(model, out, overwrite)
     population = Population.of(population, model)

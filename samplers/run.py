@@ -67,7 +67,7 @@ class Sampler(ABC):
         """Raise an `InputError` if these settings do not suit p parameters."""
 
     def sample(self, target: Target, seed: int = 0, *, threads: int = 1) -> Snapshot:
-        """Run to the end."""
+        """Run to the end on any `Target`. The result's `draws.points` is (chains, draws, p)."""
         return deque(self.snapshots(target, seed, threads=threads), maxlen=1)[0]
 
     def settings(self) -> dict[str, Any]:

@@ -1,4 +1,7 @@
-"""Draws on disk: HDF5 in ArviZ's netCDF layout, always replaced whole. See docs/files.md."""
+"""Draws on disk: HDF5 in ArviZ's netCDF layout, always replaced whole.
+
+See docs/reference/files.md.
+"""
 
 import errno
 import io

@@ -80,7 +80,12 @@ def report(
         "Each model of your own that the study used.", "FILE.py:CLASS"
     ),
 ) -> None:
-    """Rebuild tables, figures and the report from what is stored."""
+    """Rebuild tables, figures and the report from what is stored.
+
+    It samples nothing, and needs no file outside the folder except a table given to --truths. For
+    an unfinished study, it names what is lacking and exits with status 1. A folder of version 0.1
+    has only its command line, which is run again and needs its data file.
+    """
     from aarm_cli import rebuilding
     from bayes_aarm.io import migration
     from bayes_aarm.studies import request

@@ -42,6 +42,7 @@ class Dataset(ABC):
     """One subject's trials, in the order that they happened."""
 
     subject: str
+    """The id."""
     trial: Array
     """(T,) the trial numbers."""
     condition: Array | None = None

@@ -38,6 +38,27 @@ class Model(ABC, Generic[Data]):
         priors: Replacements by parameter name, such as `{"theta": "normal(0, 0.5)"}`.
         fixed: Values on the natural scale by parameter name, such as `{"eta": 0.2}`.
         free: Parameters to estimate that are fixed by default, such as `["nu"]`.
+
+    In `priors`, `normal(mean, sd)` is on the unconstrained scale.
+    `uniform(low, high)`, `beta(a, b)`, `gamma(shape, scale)`, `lognormal(meanlog, sdlog)`,
+    `halfnormal(sd)` and, for shares, `dirichlet(c)` are on the natural scale, cut to the
+    parameter's support.
+
+    **Writing a subclass.**
+
+    - `values["name"]` is a batch on the natural scale: (n,), or (n, size) for a vector. Work on the
+      whole batch with NumPy, since a fit takes several hundred thousand evaluations.
+    - `pointwise` gives NaN on a trial without a response. A kind that no `Observation` describes is
+      checked only for one outlying trial, and the verdict reads PARTLY CHECKED.
+    - Methods are called from several threads, so keep no state in them.
+    - Models are compared only if they score the same kinds of observation. Against AARM, either add
+      `fixations` or read the data with `fixations=[]`.
+    - `times` applies only to learners. Right/wrong feedback is refused until your model learns from
+      `data.target`, simulates a learner who learns from their own choices, and sets
+      `reads_target = True`.
+    - A constructor passes `priors`, `fixed`, `free` and for a learner `times` on to
+      `super().__init__`. Add your own arguments to `options`, so that a stored run with other
+      values is refused.
     """
 
     task: ClassVar[Task | None] = None
@@ -100,6 +121,7 @@ class Model(ABC, Generic[Data]):
 
     @property
     def name(self) -> str:
+        """The model's name in tables. By default, that of its class."""
         return type(self).__name__
 
     @property

@@ -17,7 +17,7 @@ _BLOCK = 8  # Compiled likelihoods take this many points at a time, so shares ar
 
 
 class ModelTarget:
-    """A `samplers.Target`. `Model.target` makes it."""
+    """A model's posterior for one subject, as a `samplers.Target`. `Model.target` makes it."""
 
     def __init__(
         self,

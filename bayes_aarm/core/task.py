@@ -15,6 +15,7 @@ class Task:
     """A kind of experiment. A model names its own as `task`, and commands find the rest there."""
 
     data: type[Dataset]
+    """The class of one subject's data."""
     read: Callable[..., Subjects[Any]]
     """Takes a source and the options for reading, and gives each subject's data."""
     designs: Mapping[str, tuple[Callable[[int, Generator], Any], int]]

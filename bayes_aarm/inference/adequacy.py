@@ -1,4 +1,4 @@
-"""The second verdict: whether the model describes the person. See docs/diagnostics.md."""
+"""The second verdict: whether the model describes the person. See docs/how-to/check-fit.md."""
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator

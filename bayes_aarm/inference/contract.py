@@ -225,6 +225,16 @@ def check_model(model: Model[Any], data: Dataset, *, seed: int = 0) -> list[str]
 
     Raises:
         InputError: With each check that failed, and what to look for.
+
+    It cannot tell whether the equations are the ones that you meant. It does catch:
+
+    - a `likelihood` that disagrees with `pointwise`;
+    - compiled code that differs from `learn` run as Python;
+    - state that is kept between calls, or shared between parameter sets;
+    - simulations from another distribution than the likelihood's, or a `learn` that reads a choice
+      before predicting it;
+    - a model that does not survive being stored or sent to a worker;
+    - a design of its own task whose trials change when they are written and read again.
     """
     require_model(model)
     require_kind("data", data, Dataset, "one subject's trials, such as subjects['s1']")

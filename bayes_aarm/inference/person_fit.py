@@ -184,19 +184,28 @@ class PersonFit(Fit):
         return lambda grid: p.log_prior(grid[:, None]) - np.log(p.prior_mass)
 
     def plot_traces(self) -> "Figure":
+        """Each chain's draws in order, with a colour for each ensemble."""
         from bayes_aarm.plots.posterior import trace_plot
 
         draws, table = self.snapshot.draws, self.diagnosis.table
         return trace_plot(self.space, self.unbounded, draws, table, self.heading)
 
     def plot_predictive(self) -> "Figure":
-        """The data against the posterior's predictive bands, beside the model's hidden states."""
+        """The data against the posterior's predictive bands, beside the model's hidden states.
+
+        Points are the data in bins, and bands hold 95% of 200 simulations. Attention is drawn as
+        each feature's share of it.
+        """
         from bayes_aarm.plots.checks import check_plot
 
         return check_plot(self._person.examined[0])
 
     def plot_times(self) -> "Figure":
-        """Quantiles of the response times by block, against the posterior's predictive bands."""
+        """Quantiles of the response times by block, against the posterior's predictive bands.
+
+        The 10%, 50% and 90% quantiles are drawn in blocks of 32 trials, for right answers, wrong
+        answers and transfer trials, or in a decoy task for each option.
+        """
         from bayes_aarm.plots.checks import check_plot
 
         if (check := self._person.examined[0].times) is None:
@@ -210,6 +219,10 @@ class PersonFit(Fit):
         return transfer.table(counts)
 
     def plot_stimuli(self) -> "Figure":
+        """The choices for each transfer stimulus, against the model's mean and 95% interval.
+
+        With two continuous features, maps show where in the space the model misses.
+        """
         from bayes_aarm.plots.stimuli import stimuli_plot
 
         return stimuli_plot(self.stimuli(), self.heading)

@@ -91,6 +91,7 @@ class Fit(ABC):
 
     @property
     def converged(self) -> bool:
+        """Whether the run has finished and passed every check of convergence."""
         return self.snapshot.finished and self.diagnosis.converged
 
     @property
@@ -111,7 +112,8 @@ class Fit(ABC):
     def person(self, subject: str) -> Person: ...
 
     @abstractmethod
-    def summary(self) -> pd.DataFrame: ...
+    def summary(self) -> pd.DataFrame:
+        """A row for each parameter, with its estimates and diagnostics."""
 
     @abstractmethod
     def _cautions(self) -> list[str]: ...
@@ -125,7 +127,28 @@ class Fit(ABC):
         """The groups that ArviZ needs for LOO and predictive plots."""
 
     def adequacy(self) -> pd.DataFrame:
-        """A row for each check of whether the model fits, with the columns of `adequacy.csv`."""
+        """A row for each check of whether the model fits, with the columns of `adequacy.csv`.
+
+        The trials are simulated again from 200 posterior draws, and a `p` under 0.01 is flagged.
+        The statistic in `observed` depends on the `check`:
+
+        - `chance` is the gain in log-likelihood over guessing, less WAIC's allowance for the
+          parameters, and its `p` is the bound exp(-gain). Choices must gain 3. Gaze may lose up to
+          3, since even gaze is right for a task that needs every feature. Accuracy under chance is
+          flagged at a binomial p under 0.001.
+        - `dispersion` is Pearson's χ² per degree of freedom of the fixation counts, within blocks
+          of eight trials.
+        - `curve` is the root mean square gap between the binned data and the simulations, on the
+          arcsine scale. Where choices are missed, the verdict names any other memory setting of
+          AARM that gains over 5 in log-likelihood.
+        - `quantiles` is the same for the logs of the response times' quantiles.
+        - `stimuli` is the mean of Pearson's χ² over the choices for each transfer stimulus. A
+          report of several people tests their pooled choices too.
+        - `outlier` is the log-likelihood of the least likely `trial`, except under a race that
+          allows for stray times. A trial is also flagged if it has over 30 fixations and over ten
+          times as many as 90% of trials stay within, since the estimates can follow such a trial
+          until it looks likely.
+        """
         tables = [self.person(subject).examined[1] for subject in self.joint.people]
         return pd.concat(tables, ignore_index=True)
 
@@ -134,12 +157,46 @@ class Fit(ABC):
         return " ".join(adequacy.verdict(self.adequacy()))
 
     def predictions(self, n: int = 400) -> pd.DataFrame:
-        """Each trial's predictions and hidden states, from n draws, as in `predictions.csv`."""
+        """Each trial's predictions and hidden states, from n draws, as in `predictions.csv`.
+
+        A session of over about 5,000 trials uses fewer draws. The columns are:
+
+        - `p_choice[A]` and the like: the mean, with its `_sd`, `_median`, `_q025` and `_q975`.
+        - `attention[x1]` and `attention_total`: the median, because a few runaway draws would swamp
+          a mean. Their `_sd` is half the central 68% interval.
+        - `attention_share[x1]`: the median share of all attention, with its `_q025` and `_q975`.
+        - `fixation_share[x1]`, or with dwell times `gaze_share[x1]`: the model's share of gaze.
+          With `nu` above 1, it is not exactly the expected share of the fixations.
+        - `use_median`: whether the mean of another hidden state is over 1 and over twice its
+          median. Use its `_median` on those rows.
+        - `log_likelihood[choices]` and the like: the mean for each kind of observation.
+        - `surprise`: minus the log of the mean probability of the choice that was made. With
+          response times, compute it from `p_choice` instead.
+        - `file_trial`, `block` and `condition`: as in your file, to join the rows back to it.
+        """
         tables = [self.person(subject).predictions(n) for subject in self.joint.people]
         return pd.concat(tables, ignore_index=True)
 
     def sensitivity(self) -> pd.DataFrame:
-        """How much the prior matters to each quantity, with the columns of `sensitivity.csv`."""
+        """How much the prior matters to each quantity, with the columns of `sensitivity.csv`.
+
+        The draws are reweighted as if all priors, and then the likelihood, were raised to the
+        powers 0.99 and 1.01 (Kallioinen et al. 2024). `prior` and `likelihood` say how fast each
+        posterior moves, as ArviZ computes it, on the unconstrained scale. Where `prior` is over
+        0.05, the `diagnosis` is not `ok`, but:
+
+        - `prior-data conflict` if `shift` is beyond ±2.5;
+        - `prior decides` if the contraction is under 0.25, or under 0.5 where `likelihood` is at
+          most 0.05;
+        - `prior matters` otherwise.
+
+        `shift` is our addition. It is the distance of the posterior's mean from the prior's, in
+        standard deviations of the distances that data from the prior would give, and it stops near
+        4. All priors are scaled together, so a parameter is also flagged if it trades off against
+        one that rests on its prior. A uniform prior is never flagged, even if the posterior presses
+        against its bound. In a group, only the priors of the means, effects, sds and correlations
+        are scaled, and `likelihood` has a Monte Carlo error that is often over 0.05.
+        """
         return self._sensitivity.copy()
 
     @cached_property
@@ -220,6 +277,19 @@ class Fit(ABC):
 
         If `complete`, it gains a `posterior_predictive`, and the `log_likelihood` of each trial or,
         in a group, of each person. For a group that takes a while.
+
+        `az.loo`, `az.compare` and the predictive plots then need no further argument. For
+        `az.loo_pit`, name the variable `responses`.
+
+        - `log_likelihood` has `responses`, for up to 2,400 draws, and fewer beyond 10 million
+          values. For one person, it sums each trial's choice and gaze. For a group, it has a value
+          for each person, whose own parameters are integrated out, which can take minutes. It
+          carries noise of 1e-10, since ArviZ 1 fails on tied values.
+        - `posterior_predictive` has simulations of `choice` and the other responses for the same
+          draws, with -1 for a blank. A group has everyone's trials end to end.
+        - `observed_data` has the responses, with the features and any `person` as coordinates.
+
+        ArviZ's LOO of a group has no refits and no `loo_pit`, so report that of `compare_groups`.
         """
         return arviz_calls.from_tree(self.complete_tree() if complete else self.to_tree())
 

@@ -108,6 +108,11 @@ def select_models(log_evidence: pd.DataFrame) -> pd.DataFrame:
     contenders are equally frequent. They are the models that are best for somebody or have an
     exceedance over 0.05, and at least two. A hopeless model would refute that null by itself, and
     so remove the protection.
+
+    This is random-effects model selection (Stephan et al. 2009; Rigoux et al. 2014). Its posterior
+    is sampled, to within 0.02, because the usual variational fit is far too sure of near ties. With
+    many models and few people, `frequency` is mostly the flat prior: 23 of 23 people on one model
+    of 36 give 0.41.
     """
     require_kind("log_evidence", log_evidence, pd.DataFrame, "a DataFrame of subjects by models")
     scores = log_evidence.to_numpy(float)

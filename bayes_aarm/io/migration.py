@@ -1,4 +1,4 @@
-"""Everything that reads a form which only earlier releases wrote. See docs/files.md.
+"""Everything that reads a form which only earlier releases wrote. See docs/reference/files.md.
 
 Version 1 of each format was written by two releases. Release 0.1 recorded less than 0.2 did, and
 had no groups. Files are left as they are, and what is read from them is brought up to version 2.

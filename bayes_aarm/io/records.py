@@ -1,4 +1,4 @@
-"""Small results, stored as JSON with what they were computed from. See docs/files.md."""
+"""Small results, stored as JSON with what they were computed from. See docs/reference/files.md."""
 
 import json
 from pathlib import Path

@@ -42,13 +42,22 @@ class Finding(NamedTuple):
 
 
 class Observation:
-    """Subclass it, set `kind` and `field`, and write `log_density` and `simulate`."""
+    """Subclass it, set `kind` and `field`, and write `log_density` and `simulate`.
+
+    Add an instance to the `observations` of any learner. `latent` has the learner's `log_choice`,
+    `log_gaze` and `attention` before each trial, as (n, T, ...) for n parameter sets. Commands read
+    the column `field` by themselves, and in Python you name it in the reader's `measures`. Its
+    course and its outliers are then checked and drawn. With `guessed`, it is also checked against
+    chance, and a group has a class of guessers. It runs in NumPy, so a fit is slower than with the
+    built-in observations alone.
+    """
 
     kind: str
     """Its name in tables, such as `choices`."""
     field: str
     """The dataset's array that it scores. One that the task lacks is a column of the file."""
     parameters: ClassVar[Sequence[Parameter]] = ()
+    """The parameters that the model gains."""
     least_gain: ClassVar[float] = 3.0
     """Over guessing, in log units, which a model that fits must reach: odds of 20 to 1."""
     findings: ClassVar[Mapping[str, Finding]] = {

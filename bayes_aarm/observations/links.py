@@ -1,7 +1,7 @@
 """From a rule's choice tendencies and attention to the probabilities that observations use.
 
-This is docs/observations.md, written for reading. `observer.py` is the compiled version, and is
-tested against it. A term that `parameters` leaves out is at its neutral value.
+This is docs/models/observations.md, written for reading. `observer.py` is the compiled version,
+and is tested against it. A term that `parameters` leaves out is at its neutral value.
 """
 
 from collections.abc import Mapping

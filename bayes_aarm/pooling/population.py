@@ -1,4 +1,4 @@
-"""The hierarchical model of a group, for any `Model`. See docs/group-sampler.md."""
+"""The hierarchical model of a group, for any `Model`. See docs/models/groups.md."""
 
 import copy
 import hashlib

@@ -19,6 +19,7 @@ class Results:
     """What a command or a study gives back. Its tables are also in the output folder."""
 
     verdict: Verdict
+    """What bears on whether the results can be trusted. Print it."""
     tables: dict[str, pd.DataFrame]
     """By file name without `.csv`, such as `summary`."""
     failed: dict[str, str]

@@ -68,6 +68,42 @@ def compare(
         observed: For `loo`: `choices`, `fixations` or `both`.
         searches: For `aic` and `cv`: how many local searches each maximisation starts with.
         sampler: For `evidence`, `loo` and `transfer`.
+
+    **Methods.** Models are ranked only on the same data and kinds of observation, and a subject who
+    lacks any score is left out of every sum.
+
+    - `aic` is AIC and BIC at the maximum likelihood. BIC counts the trials with any response.
+    - `evidence` is the log marginal likelihood, by bridge sampling. Its standard error includes the
+      disagreement between ensembles. It shares its draws with `loo`.
+    - `loo` is Pareto-smoothed leave-one-trial-out. It warns when Pareto k is over 0.7, or over 1 -
+      1/log10(draws) if that is less.
+    - `cv` maximises the likelihood of a random half of the trials and scores the other half, both
+      ways round. Held-out trials are still shown to the learner, so it is refused for one that
+      learns from its own choices.
+    - `transfer` sums the log of each transfer trial's mean likelihood under the posterior from the
+      training trials.
+
+    **Contenders.** A model is a contender if its summed score is within 2 log units of the best (4
+    in AIC), or inside the 95% interval of that gap. The interval is that of a paired t test across
+    subjects, widened by the scores' own error. Under `aic`, the model with the best BIC is a
+    contender too. `hinges_on` names any one person without whom a model would pass the leader.
+
+    **Families** are compared before their variants. AARM's variants are one family, and each rival
+    is another. A family's evidence is the mean of its members' evidence for everyone, and its
+    standard error and wins are those of its leading variant. `families.csv` also groups models by
+    memory, competition and regularisation, with each person's evidence averaged over the members.
+    `frequency` and the exceedances are those of `select_models`, which takes -AIC/2 or the score
+    itself as the log evidence.
+
+    **Columns.** Those ending in `_choices` and `_fixations` give the two kinds apart, and
+    `over_guessing` is the gain over uniform responses. `search_gap` is the distance between the two
+    best maxima that a fit found independently. `search_se` adds those up over subjects, as an error
+    of each model's distance from the best. In `estimates.csv`, `at_bound` names each estimate that
+    fits as well at a limit. That is common, and AIC's penalty is then only a rough guide.
+
+    **Limits of the search.** A positive parameter is searched from exp(-40) to exp(12) times the
+    median of the model's own prior, and a probit within ±8. An unbounded one is searched within 4
+    standard deviations of that prior, or of a wider one that you give.
     """
     scorer = Scorer(method, seed, sampler, searches, observed)
     named = labelled(models, out, overwrite)
@@ -135,6 +171,13 @@ def compare_groups(
         max_refits: For each candidate, the most people to refit without, of those whose Pareto k
             is too high. By default, all of them.
         particles: The most draws with which a person's own parameters are integrated out.
+
+    The score, `elpd`, is the log probability of each person's data under the fit to all the others.
+    Their own parameters are integrated out under each draw of the group, and the draws are
+    reweighted by Pareto smoothing. Where Pareto k is over 0.7, or over 1 - 1/log10(draws) if that
+    is lower, the group is fitted again without that person. A score is called unreliable if it
+    needed a refit and had none, if its fit did not converge, or if its Monte Carlo `noise` is over
+    0.1.
     """
     named, sampler = labelled(models, out, overwrite), sampler_for(True, sampler)
     people = _checked(Scorer(seed=seed), named, people)

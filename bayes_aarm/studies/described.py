@@ -33,6 +33,27 @@ def read_study(
     Args:
         model: In place of the file's. A name or a class gets the file's priors and other
             settings, and a model that is already made is used as it is.
+
+    **Keys.** An unknown key is an error, and paths start from the file's own folder.
+
+    - `data` names the file. The arguments of `read_trials` and `read_choices` say how to read it,
+      and `subjects` keeps only some people.
+    - `model` and `memory` are one name, or a list for the commands that take several.
+    - `priors`, `fixed`, `free`, `prior_set`, `fixation_link`, `shared_alpha0`, `nodes`, `ranking`
+      and `times` go to the model.
+    - `effects`, `levels`, `shared`, `correlated`, `hyperpriors` and `outsiders` go to a group's
+      fit. Simulations do not take their true effects from here.
+    - `seed` fixes the random numbers.
+
+    **Flags beside a study file** never undo its rules for cleaning the data, and neither do the
+    readers' arguments. To drop a rule, edit the file.
+
+    - `--where`, `--exclude`, `--no-feedback`, `--no-response`, `--recode`, `--missing`,
+      `--less-is-better` and `--free` add to the file's. Two new names for a choice are an error.
+    - `--subject` chooses among the file's `subjects`.
+    - `--column`, `--prior`, `--fix`, `--hyperprior` and `--levels` replace the entry that they
+      name.
+    - Any other flag replaces its key, and the command says so.
     """
     if not is_study(path):
         raise InputError(f"read_study takes a file that ends in .toml, not {path!r:.60}.")

@@ -112,6 +112,50 @@ def fit_group(
         outsiders: Whether a person may be a guesser or an outlier. By default they may, unless
             every parameter is shared.
         workers: With a dask client, each ensemble runs on a worker of its own.
+
+    **Formulas** hold only columns, `C()`, `slope()`, brackets and `+ - * : **`, with an odd name in
+    backticks. They never run code, so compute a logarithm or a square as a column.
+
+    - A covariate is standardised over people, or over sequences if it varies within them. A column
+      with only a few distinct numbers needs `C()` or `slope()`.
+    - Levels go in numerical order, and words in the order of their first appearance.
+    - Each value of a vector has its own effect. A shared parameter can still have effects.
+    - Decoy models do not learn, so a predictor may change on any trial, up to 200 values a person.
+    - These are refused: a missing or constant predictor, an empty cell, an interaction without its
+      parts, terms that are confounded with each other or with the people, over 24 levels, a
+      predictor that changes inside a learning sequence, numbers with a unit such as `25 y`, and a
+      formula that would lose a term, such as `age + age^2`.
+
+    **Hyperpriors.** The most specific key wins, of `sd`, `sd[alpha0]` and `sd[alpha0[x1]]`. The
+    others are like `mean[gamma0]`, `effect[gamma0, C(type)]`, `tau[gamma0, C(rule)]` and
+    `correlation[theta, gamma0]`. The families are `normal`, `cauchy`,
+    `studentt(df, location, scale)`, `uniform`, `halfnormal`, `halfcauchy`,
+    `halfstudentt(df, scale)`, `positivet(df, location, scale)`, which is cut at 0,
+    `exponential(scale)`, `gamma(shape, scale)`, `lognormal` and `lkj`.
+
+    **One scale for everyone.** The mean and sd of the single-subject prior are averaged over
+    people, with a caution if they lie over half an sd apart, and a bound is the widest of anyone's.
+    A prior that is not normal gives only its mean and sd on the unconstrained scale. People must
+    have the same features, which are matched by name. Someone without fixations says nothing of
+    `theta`. Where a likelihood is zero or undefined, the normal is not renormalised, and the report
+    warns if over 1% of the population lies there.
+
+    **Shares of attention** are the softmax of one normal number for each feature, so the order of
+    the columns does not matter. A contrast is of a share's own logarithm: -0.69 halves it. Read
+    those in `contrasts.csv`, since the coefficients in `quantities.csv` also hold a common part
+    that means nothing.
+
+    **Bayes factors** are Savage-Dickey ratios, and within people they test the average effect.
+    Where 0 lies beyond the draws, they are lower bounds. Those for a halved and a doubled prior
+    come from reweighting, and are blank where that is unreliable: then refit with `hyperpriors`.
+
+    **Cautions.**
+
+    - DOUBTFUL names a contrast of whose least-squares variance one person holds over half, or two
+      hold over 80%. It is also given if over half of the people are probable outsiders.
+    - "Little more than the prior" names a quantity whose variance fell by under a quarter.
+    - "Rests on subject" names one or two people, of eight or more, who hold 80% of the information
+      on a parameter or of its spread. It is a rule of thumb, so check by leaving them out.
     """
     pooling = PartialPooling(effects, shared, correlated, hyperpriors, levels, outsiders)
     if (
@@ -185,7 +229,11 @@ def report(
     workers: Workers | None = None,
     figures: str = "all",
 ) -> Results:
-    """Rebuild the tables, figures and `report.html` of `fit_all` from the draws in a folder."""
+    """Rebuild the tables, figures and `report.html` of `fit_all` from the draws in a folder.
+
+    It samples nothing, and covers all draws of the latest model. A folder never runs code, so pass
+    a model of your own again. For the other kinds of study, use `aarm report`.
+    """
     return report_fits(Path(out), [model] if model else [], workers, figures)
 
 

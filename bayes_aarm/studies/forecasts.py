@@ -53,6 +53,14 @@ def predict(
         truths: Values that take the place of those. Each model uses the ones for its own
             parameters. A dict gives them by the name of each model.
         learners: How many to simulate for each model and design.
+
+    Bands are the spread of probabilities over learners and orders of trials, so one person's
+    observed proportions scatter more. Response times are not drawn. From separate fits, only the
+    people who converged are used. New people from a group are drawn over all of its conditions, and
+    none is a guesser or an outlier. Fitted values suit only a design with as many features in the
+    same unit, and the verdict warns if their spread differs by a factor of two. In
+    `disagreements.csv`, `d` is the largest gap between two models' means, in standard deviations of
+    one person's observed score.
     """
     require_count("The number of learners", learners, 20)
     given = named_designs(designs)

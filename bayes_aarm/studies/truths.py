@@ -39,6 +39,10 @@ class Truths:
         table: A file or DataFrame with a row for each subject and columns such as `theta` and
             `alpha0_1`, or the folder of an earlier fit, of which one posterior draw for each
             converged subject is used. Rows are used in turn.
+
+    A value may not lie on a bound, which no interval can cover. One in a table is moved 0.0005
+    inside it. A comparison's `estimates.csv` gives this model's rows. A term that is free by
+    default, such as `nu`, takes its neutral value wherever a table or an earlier fit lacks it.
     """
 
     values: Mapping[str, Any] = field(default_factory=dict)

@@ -38,6 +38,10 @@ class Workers:
     Args:
         jobs: How many cores of this machine to use. By default, all.
         client: A `dask.distributed.Client`, to run there instead. No shared disk is needed.
+
+    There is one single-threaded process for each core that a container's quota allows, and a lone
+    job gets all the cores as threads. On a cluster, a fit sends its checkpoint back after 5
+    seconds, and then at least once a minute.
     """
 
     jobs: int | None = None

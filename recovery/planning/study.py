@@ -57,6 +57,28 @@ def choose_design(
         steps: How many changes the search tries.
         replicates: Learners to simulate on each design. More lower the Monte Carlo error.
         particles: For each integral. More narrow the bounds on the bias.
+
+    The measure is the expected information gain (Lindley 1956), in nats, for learners drawn from
+    the priors. For a parameter, `sd_ratio` is the factor by which its sd should shrink. For the
+    model, the most is the log of their number, and `correct` is the share of learners whose own
+    model has the most evidence.
+
+    **Errors.** Every design gets the same learners, and the verdict is UNDECIDED unless the best
+    leads each other by two standard errors of their gap. The other parameters are integrated out by
+    importance sampling, whose bias lies between `lower` and `upper` (Foster et al. 2020). These
+    leave each learner's true values out of the sample or put them in, and hold however poor the
+    sample is, up to their own Monte Carlo errors. The verdict warns where they are over 0.2 nats
+    apart.
+
+    **The search** keeps each change that improves a normal approximation to the information, which
+    sees choices and gaze but not times, and takes all feedback to be labels. Its result is then
+    ranked on fresh learners by the full method. A rule switch must begin a new phase, or trials
+    will move across it, and the built-in `dip-switch` and `hierarchical-switch` are one phase each.
+    To search for transfer stimuli, list all candidates and set the design's `transfer`.
+
+    `best_design.csv` has a row for each trial, with your own further columns. If the best design is
+    a shuffled one, it holds one of its orders. In PsychoPy, use it as the conditions of a
+    sequential loop with one repetition, where a blank category arrives as `None`.
     """
     named = labelled([models] if isinstance(models, Model) else models, out, overwrite)
     given, searches = named_designs(designs), list(dict.fromkeys(words(search)))

@@ -31,8 +31,10 @@ FEWEST_DRAWS = 8
 
 @dataclass(frozen=True)
 class Diagnosis:
+    """What `diagnose` finds."""
+
     table: dict[str, dict[str, float]]
-    """For each quantity, its `STATISTICS`."""
+    """For each quantity, its mean, R-hat, effective sample sizes and other statistics."""
     stuck_chains: tuple[int, ...]
     problems: tuple[str, ...]
     """One sentence for each check that failed."""
@@ -41,6 +43,7 @@ class Diagnosis:
 
     @property
     def converged(self) -> bool:
+        """Whether there are no problems."""
         return not self.problems
 
     def with_problems(self, more: Sequence[str]) -> "Diagnosis":

@@ -1,4 +1,4 @@
-"""AARM written for reading, one function for each equation of docs/model.md.
+"""AARM written for reading, one function for each equation of docs/models/aarm.md.
 
 The compiled kernel is tested against this file. `parameters` are on their natural scale, and those
 that a variant lacks are simply left out.

@@ -39,6 +39,9 @@ class CategoryModel(Learner):
         priors: Replacements by parameter name, such as `{"theta": "normal(0, 0.5)"}`.
         fixed: Values on the natural scale by parameter name, such as `{"lapse": 0.02}`.
         free: Parameters to estimate that are fixed by default, such as `["lapse"]`.
+
+    `features`, `feedback` and `target` are read-only. Attention may not be negative, and a row of
+    zeros means uniform gaze. The rules under `Learner` apply too.
     """
 
     task = CATEGORY
@@ -109,7 +112,7 @@ class CategoryModel(Learner):
                 f"{self.name} cannot learn from right/wrong feedback among more than two "
                 "categories, since its learn is only given a trial's category. Add the argument "
                 "target, whose row for each trial is 1/n for the n categories that are still "
-                "possible, and else 0. See docs/own-model.md."
+                "possible, and else 0. See docs/how-to/own-model.md."
             )
         asked = "nu" in (*self.free, *self.priors) or self.fixed.get("nu", 1) != 1
         if asked and data.dwell is not None:

@@ -19,7 +19,7 @@ from samplers.base.errors import InputError
 from samplers.base.target import Array, Compiled
 
 _USUALLY_FREE = ("nu",)
-"""The terms that most people's data need. See docs/observations.md."""
+"""The terms that most people's data need. See docs/models/observations.md."""
 
 
 class Learner(Model[Any]):
@@ -31,6 +31,29 @@ class Learner(Model[Any]):
         times: `lognormal-race` or `racing-diffusion`, to score response times with the choices.
 
     The other arguments are those of `Model`.
+
+    **Writing `learn`.**
+
+    - A parameter arrives as a float, or with `labels` as a vector. Write `lambda_` for `lambda`.
+      Any other name is an attribute of the model.
+    - The names `theta`, `lapse`, `gaze_lag`, `gaze_lapse`, `nu`, `looks`, `precision` and those of
+      a race belong to the observations.
+    - It may use what Numba supports, and call your other plain functions. It must draw no random
+      numbers. A compile error names your file and line, and every index is checked.
+    - In a simulation, `chosen.on(t)` is the learner's own choice, so row `t` of `log_choice` must
+      come from earlier trials alone.
+    - It is compiled once in each process, and again if it or a constant that it reads has changed.
+      It works from a notebook, and is sent to workers by value. A subclass of a built-in model that
+      has its own `learn` runs that, and not the tuned kernel.
+
+    **Making it fast.** A rule runs on eight parameter sets at once if whatever depends on the
+    parameters meets three conditions. Any other rule gives the same results more slowly.
+
+    - It goes only through `+ - * / **`, `abs`, `max` and `min` of two values, `exp`, `log` and
+      `sqrt`, one number at a time.
+    - It is kept in variables, or in arrays from `np.zeros`, `np.ones`, `np.empty` or `np.full`
+      without a `dtype`. Give a `dtype` to an array that you compare, such as stored stimuli.
+    - It is never compared or used as an index. Write `max(x, 0)` for `x if x > 0 else 0`.
     """
 
     observations: ClassVar[tuple[Observation, ...]] = (BUILT_IN["choices"],)

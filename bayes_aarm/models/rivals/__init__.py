@@ -1,1 +1,1 @@
-"""The models that AARM is compared with. docs/rivals.md has their equations."""
+"""The models that AARM is compared with. docs/models/rivals.md has their equations."""

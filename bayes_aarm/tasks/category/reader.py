@@ -97,6 +97,93 @@ def read_trials(
 
     Raises:
         InputError: With the row, column and remedy of each problem.
+
+    The result also has the reader's `notes` and `warnings`.
+
+    **Sources.**
+
+    - Text may have commas, semicolons, tabs, bars or spaces between cells, decimal commas, any line
+      ending, empty rows, a title above the header, R's row names, and the name `.xls`. It may be
+      UTF-8, UTF-16 or Windows-1252. Other encodings garble letters outside ASCII.
+    - From Excel, every visible sheet with a header is read. A merged cell holds for each of its
+      rows, and a formula gives its saved value.
+    - JSON has a record for each trial, in one list or in a list on each line. A nested field is
+      named `outer.inner`.
+    - From an R file, the data frame is read, whatever else it holds. The columns of a matrix `gaze`
+      are `gaze.left` or `gaze.1`, and 64-bit ids keep their digits. Numbers with labels from
+      `haven` are read as in SPSS, and text with labels is read as it stands.
+    - From SPSS, the codes are read, and its missing values are blanks. Columns that name categories
+      or options are read by their value labels where the codes disagree between columns, or where
+      the labels are the names in use.
+    - In a folder, a README and files of other kinds are skipped. An `.xls`, `.sav` or `.rds` gives
+      way to a CSV or `.xlsx` of the same name, and JSON, `.rda` and `.zsav` are read only if there
+      is no other table. A file with only a header, or with up to three rows and no choice column,
+      is left out with a warning. In `from_path`, `*` stands for any part of a name.
+
+    **Columns and cells.**
+
+    - Case, spaces and dots in a column's name matter only if two columns would otherwise match. A
+      row whose features, category and choice are all blank is ignored.
+    - `NA`, `NaN`, `N/A`, `NULL` and `.` are blanks. Labels ignore case and stray spaces, and `1` is
+      `1.0`. A code in `missing` does not blank the number of a subject, block, trial or stimulus.
+    - Several `subject` columns are joined, as in `1-7`. Of several `block` columns, the outermost
+      comes first. The output numbers trials from 1 through all blocks.
+    - Words are read as a nominal feature if there are 3 to 20, none has a digit and each occurs
+      twice or more. `feature_code` puts back the zeros that a spreadsheet dropped from `011`.
+    - An `area` goes with the feature whose name or number it holds. Other areas are left out, and
+      an absent row counts as 0.
+    - `correct` may hold 1 and 0, correct and incorrect, right and wrong, true and false, yes and
+      no, or any two values that mostly go with the accuracy. A blank means that there was no
+      feedback. The learner follows this column, and accuracy follows `category`.
+    - With two categories, right/wrong feedback gives exactly the results of labels. The category of
+      a missed trial is then taken to have been shown, so leave it blank if it was not.
+    - `stimuli` and `participants` have their ids in a column named like the trials' own, or
+      `stimulus`, `participant_id` or `subject`, or else in their first. `img/011.png` matches `11`,
+      and `sub-07` matches `7`, where that is unambiguous. The condition and the columns of `where`
+      may come from `participants` too. A person without a row is an error, and a row without trials
+      is a warning.
+
+    **Rows.**
+
+    - A row must meet every rule of `where`, but any one of `no_feedback`. `"key!="` keeps the rows
+      where `key` is not blank. `exclude` acts before anything is checked or scaled.
+    - `keep` chooses among neighbouring rows with one trial number and one stimulus, and takes the
+      first or last that has a response.
+    - In `recode`, `1=2` with `2=1` is a swap. `".=B"` and `" =B"` rename the full stop and the
+      space bar. `other_choices` is refused if most choices would become blank.
+
+    **Order.** Without `trial`, rows are taken as they stand, and files by name, with `block2`
+    before `block10`. Trial numbers that never restart decide the order alone. Otherwise numbered
+    blocks go by number and named ones by first appearance, and a block 0 that follows the others
+    keeps its place. Under `restart`, A B A B is four sequences, and under `resume` it is two.
+    Sequences that take turns every trial or two resume unasked. These are refused:
+
+    - Whole blocks are in another order than their numbers. Renumber them, or sort the file.
+    - The file goes by block, against trial numbers that never restart. Leave out the block column,
+      or renumber the trials.
+    - A `sequence` comes back after another. Number the problems, or use `restart` or `resume`.
+
+    **Other refusals.** The reader stops at duplicate trials, a value in `where` or `no_feedback`
+    that may be mistyped, a choice that is never a category, a missing or infinite feature, a
+    feature that looks like a code, a negative or fractional count, fixation columns that do not
+    match the features or their order, a row of the wrong length, an error such as `#REF!`, a
+    formula with no saved value, an unreadable file (`.ods`, `.mat`) in the folder, and a number
+    like `1,250` that could be read in two ways. Rows are numbered as an editor or a spreadsheet
+    shows them, and from 1 in other formats.
+
+    **Warnings.** These are logged, and shown in the report:
+
+    - There is no `trial`, and a column such as `TRIAL_INDEX` repeats or is out of order.
+    - Block 0 follows the others, or the rows of named blocks are mixed.
+    - A number such as -999 or 99 lies far from the rest of its column.
+    - Labels such as `A` and `a` were merged, or ids such as `s1` and `S1` were kept apart.
+    - Nobody chooses some category, or most rows without feedback have no choice either.
+    - Accuracy is under 0.6 of chance, which guessing would give less than once in 1,000.
+    - A column of right and wrong that was not named disagrees with the choices and categories.
+    - The median count is over 100 a trial, as milliseconds would be, or one count is over 100 and
+      over 20 times a typical trial's total.
+    - One feature's range is over 50 times another's.
+    - No row has a value that `recode`, `where` or `no_feedback` names.
     """
     features, fixations, dwell = (
         None if each is None else rules.words(each) for each in (features, fixations, dwell)

@@ -76,7 +76,10 @@ class Trials(Decisions):
 
     @cached_property
     def target(self) -> Array:
-        """A missed trial teaches nothing, unless its category is one of two."""
+        """(T, K) 1/n for each of the n categories that the feedback leaves possible, and else 0.
+
+        A missed trial teaches nothing, unless its category is one of two.
+        """
         label, chosen = (
             a[:, None] == np.arange(len(self.categories)) for a in (self.feedback, self.choice)
         )

@@ -1,4 +1,4 @@
-"""Decoy effects for the design that a study has. See docs/decoy.md.
+"""Decoy effects for the design that a study has. See `ba.decoy_map`.
 
 An effect is always A's share with a kind of decoy aimed at A, less its share with that kind aimed
 at B. Designs differ in what keeps a difference between the options themselves from passing for one.

@@ -82,6 +82,19 @@ def read_choices(
 
     Raises:
         InputError: With the row, column and remedy of each problem.
+
+    Sources, cells and rows are read as by `read_trials`. Places on the screen are 1, 2 and 3, or 0,
+    1 and 2, or left, middle and right. With one attribute, the models have no `w` and no `c2`. The
+    column `less_is_better` holds `1`, `2` or `both`. `product` is read only if it is named.
+
+    **The common scale.** Each attribute is scaled within each product, or else over all rows that
+    `where` and `exclude` keep. A warning is given if that leaves the options of most trials within
+    0.02 of each other.
+
+    - Where less is better, it is first reversed as min + max - x.
+    - If all values lie in (0, 1], they are left alone.
+    - Otherwise, if all are positive, they are divided by the largest, which keeps their ratios.
+    - Otherwise, min to max is mapped onto 0.1 to 1.
     """
     reversed_ = set(
         np.atleast_1d(

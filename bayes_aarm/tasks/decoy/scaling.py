@@ -1,4 +1,4 @@
-"""Putting attributes on the common scale. See docs/data.md."""
+"""Putting attributes on the common scale. See `ba.read_choices`."""
 
 import numpy as np
 import pandas as pd

@@ -19,12 +19,13 @@ class Decisions(Dataset):
     """The numbers that describe each trial, and what was chosen."""
 
     features: Array
-    """(T, D)."""
+    """(T, D) the numbers that describe each trial."""
     feedback: Array
     """(T,) the right answer, as an index into `categories`, or -1 where there is none."""
     choice: Array
     """(T,) an index into `categories`, or -1 for no response."""
     feature_names: tuple[str, ...]
+    """One for each column of `features`."""
     categories: tuple[str, ...]
     """The options."""
 

@@ -34,6 +34,11 @@ def choice_task(
         columns: The columns of numbers that describe a trial, in the order that `learn` gets them.
         designs: By name, a function of a number of trials and a generator that gives each of the
             `columns`, and the usual number of trials.
+
+    `task.read(source)` gives each subject's `Decisions`, from a file with `subject`, `trial`,
+    `choice` and those columns. A simulated learner may choose otherwise than the person, so the
+    file must say what every option would have paid. For trials of another shape, give a `Model` a
+    `Task` with your own dataset class and reader.
     """
     labels = {"categories": tuple(map(str, options)), "feature_names": tuple(columns)}
     if isinstance(options, str) or isinstance(columns, str) or len({*options}) < 2 or not columns:
