@@ -1,7 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 
-.PHONY: demo test test-system test-slow lint
+.PHONY: demo test test-system test-slow lint docs tutorial
 
 demo: $(VENV)/.ready
 	$(VENV)/bin/aarm recover --out results
@@ -20,6 +20,18 @@ lint: $(VENV)/.ready
 	$(VENV)/bin/ruff format --check .
 	$(VENV)/bin/mypy
 	$(VENV)/bin/lint-imports
+
+docs: $(VENV)/.docs-ready
+	$(VENV)/bin/python scripts/reference.py
+	$(VENV)/bin/python scripts/tutorial.py --text
+	$(VENV)/bin/mkdocs build --strict
+
+tutorial: $(VENV)/.ready
+	$(VENV)/bin/python scripts/tutorial.py
+
+$(VENV)/.docs-ready: $(VENV)/.ready
+	$(VENV)/bin/python -m pip install --quiet --editable ".[docs]"
+	touch $@
 
 $(VENV)/.ready: pyproject.toml
 	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed. Try: make PYTHON=python3.12 ...")'

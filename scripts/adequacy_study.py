@@ -1,4 +1,4 @@
-"""Measures the verdict on fit for docs/diagnostics.md: its flags on real people, and false ones.
+"""Measures the verdict on fit for docs/validation.md: its flags on real people, and false ones.
 
 python scripts/adequacy_study.py FILE [--free NAME] [--multinomial] [--simulated] [--out rows.csv]
 

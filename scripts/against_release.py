@@ -1,4 +1,4 @@
-"""The CPU time of whole commands, beside that of another installation. See docs/benchmark.md.
+"""The CPU time of whole commands, beside that of another installation. See docs/validation.md.
 
 python scripts/against_release.py OTHER/bin/aarm rehder_hoffman2005.csv
 """

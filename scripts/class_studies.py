@@ -1,4 +1,4 @@
-"""Guessers, slow learners, strategies and reliability in simulated groups. See docs/groups.md.
+"""Guessers, slow learners, strategies and reliability in simulated groups. See docs/validation.md.
 
 python scripts/class_studies.py STUDY REPLICATES
 """

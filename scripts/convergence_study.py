@@ -1,4 +1,4 @@
-"""Measures how the default sampler does on real people. docs/sampler.md has the figures.
+"""Measures how the default sampler does on real people. docs/validation.md has the figures.
 
     python scripts/convergence_study.py converge A.csv B.csv C.csv:30   # `:30` takes the first 30
     python scripts/convergence_study.py effort A.csv --people 72

@@ -1,4 +1,4 @@
-"""How often a narrow, far mode is missed: the figures of docs/sampler.md.
+"""How often a narrow, far mode is missed: the figures of docs/validation.md.
 
     python scripts/far_modes.py 200 [--first 0] [--dimensions 8] [--modes 2] [--ratio 0.333]
 

@@ -1,4 +1,4 @@
-"""The figures of docs/group-sampler.md. Times are CPU seconds on one core, without compiling.
+"""The figures of docs/validation.md. Times are CPU seconds on one core, without compiling.
 
     python scripts/group_benchmark.py converge trials.csv --model unconstrained --memory none
     python scripts/group_benchmark.py converge trials.csv --seeds 5 --effect gamma0 "C(type)"

@@ -1,4 +1,4 @@
-"""Calibration, false alarms and the gain from pooling, on small groups. See docs/groups.md.
+"""Calibration, false alarms and the gain from pooling, on small groups. See docs/validation.md.
 
 python scripts/group_studies.py OUT STUDY REPLICATES [BUDGET]
 """

@@ -1,4 +1,4 @@
-"""Does one parameter set for everyone give the order of Shepard's types? See docs/groups.md.
+"""Does one parameter set for everyone give the order of Shepard's types? See docs/validation.md.
 
 python scripts/pooled_types.py TRIALS.csv OUT [MODEL ...]
 """

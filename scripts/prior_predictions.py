@@ -1,4 +1,4 @@
-"""Checks the rule that sets the default priors, for docs/model.md.
+"""Checks the rule that sets the default priors, for docs/validation.md.
 
     python scripts/prior_predictions.py nosofsky1994_errors.csv
 

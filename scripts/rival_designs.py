@@ -1,4 +1,4 @@
-"""The rivals on the classic designs: the tables of docs/rivals.md.
+"""The rivals on the classic designs: the tables of docs/validation.md.
 
     python scripts/rival_designs.py [--errors FILE]
 

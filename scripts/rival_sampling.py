@@ -1,4 +1,4 @@
-"""Whether the rivals and the observation terms can be sampled: the figures of docs/rivals.md.
+"""Whether the rivals and the observation terms can be sampled: the figures of docs/validation.md.
 
 python scripts/rival_sampling.py convergence trials.csv   # every person, each rival's defaults
 python scripts/rival_sampling.py calibration results      # 200 replicates a run; it resumes

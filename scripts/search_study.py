@@ -1,4 +1,4 @@
-"""How far two seeds' maxima differ, beside the error that is reported. See docs/comparison.md.
+"""How far two seeds' maxima differ, beside the error that is reported. See docs/validation.md.
 
 python scripts/search_study.py TRIALS.csv OUT [EVERY [SKIP]]
 

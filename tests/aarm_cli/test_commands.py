@@ -156,36 +156,6 @@ def test_the_decoy_family_needs_no_more_than_its_name(run):
 
 
 @pytest.mark.system
-@pytest.mark.usefixtures("undrawn")
-def test_the_tutorial_runs_as_written(run):
-    page = (ROOT / "docs" / "tutorial.md").read_text()
-    shutil.copy(ROOT / "docs" / "examples" / "export.csv", ".")
-    blocks = "".join(re.findall(r"```sh\n(.*?)```", page, re.DOTALL)).replace("\\\n", "")
-    lines = [line.removeprefix("aarm ") for line in blocks.splitlines() if line.startswith("aarm ")]
-    assert [run(line)[0] for line in lines[:2]] == [2, 0]
-    study = Path("study.toml")
-    study.write_text(re.search(r"```toml\n(.*?)```", page, re.DOTALL)[1] + study.read_text())
-    for line in lines[2:]:
-        status, said = run(line if line.startswith("check") else f"{line} --jobs 1")
-        assert (status, "NOT CONVERGED" in said) == (0, False), said
-    assert "attention_share[Colour]" in pd.read_csv("fit/predictions.csv")
-    flagged = pd.read_csv("fit/adequacy.csv").query("flagged")
-    assert (set(flagged["check"]), "P03" in set(flagged["subject"])) == ({"chance"}, True)
-    plain, steady = (
-        pd.read_csv(f"{folder}/adequacy.csv").query("check == 'dispersion'")
-        for folder in ("multinomial", "fit")
-    )
-    assert plain["flagged"].tolist() == [True]
-    assert (plain["expected"] - plain["observed"]).min() > 0.2
-    assert (steady["expected"] - steady["observed"]).abs().max() < 0.15
-    *close, last = pd.read_csv("comparison/ranking.csv").itertuples()
-    assert (last.model, last.delta_aic > 3 * last.delta_se) == ("gcm", True)
-    assert close[1].delta_aic < 3 * close[1].delta_se
-    (effect,) = pd.read_csv("group/contrasts.csv").itertuples()
-    assert 0 < effect.hdi_low < np.log(6) < effect.hdi_high
-
-
-@pytest.mark.system
 def test_the_example_of_an_own_model(tmp_path):
     (tmp_path / "example.py").write_text((ROOT / "docs" / "examples" / "own_model.py").read_text())
     said = subprocess.run(

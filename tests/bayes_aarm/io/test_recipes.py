@@ -81,7 +81,9 @@ def eyelink():
 @pytest.mark.parametrize("export", [psychopy, gorilla, builder2, eprime, jspsych, eyelink])
 def test_each_recipe(run, export):
     twin = export()
-    (line,) = [each for each in commands("data.md") if each.startswith(f"check {export.__name__}")]
+    recipes = commands("how-to/read-files.md")
+    assert len(recipes) == 6
+    (line,) = [each for each in recipes if each.startswith(f"check {export.__name__}")]
     status, said = run(f"{line} --save study.toml")
     assert status == 0, said
     subjects, clean = ba.read_trials("study.toml"), ba.read_trials(CLEAN if twin is None else twin)
@@ -90,7 +92,7 @@ def test_each_recipe(run, export):
 
 def test_the_tutorials_export_is_read_as_a_plain_reading_of_it_gives(run):
     raw = pd.read_csv(shutil.copy(DOCS / "examples" / "export.csv", "."), keep_default_na=False)
-    assert [run(line)[0] for line in commands("tutorial.md")[:2]] == [2, 0]
+    assert [run(line)[0] for line in commands("tutorial.md")[1:3]] == [2, 0]
     exported = ba.read_trials("study.toml")
     assert (len(exported), exported.warnings) == (8, [])
     for name, rows in raw[raw["phase"] == "learning"].groupby("participant"):
