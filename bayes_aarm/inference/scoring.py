@@ -119,10 +119,14 @@ def _on_transfer(model: Model[Any], data: Any, values: Values) -> Record:
 
 
 def _learns_from_responses(model: Model[Any], data: Dataset, kept: Array) -> bool:
-    """Whether hiding the other trials' responses changes the likelihood of those `kept`."""
+    """Whether hiding the other trials' responses changes the likelihood of those `kept`.
+
+    Gaze perseveres with the fixations that are left, which changes nothing that is learned.
+    """
     values = model.space(data).prior_values(3)
     whole, half = (model.pointwise(values, each) for each in (data, data.only(kept)))
-    return not all(np.allclose(whole[k][:, kept], half[k][:, kept], equal_nan=True) for k in half)
+    kinds = half.keys() - {"fixations"}
+    return not all(np.allclose(whole[k][:, kept], half[k][:, kept], equal_nan=True) for k in kinds)
 
 
 def baseline(models: Collection[Model[Any]], people: Iterable[Dataset]) -> Model[Any] | None:

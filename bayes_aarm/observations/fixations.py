@@ -5,24 +5,37 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from numpy.random import Generator
-from scipy.special import gammaln
+from scipy.special import gammaln, log_softmax
 
 from bayes_aarm.core.data import Counts
 from bayes_aarm.core.parameters import Values
-from bayes_aarm.core.transforms import Log
+from bayes_aarm.core.transforms import Log, Probit
 from bayes_aarm.observations import count_kernel
 from bayes_aarm.observations.base import Finding, Latent, Tuned, draw
 from bayes_aarm.observations.links import Gaze, multinomial, term
 from bayes_aarm.observations.observer import Observer
 from samplers.base.errors import InputError
 from samplers.base.target import Array
-from samplers.compute.jit import helper
-from samplers.compute.lanes import Buffer, Lanes, filled, fma, if_less
+from samplers.compute import lanes
+from samplers.compute.jit import helper, kernel
+from samplers.compute.lanes import (
+    ALIGNMENT,
+    WIDTH,
+    Buffer,
+    Lanes,
+    filled,
+    fma,
+    if_less,
+    skip,
+    store,
+)
 
 MOST_NU = 1e8
 """A larger ν counts as this. It would magnify rounding until a probability exceeded 1."""
 MOST_FIXATIONS = 5000
 """On one trial, with ν, whose cost can grow with the square of this."""
+_KEPT = 0.75  # How much of the pull of earlier gaze is left after each trial.
+_REMEMBERED = 128  # Trials. Earlier ones would be lost in rounding.
 _BLOCK = 8  # Trials within which gaze is taken to be steady.
 _OUTSIZED = 10  # Times the count that nine trials in ten stay within.
 
@@ -98,46 +111,120 @@ def draw_counts(log_share: Array, totals: Array, nu: Array, rng: Generator) -> A
     return drawn.reshape(log_share.shape)
 
 
+def recent_gaze(counts: Array) -> tuple[Array, Array]:
+    """Before each trial: a fading average of log counts, less its top, and its total weight."""
+    seen = counts.any(axis=1)
+    before = np.cumsum(seen) - seen
+    weights = np.r_[0, (1 - _KEPT) * _KEPT ** np.arange(_REMEMBERED)]
+    logs = np.log(np.vstack([counts[seen], counts[:1]]) + 0.5)  # The last row is never used.
+    recent = np.column_stack([np.convolve(own, weights) for own in logs.T])[before]
+    return recent - recent.max(axis=1, keepdims=True), 1 - _KEPT**before
+
+
+def persevering(log_share: Array, recent: Array, weight: Array, strength: Array) -> Array:
+    """Log shares that are drawn towards where the person has been looking."""
+    return log_softmax((1 - strength * weight) * log_share + strength * recent, axis=-1)
+
+
+def draw_in_turn(
+    log_share: Array, totals: Array, nu: Array, strength: Array, rng: Generator
+) -> Array:
+    """As `draw_counts`, for learners who each persevere with their own simulated gaze."""
+    drawn, recent = np.zeros(log_share.shape, int), np.zeros(log_share[:, 0].shape)
+    for k, t in enumerate(np.flatnonzero(totals)):
+        shares = persevering(log_share[:, t], recent, 1 - _KEPT ** np.array(k), strength[:, None])
+        drawn[:, t] = draw_counts(shares[:, None], totals[[t]], nu, rng)[:, 0]
+        recent = _KEPT * recent + (1 - _KEPT) * np.log(drawn[:, t] + 0.5)
+    return drawn
+
+
 class _Counts(NamedTuple):
     counts: Array  # (T, D)
     totals: Array  # (T,)
     log_coefficient: Array  # (T,) of the multinomial
-    log_factorial: Array  # Up to the largest total, or empty where ν is 1.
+    log_factorial: Array  # Up to the largest total, or empty where both terms are neutral.
     last: int  # The last trial with a fixation.
+    recent: Array  # (T, D) and
+    weight: Array  # (T,) from `recent_gaze`.
+
+
+@helper
+def _multinomial(own: _Counts, t: int, n_features: int, log_gaze: Buffer) -> Lanes:
+    log_p = filled(own.log_coefficient[t])
+    if own.totals[t]:
+        for j in range(n_features):
+            log_p = fma(log_gaze[j], own.counts[t, j], log_p)
+    return log_p
 
 
 @helper
 def _score_multinomial(
     own: _Counts, t: int, observer: Observer, _: Any, __: Any, ___: Any, log_gaze: Buffer
 ) -> Lanes:
-    log_p = filled(own.log_coefficient[t])
-    if own.totals[t]:
-        for j in range(len(observer.per_feature)):
-            log_p = fma(log_gaze[j], own.counts[t, j], log_p)
-    return log_p
+    return _multinomial(own, t, len(observer.per_feature), log_gaze)
 
 
 @helper
-def _prepare(own: _Counts, _: Observer, terms: Buffer, work: Buffer) -> None:
+def _prepare(own: _Counts, _: Any, terms: Buffer, work: Buffer) -> None:
     terms[0] = if_less(MOST_NU, terms[0], MOST_NU, terms[0])
     count_kernel.prepare(terms[0], own.log_factorial, work)
+
+
+@helper
+def _with_terms(
+    own: _Counts,
+    t: int,
+    per_feature: tuple[int, ...],
+    terms: Buffer,
+    work: Buffer,
+    log_gaze: Buffer,
+    traced: bool,
+) -> Lanes:
+    if not (own.totals[t] and len(own.log_factorial)):
+        return _multinomial(own, t, len(per_feature), log_gaze)
+    nu, strength, shares = terms[0], terms[1], lanes.local(per_feature)
+    for j in range(len(per_feature)):
+        shares[j] = fma(strength, own.recent[t, j] - own.weight[t] * log_gaze[j], log_gaze[j])
+    return nu * _multinomial(own, t, len(per_feature), shares) - count_kernel.log_normaliser(
+        own.totals[t], per_feature, shares, nu, own.log_factorial, work, traced or t == own.last
+    )
 
 
 @helper
 def _score(
     own: _Counts, t: int, observer: Observer, terms: Buffer, work: Buffer, _: Any, log_gaze: Buffer
 ) -> Lanes:
-    log_p = _score_multinomial(own, t, observer, terms, work, _, log_gaze)
-    if not (own.totals[t] and len(own.log_factorial)):
-        return log_p
-    settle = t == own.last or observer.trace.size > 0
-    return terms[0] * log_p - count_kernel.log_normaliser(
-        own.totals[t], observer.per_feature, log_gaze, terms[0], own.log_factorial, work, settle
-    )
+    traced = observer.trace.size > 0
+    return _with_terms(own, t, observer.per_feature, terms, work, log_gaze, traced)
 
 
-def _nu(values: Values) -> Array:
-    return np.minimum(values.get("nu", np.ones(len(values.matrix))), MOST_NU)
+@kernel
+def _steady(own: _Counts, per_feature: tuple[int, ...], values: Array, room: Array) -> Array:
+    """The log-likelihood for each row of `values`: the two terms, then constant log shares."""
+    out, terms = np.empty(len(values) + WIDTH), lanes.buffer(room, 0)
+    work = skip(terms, values.shape[1])
+    for start in range(0, len(values), WIDTH):
+        for column in range(values.shape[1]):
+            terms[column] = lanes.gather(values, start, column)
+        _prepare(own, None, terms, work)
+        total = filled(0.0)
+        for t in range(len(own.totals)):
+            total += _with_terms(own, t, per_feature, terms, work, skip(terms, 2), False)
+        store(out, start, total)
+    return out[: len(values)]
+
+
+def _arranged(counts: Array, with_terms: bool) -> _Counts:
+    counts = np.array(counts, float, order="C")
+    totals = np.ceil(counts.sum(axis=1)).astype(np.int64)
+    log_factorial = gammaln(np.arange(totals.max() + 1 if with_terms else 0) + 1)
+    coefficient, last = log_multinomial_coefficient(counts), np.flatnonzero(totals).max(initial=0)
+    return _Counts(counts, totals, coefficient, log_factorial, int(last), *recent_gaze(counts))
+
+
+def _terms(values: Values) -> tuple[Array, Array]:
+    nu = np.minimum(values.get("nu", np.ones(len(values.matrix))), MOST_NU)
+    return nu, values.get("gaze_perseveration", np.zeros(len(nu)))
 
 
 class FixationCounts(Gaze):
@@ -151,6 +238,14 @@ class FixationCounts(Gaze):
             symbol=r"\nu",
             neutral=1.0,
             open_below=True,
+        ),
+        term(
+            "gaze_perseveration",
+            Probit(-1.0, 1.0),
+            "normal(0.3, 0.4)",
+            "the pull of gaze towards the features that were looked at on recent trials",
+            symbol=r"\psi",
+            neutral=0.0,
         ),
     )
     findings: ClassVar = Gaze.findings | {
@@ -172,45 +267,50 @@ class FixationCounts(Gaze):
     }
 
     def log_density(self, latent: Latent, values: Values, data: Any) -> Array:
-        pairs = zip(latent.log_gaze, _nu(values), strict=True)
-        return np.array([log_counts(data.fixations, *pair) for pair in pairs])
+        recent, weight = recent_gaze(data.fixations)
+        return np.array(
+            [
+                log_counts(
+                    data.fixations, persevering(shares, recent, weight[:, None], strength), nu
+                )
+                for shares, nu, strength in zip(latent.log_gaze, *_terms(values), strict=True)
+            ]
+        )
 
     def simulate(self, latent: Latent, values: Values, data: Any, rng: Generator) -> Array:
-        return draw_counts(
-            latent.log_gaze, data.fixations.sum(axis=1).astype(int), _nu(values), rng
-        )
+        (nu, strength), totals = _terms(values), data.fixations.sum(axis=1).astype(int)
+        if strength.any():
+            return draw_in_turn(latent.log_gaze, totals, nu, strength, rng)
+        return draw_counts(latent.log_gaze, totals, nu, rng)
 
     def tuned(self, data: Any, active: Collection[str]) -> Tuned | None:
         """People without gaze get it too, so that one kernel serves a whole group."""
         if data.array("dwell") is not None:
             return None
         counts = np.zeros(data.features.shape) if data.fixations is None else data.fixations
-        totals = np.ceil(counts.sum(axis=1)).astype(np.int64)
-        if "nu" in active and totals.max() > MOST_FIXATIONS:
+        with_terms, most = any(p.name in active for p in self.parameters), counts.sum(axis=1).max()
+        if with_terms and most > MOST_FIXATIONS:
             raise InputError(
-                f"Subject {data.subject} has a trial with {totals.max():,} fixations, and the "
+                f"Subject {data.subject} has a trial with {most:,.0f} fixations, and the "
                 f"limit with nu is {MOST_FIXATIONS:,}. If these are times, name them with --dwell. "
                 "If not, use --fix nu=1."
             )
-        log_factorial = gammaln(np.arange(totals.max() + 1 if "nu" in active else 0) + 1)
-        coefficient = log_multinomial_coefficient(counts)
-        last = int(np.flatnonzero(totals).max(initial=0))
-        own = _Counts(np.array(counts, float, order="C"), totals, coefficient, log_factorial, last)
+        own = _arranged(counts, with_terms)
         if not active:  # The leanest kernel is the quickest.
             return Tuned(_score_multinomial, own)
-        n_work = count_kernel.n_work(len(log_factorial) - 1)
-        return Tuned(_score, own, _prepare, n_work, needs_shares="nu" not in active)
+        n_work = count_kernel.n_work(len(own.log_factorial) - 1)
+        return Tuned(_score, own, _prepare, n_work, needs_shares=not with_terms)
 
     def curves(self, data: Any) -> dict[str, dict[str, Any]]:
         pairs, total = zip(data.feature_names, data.fixations.T, strict=True), data.fixations.sum(1)
         return {"Fixation share": {name: Counts(hits, total) for name, hits in pairs}}
 
     def guessed(self, values: Values, data: Any) -> Array:
-        nu, counts, gaze = _nu(values), data.fixations, self.steady(values, data)
-        log_p = nu * (log_multinomial_coefficient(counts).sum() + gaze @ counts.sum(axis=0))
-        for n, rows in by_total(counts.sum(axis=1), counts.shape[1]) if np.any(nu != 1) else ():
-            log_p -= len(rows) * (nu * gammaln(n + 1) + count_series(gaze, nu, n)[1][:, 0, n])
-        return log_p
+        (nu, strength), gaze = _terms(values), self.steady(values, data)
+        own = _arranged(data.fixations, bool(np.any(nu != 1) or strength.any()))
+        table = np.ascontiguousarray(np.column_stack([nu, strength, gaze]))
+        vectors = table.shape[1] + count_kernel.n_work(len(own.log_factorial) - 1)
+        return _steady(own, (0,) * gaze.shape[1], table, np.empty(vectors * WIDTH + ALIGNMENT))
 
     def dispersion(self, data: Any) -> float:
         """Pearson's χ² per degree of freedom, within blocks of trials. 1 if multinomial."""

@@ -18,7 +18,7 @@ from bayes_aarm.observations.times import Race, race_of
 from samplers.base.errors import InputError
 from samplers.base.target import Array, Compiled
 
-_USUALLY_FREE = ("nu",)
+_USUALLY_FREE = ("nu", "gaze_perseveration")
 """The terms that most people's data need. See docs/models/observations.md."""
 
 
@@ -123,8 +123,14 @@ class Learner(Model[Any]):
         return {name: p.neutral for name, p in self.terms.items() if p.neutral is not None}
 
     @property
+    def _usually_free(self) -> set[str]:
+        """`nu` fixed at 1 asks for the multinomial, in which trials are independent too."""
+        off = _USUALLY_FREE if self.fixed.get("nu") == 1 else ()
+        return {*self.defaults["free"]} - {*self.fixed, *off}
+
+    @property
     def free_terms(self) -> tuple[str, ...]:
-        freed = {*self.free, *self.priors, *self.free_by_default, *self.defaults["free"]}
+        freed = {*self.free, *self.priors, *self.free_by_default, *self._usually_free}
         return tuple(name for name in self._neutral if name in freed - self.fixed.keys())
 
     def freeing(self, names: Iterable[str]) -> Self:
@@ -276,7 +282,7 @@ class Learner(Model[Any]):
                 f"{self.name} cannot have a parameter called {taken[0]}: the library adds that one "
                 "to every such model. Give yours another name."
             )
-        added, free = [], {*self.free_by_default, *self.defaults["free"] - self.fixed.keys()}
+        added, free = [], {*self.free_by_default, *self._usually_free}
         for name in self._terms_for(data):
             p = replace(self.terms[name], prior=self.default_prior(name))
             unused = p.neutral is not None and name not in free

@@ -13,10 +13,12 @@ from scipy import stats
 from scipy.special import gammaln, logsumexp
 
 import bayes_aarm as ba
+from bayes_aarm.core.parameters import Values
 from bayes_aarm.models.aarm.variants import VARIANTS
 from bayes_aarm.observations import BUILT_IN, links
 from bayes_aarm.observations.dwell import draw_shares, log_dwell
-from bayes_aarm.observations.fixations import draw_counts, log_counts
+from bayes_aarm.observations.fixations import FixationCounts, draw_counts, draw_in_turn, log_counts
+from bayes_aarm.observations.links import STEADY_GAZE
 from tests.support import random_trials
 
 EXTRAS = ["scaling", "lapse", "gaze_lag", "gaze_lapse", "nu"]
@@ -106,6 +108,56 @@ def test_simulated_counts_follow_the_enumeration(nu):
         stats.binom.sf(found - 1, 20_000, np.exp(log_p)),
     ]
     assert np.min(tails) > 1e-5
+
+
+def persevering_by_hand(counts, nu, strength):
+    """Each trial's log probability, with the weight of every earlier trial written out."""
+    found, earlier = [], []
+    for own in counts:
+        pull = sum(
+            0.25 * 0.75**age * np.log((each + 0.5) / SHARES)
+            for age, each in enumerate(reversed(earlier))
+        )
+        ways, log_p = enumerated(own.sum(), SHARES * np.exp(strength * pull), nu)
+        found.append(log_p[(ways == own).all(axis=1)][0] if own.any() else np.nan)
+        earlier += [own] * bool(own.any())
+    return np.array(found)
+
+
+@pytest.mark.parametrize(("nu", "strength"), [(1, 0.5), (6, 0.3), (0.4, -0.6), (40, 0.95)])
+def test_gaze_perseveres_with_a_fading_average_of_earlier_trials(nu, strength):
+    counts = np.random.default_rng(0).poisson([[0], [1], [0], [30], *[[1.2]] * 150], (154, 3))
+    data, expected = with_gaze(fixations=counts), persevering_by_hand(counts, nu, strength)
+    terms = {"nu": nu, "gaze_perseveration": strength}
+    np.testing.assert_allclose(steady(data, SHARES, **terms)["fixations"][0], expected, 1e-9, 1e-9)
+    model = ba.AARM("unconstrained", "none")
+    values = model.space(data).values({"theta": 1, "gamma0": 0, "alpha0": SHARES} | terms)
+    plain = model.plain_pointwise(values, data)["fixations"][0]
+    np.testing.assert_allclose(plain, expected, 1e-9, 1e-9)
+    places = {"nu": 0, "gaze_perseveration": 1, STEADY_GAZE: slice(2, 5)}
+    guesser = Values(np.array([[nu, strength, *np.log(SHARES)]]), places)
+    np.testing.assert_allclose(FixationCounts().guessed(guesser, data), np.nansum(expected), 1e-9)
+
+
+def test_simulated_sequences_of_counts_follow_their_joint_probability():
+    totals, n = np.array([2, 0, 1, 2]), 30_000
+    shares, nu, strength = np.broadcast_to(np.log(SHARES), (n, 4, 3)), 3.0, 0.8
+    drawn = draw_in_turn(
+        shares, totals, np.full(n, nu), np.full(n, strength), np.random.default_rng(0)
+    )
+    ways = np.array(list(itertools.product(*(splits(total, 3) for total in totals))))
+    p = np.exp([np.nansum(persevering_by_hand(way, nu, strength)) for way in ways])
+    found = np.array([(drawn == way).all(axis=(1, 2)).sum() for way in ways])
+    assert (found.sum(), p.sum()) == (n, pytest.approx(1))
+    assert np.min([stats.binom.cdf(found, n, p), stats.binom.sf(found - 1, n, p)]) > 1e-5
+
+
+def test_nu_fixed_at_one_leaves_perseveration_off_unless_it_is_asked_for():
+    assert ba.AARM().free_terms == ba.GCM().free_terms == ("nu", "gaze_perseveration")
+    assert ba.AARM(fixed={"nu": 1}).free_terms == ()
+    assert ba.AARM(fixed={"nu": 4}).free_terms == ("gaze_perseveration",)
+    asked = ba.AARM(fixed={"nu": 1}, free=["gaze_perseveration"])
+    assert asked.free_terms == ("gaze_perseveration",)
 
 
 def test_the_dwell_density_is_a_chance_to_look_times_a_dirichlet():
