@@ -3,7 +3,7 @@
 One kernel serves every variant. Each SIMD lane runs a learner with its own parameters through the
 same trials, so all branches depend on the data and the variant alone.
 
-Exemplars with the same stimulus and category share a slot. Their summed memory strength is
+Exemplars with the same stimulus and feedback share a slot. Their summed memory strength is
 `lasting + fading`, where `fading` shrinks by the recency parameter on each stored trial:
 
     m_i = [η + (1 - η) εp^i] + [(1 - η)(1 - εp^i) εr^(N - i + 1)]
@@ -126,6 +126,19 @@ def _update_constrained(
 
 
 @helper
+def _add(
+    c: int, to: int, weight: float, n_features: int, nearest: Buffer, sums: Buffer, moments: Buffer
+) -> None:
+    """Add a share of the activations in row c to those in the row `to`."""
+    top = maximum(nearest[to], nearest[c])
+    old, new = exp2(nearest[to] - top), weight * exp2(nearest[c] - top)
+    nearest[to], sums[to] = top, fma(old, sums[to], new * sums[c])
+    for j in range(n_features):
+        at = to * n_features + j
+        moments[at] = fma(old, moments[at], new * moments[c * n_features + j])
+
+
+@helper
 def _merge_possible(
     memory: Exemplars, t: int, n_features: int, nearest: Buffer, sums: Buffer, moments: Buffer
 ) -> tuple[int, int]:
@@ -134,20 +147,15 @@ def _merge_possible(
     Returns that one, or -1, and how many have none.
     """
     f, unseen = -1, 0
-    for c in range(memory.span[t, 0], memory.span[t, 1]):
+    for c in range(memory.target.shape[1]):
         if memory.target[t, c] == 0:
             continue
-        if memory.stored[t, c] == 0:
+        if not memory.seen[t, c]:
             unseen += 1
         elif f < 0:
             f = c
         else:
-            top = maximum(nearest[f], nearest[c])
-            old, new = exp2(nearest[f] - top), exp2(nearest[c] - top)
-            nearest[f], sums[f] = top, fma(old, sums[f], new * sums[c])
-            for j in range(n_features):
-                at = f * n_features + j
-                moments[at] = fma(old, moments[at], new * moments[c * n_features + j])
+            _add(c, f, 1.0, n_features, nearest, sums, moments)
     return f, unseen
 
 
@@ -157,15 +165,19 @@ def _learn(
 ) -> tuple[Lanes, Lanes, Lanes]:
     """Positive where memory is too faint for doubles, and where the lower and upper clip acted."""
     (memory, constrained, scaled), per_feature = layout, observer.per_feature
-    _, target, span, slot, stimuli, first_slot, stored, log_seen, _ = memory
-    n_features, n_categories, n_slots = len(per_feature), len(first_slot), stimuli.shape[1]
+    _, target, lessons, slot, stimuli, first_slot, stored, seen, log_seen, _ = memory
+    n_features, (n_lessons, n_categories), n_slots = (
+        len(per_feature),
+        lessons.shape,
+        stimuli.shape[1],
+    )
     n_states = n_features - 1 if constrained else n_features
     zero, log_unseen = filled(0.0), filled(-math.log(n_categories))
 
     lasting, fading, exponents = work, skip(work, n_slots), skip(work, 2 * n_slots)
     nearest = skip(work, 3 * n_slots)
-    sums, log_choice = skip(nearest, n_categories), skip(nearest, 2 * n_categories)
-    moments = skip(nearest, 3 * n_categories)
+    sums, log_choice = skip(nearest, n_lessons), skip(nearest, 2 * n_lessons)
+    moments = skip(nearest, 3 * n_lessons)
     state = lanes.local(per_feature)
     alpha = lanes.local(per_feature)
     log_alpha = lanes.local(per_feature)
@@ -174,6 +186,8 @@ def _learn(
     decay = lanes.local(per_feature)
     moment = lanes.local(per_feature)
 
+    for i in range(2 * n_slots):
+        work[i] = zero
     left = zero
     for j in range(n_features - 1, -1, -1):
         start = table[START + j]
@@ -194,13 +208,11 @@ def _learn(
             if j < n_states:
                 highest, lowest = maximum(highest, state[j]), minimum(lowest, state[j])
 
-        # Activations, summed by category.
-        recency = table[RECENCY] if span[t, 1] else filled(1.0)
+        # Activations, summed by lesson and then by category.
+        recency = table[RECENCY] if slot[t] >= 0 else filled(1.0)
         top = filled(-np.inf)
-        for c in range(n_categories):
+        for c in range(n_lessons):
             first, count = np.uintp(first_slot[c]), np.uintp(stored[t, c])
-            if count == 0:
-                continue
             best = weigh_distances(memory, t, c, n_features, decay, gaps, exponents)
             summed = zero
             for j in range(n_features):
@@ -215,14 +227,19 @@ def _learn(
             nearest[c], sums[c] = best, summed
             for j in range(n_features):
                 moments[c * n_features + j] = moment[j]
+            if count == 0:
+                continue
             top, faintest = maximum(top, best), minimum(faintest, summed)
+            for to in range(n_categories if c >= n_categories else 0):
+                if lessons[c, to] > 0:
+                    _add(c, to, lessons[c, to], n_features, nearest, sums, moments)
 
         # The categories on one scale: those that the feedback leaves, and their rivals.
         own, rivals = zero, zero
         for j in range(n_features):
             moment[j] = zero
         for c in range(n_categories):
-            if stored[t, c] == 0:
+            if not seen[t, c]:
                 continue
             scale = exp2(nearest[c] - top)
             if target[t, c] > 0:
@@ -235,14 +252,14 @@ def _learn(
 
         for c in range(n_categories) if scaled else wanted(observer, t):
             log_choice[c] = log_unseen
-            if stored[t, c] > 0:
+            if seen[t, c]:
                 log_choice[c] = fma(nearest[c] - top, LN2, log(sums[c] * normaliser)) + log_seen[t]
         if scaled:
             for c in range(n_categories):
                 log_choice[c] *= table[SCALING]
             choose_among_seen(memory, t, log_choice)
         observe(observer, t, log_choice, alpha, log_alpha)
-        if span[t, 1] == 0:
+        if slot[t] < 0:
             continue
 
         # E_all[d] - E_f[d], written over the rivals so that it keeps its digits as P(f) nears 1.
@@ -250,8 +267,8 @@ def _learn(
         if f >= 0:
             odds, gain = rivals / sums[f], table[DELTA] * normaliser
             if unseen:  # Their 1/K in P(f) does not move with attention.
-                seen = own * normaliser * (n_categories * math.exp(log_seen[t]))
-                gain *= seen / (seen + unseen)
+                known = own * normaliser * (n_categories * math.exp(log_seen[t]))
+                gain *= known / (known + unseen)
             for j in range(n_features):
                 moment[j] = (moment[j] - odds * moments[f * n_features + j]) * gain
         else:
@@ -264,24 +281,16 @@ def _learn(
 
         primacy = fma(primacy, fade, _TINY)
         spare = 1.0 - table[ETA]
-        for c in range(span[t, 0], span[t, 1]):
-            if target[t, c] > 0:
-                place = slot[t, c]
-                if place == first_slot[c] + stored[t, c]:
-                    lasting[place] = fading[place] = zero
-                lasting[place] += target[t, c] * fma(spare, primacy, table[ETA])
-                fading[place] += target[t, c] * spare * (1.0 - primacy) * recency
+        lasting[slot[t]] += fma(spare, primacy, table[ETA])
+        fading[slot[t]] += spare * (1.0 - primacy) * recency
 
     low, high = PROBIT_CLIP if constrained else LOG_ATTENTION_CLIP
     return _FAINTEST - faintest, if_less(low, lowest, 0.0, 1.0), if_less(highest, high, 0.0, 1.0)
 
 
 def rule(trials: Trials, places: Mapping[str, Any], memory: str, scaled: bool) -> Rule:
-    exemplars, constrained = (
-        arrange(trials.features, trials.target, trials.reach),
-        "share0" in places,
-    )
-    n_features, n_slots = exemplars.stimuli.shape
+    exemplars = arrange(trials.features, trials.target, trials.reach)
+    (n_features, n_slots), constrained = exemplars.stimuli.shape, "share0" in places
     absent = {"scaling": 1.0, "gamma0": 0.0, "beta": 0.0, "lambda": 0.0, "kappa": 0.0}
     absent |= {"delta": 1.0, "rho": 1.0, "eta": 1.0}
     for end in ("primacy", "recency"):
@@ -292,7 +301,7 @@ def rule(trials: Trials, places: Mapping[str, Any], memory: str, scaled: bool) -
         rows[PRIMACY] = rows[RECENCY] = places["epsilon"], 0.0
     start = np.broadcast_to(np.r_[places["share0" if constrained else "alpha0"]], n_features)
     rows += [(column, 0.0) for column in start.tolist()]
-    n_work = 3 * n_slots + len(trials.categories) * (3 + n_features)
+    n_work = 3 * n_slots + len(exemplars.lessons) * (3 + n_features)
     return Rule(
         _learn, Layout(exemplars, constrained, scaled), rows, n_work, exemplars.stimuli.size
     )

@@ -58,7 +58,7 @@ def _learn(
         normalise(evidence, n_categories)
         take_logs(observer, alpha, log_alpha)
         observe(observer, t, evidence, alpha, log_alpha)
-        if nodes.span[t, 1] == 0:
+        if nodes.slot[t] < 0:
             continue
 
         for k in range(n_kept):
@@ -86,7 +86,7 @@ def rule(trials: Trials, places: Mapping[str, Any], nodes: str, bound: float) ->
     # Nodes belong to no category, so they are laid out as the exemplars of a single one.
     taught = trials.target.any(axis=1, keepdims=True)
     layout = arrange(trials.features, taught, trials.reach)
-    born = np.maximum.accumulate(np.where(taught, layout.slot + 1, 0)).astype(np.uint32)
+    born = np.maximum.accumulate(layout.slot[:, None] + 1).astype(np.uint32)
     if nodes == "all":
         born[:] = born[-1]
     layout = layout._replace(target=trials.target, stored=born)

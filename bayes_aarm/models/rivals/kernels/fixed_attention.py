@@ -18,17 +18,28 @@ from bayes_aarm.tasks.category.trials import Trials
 from samplers.base.target import Array
 from samplers.compute import lanes
 from samplers.compute.jit import helper
-from samplers.compute.lane_math import LN2, LOG2E, exp2, log
+from samplers.compute.lane_math import LN2, LOG2E, LOG_ZERO, exp2, log, log_add
 from samplers.compute.lanes import Buffer, Lanes, filled, fma, skip
 
 C, GAMMA, SHARE = range(3)  # Rows of the parameter table. The shares run on from the last.
 
 
 @helper
+def _share_among(memory: Exemplars, lesson: int, log_sum: Lanes, evidence: Buffer) -> None:
+    """Add a lesson's summed similarity to that of its categories, in logs."""
+    if lesson < memory.lessons.shape[1]:
+        evidence[lesson] = log_sum
+        return
+    for c, weight in enumerate(memory.lessons[lesson]):
+        if weight > 0:
+            evidence[c] = log_add(log_sum + math.log(weight), evidence[c])
+
+
+@helper
 def _gcm(
     memory: Exemplars, table: Buffer, work: Buffer, numbers: Array, observer: Observer
 ) -> tuple[Lanes, Lanes, Lanes]:
-    n_features, n_categories = len(observer.per_feature), len(memory.first_slot)
+    n_features, (n_lessons, n_categories) = len(observer.per_feature), memory.lessons.shape
     evidence, exponents, share = work, skip(work, n_categories), skip(table, SHARE)
     decay, log_share = lanes.local(observer.per_feature), lanes.local(observer.per_feature)
     repeats = numbers[memory.stimuli.size :]
@@ -39,16 +50,20 @@ def _gcm(
     take_logs(observer, share, log_share)
     for t in range(len(memory.target)):
         for c in range(n_categories):
+            evidence[c] = filled(LOG_ZERO)
+        for c in range(n_lessons):
             if memory.stored[t, c] > 0:
                 best = weigh_distances(memory, t, c, n_features, decay, numbers, exponents)
                 summed, first = filled(0.0), np.uintp(memory.first_slot[c])
                 for i in range(np.uintp(memory.stored[t, c])):
                     summed = fma(exp2(exponents[i] - best), repeats[first + i], summed)
-                evidence[c] = table[GAMMA] * fma(best, LN2, log(summed))
+                _share_among(memory, c, fma(best, LN2, log(summed)), evidence)
+        for c in range(n_categories):
+            evidence[c] *= table[GAMMA]
         choose_among_seen(memory, t, evidence)
         observe(observer, t, evidence, share, log_share)
-        for c in range(memory.span[t, 0], memory.span[t, 1]):
-            repeats[memory.slot[t, c]] += memory.target[t, c]
+        if memory.slot[t] >= 0:
+            repeats[memory.slot[t]] += 1
     return filled(0.0), filled(0.0), filled(0.0)
 
 
@@ -57,7 +72,7 @@ def _prototype(
     memory: Exemplars, table: Buffer, evidence: Buffer, numbers: Array, observer: Observer
 ) -> tuple[Lanes, Lanes, Lanes]:
     """`numbers` holds, for each category, the sum of each feature and then the count."""
-    n_features, n_categories = len(observer.per_feature), len(memory.first_slot)
+    n_features, n_categories = len(observer.per_feature), memory.target.shape[1]
     share, log_share = skip(table, SHARE), lanes.local(observer.per_feature)
     for i in range(len(numbers)):
         numbers[i] = 0.0
@@ -71,7 +86,7 @@ def _prototype(
             evidence[c] = -table[C] * distance
         choose_among_seen(memory, t, evidence)
         observe(observer, t, evidence, share, log_share)
-        for c in range(memory.span[t, 0], memory.span[t, 1]):
+        for c in range(n_categories):
             first, weight = c * (n_features + 1), memory.target[t, c]
             for j in range(n_features):
                 numbers[first + j] += weight * memory.features[t, j]
@@ -107,10 +122,8 @@ def gcm(trials: Trials, places: Mapping[str, Any]) -> Rule:
 
 
 def prototype(trials: Trials, places: Mapping[str, Any]) -> Rule:
-    memory, n_categories = (
-        arrange(trials.features, trials.target, trials.reach),
-        len(trials.categories),
-    )
+    memory = arrange(trials.features, trials.target, trials.reach)
+    n_categories = len(trials.categories)
     n_numbers = n_categories * (len(trials.feature_names) + 1)
     return Rule(_prototype, memory, _rows(places), n_categories, n_numbers)
 
