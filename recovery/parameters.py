@@ -8,7 +8,7 @@ import pandas as pd
 
 from bayes_aarm.core.files import natural_order
 from bayes_aarm.inference.fitting import load_fit
-from bayes_aarm.inference.posterior import WEAK_CONTRACTION
+from bayes_aarm.inference.sensitivity import WEAK_CONTRACTION
 from bayes_aarm.reports.page import Picture, Section, Table, Verdict, saved
 from recovery import loop, plots
 from recovery.scores import accuracy

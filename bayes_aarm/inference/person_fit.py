@@ -13,8 +13,9 @@ from bayes_aarm.core.data import Dataset
 from bayes_aarm.core.parameters import Space, Values, evenly
 from bayes_aarm.core.seeds import generator
 from bayes_aarm.inference import arviz_groups, transfer
-from bayes_aarm.inference.posterior import WEAK_CONTRACTION, Fit, Person
+from bayes_aarm.inference.posterior import Fit, Person
 from bayes_aarm.inference.savage_dickey import smoothed_log_density
+from bayes_aarm.inference.sensitivity import WEAK_CONTRACTION
 from bayes_aarm.pooling.joint import PersonModel
 from samplers.base.errors import InputError
 from samplers.base.target import Array

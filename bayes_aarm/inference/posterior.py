@@ -27,7 +27,6 @@ from samplers.base.errors import InputError
 from samplers.base.target import Array
 from samplers.run import Sampler, Snapshot
 
-WEAK_CONTRACTION = sensitivity.WEAK_CONTRACTION
 _PAPER_R_HAT = 1.1
 
 

@@ -9,7 +9,7 @@ from bayes_aarm.core.parameters import evenly
 from bayes_aarm.core.subjects import counted
 from bayes_aarm.inference.estimates import residuals
 from bayes_aarm.inference.group_fit import GroupFit
-from bayes_aarm.inference.posterior import WEAK_CONTRACTION
+from bayes_aarm.inference.sensitivity import WEAK_CONTRACTION
 from bayes_aarm.pooling.effects import FEWEST_PEOPLE, holders
 from bayes_aarm.pooling.population import GroupModel
 from bayes_aarm.pooling.predictors import Predictor

@@ -11,7 +11,7 @@ from bayes_aarm.core.parameters import Parameter
 from bayes_aarm.core.subjects import counted, listed, some
 from bayes_aarm.core.transforms import Log
 from bayes_aarm.inference import adequacy
-from bayes_aarm.inference.posterior import WEAK_CONTRACTION
+from bayes_aarm.inference.sensitivity import WEAK_CONTRACTION
 from bayes_aarm.pooling.kinds_of_people import IN_WORDS
 from bayes_aarm.pooling.population import GroupModel
 from bayes_aarm.pooling.predictors import Predictor

@@ -35,6 +35,8 @@ class Monitor:
     def __call__(self, snapshot: Snapshot) -> None:
         now, length = time.monotonic(), _chain_length(snapshot)
         if snapshot.activity != self._round[0] or length < self._round[2]:
+            if snapshot.activity.startswith("searching"):  # No other snapshot follows for long.
+                self._due = now
             self._round = snapshot.activity, now, length
         if snapshot.finished:
             self._tell(Status(self._job, "summarising", fraction=0.99))

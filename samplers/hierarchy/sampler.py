@@ -107,7 +107,8 @@ class Hierarchical(Sampler):
             if spent or (diagnosis and diagnosis.converged):
                 yield snapshot(draws, "done", diagnosis or judge(draws))
                 return
-            yield snapshot(draws, f"round {run.counters.round}")
+            after = "searching for modes after " * run.counters.give_up
+            yield snapshot(draws, f"{after}round {run.counters.round}")
 
 
 def people_draws(snapshot: Snapshot, part: int = 0) -> tuple[Array, Array]:
