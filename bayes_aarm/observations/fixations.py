@@ -1,7 +1,7 @@
 """How many fixations fell on each feature: a Conway-Maxwell-multinomial, given their total."""
 
 from collections.abc import Collection, Iterator
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.random import Generator
@@ -10,28 +10,17 @@ from scipy.special import gammaln, log_softmax
 from bayes_aarm.core.data import Counts
 from bayes_aarm.core.parameters import Values
 from bayes_aarm.core.transforms import Log, Probit
-from bayes_aarm.observations import count_kernel
+from bayes_aarm.observations import count_kernel, fixation_kernel
 from bayes_aarm.observations.base import Finding, Latent, Tuned, draw
+from bayes_aarm.observations.fixation_kernel import MOST_NU
 from bayes_aarm.observations.links import Gaze, multinomial, term
-from bayes_aarm.observations.observer import Observer
 from samplers.base.errors import InputError
 from samplers.base.target import Array
-from samplers.compute import lanes
-from samplers.compute.jit import helper, kernel
 from samplers.compute.lanes import (
     ALIGNMENT,
     WIDTH,
-    Buffer,
-    Lanes,
-    filled,
-    fma,
-    if_less,
-    skip,
-    store,
 )
 
-MOST_NU = 1e8
-"""A larger ν counts as this. It would magnify rounding until a probability exceeded 1."""
 MOST_FIXATIONS = 5000
 """On one trial, with ν, whose cost can grow with the square of this."""
 _KEPT = 0.75  # How much of the pull of earlier gaze is left after each trial.
@@ -138,88 +127,14 @@ def draw_in_turn(
     return drawn
 
 
-class _Counts(NamedTuple):
-    counts: Array  # (T, D)
-    totals: Array  # (T,)
-    log_coefficient: Array  # (T,) of the multinomial
-    log_factorial: Array  # Up to the largest total, or empty where both terms are neutral.
-    last: int  # The last trial with a fixation.
-    recent: Array  # (T, D) and
-    weight: Array  # (T,) from `recent_gaze`.
-
-
-@helper
-def _multinomial(own: _Counts, t: int, n_features: int, log_gaze: Buffer) -> Lanes:
-    log_p = filled(own.log_coefficient[t])
-    if own.totals[t]:
-        for j in range(n_features):
-            log_p = fma(log_gaze[j], own.counts[t, j], log_p)
-    return log_p
-
-
-@helper
-def _score_multinomial(
-    own: _Counts, t: int, observer: Observer, _: Any, __: Any, ___: Any, log_gaze: Buffer
-) -> Lanes:
-    return _multinomial(own, t, len(observer.per_feature), log_gaze)
-
-
-@helper
-def _prepare(own: _Counts, _: Any, terms: Buffer, work: Buffer) -> None:
-    terms[0] = if_less(MOST_NU, terms[0], MOST_NU, terms[0])
-    count_kernel.prepare(terms[0], own.log_factorial, work)
-
-
-@helper
-def _with_terms(
-    own: _Counts,
-    t: int,
-    per_feature: tuple[int, ...],
-    terms: Buffer,
-    work: Buffer,
-    log_gaze: Buffer,
-    traced: bool,
-) -> Lanes:
-    if not (own.totals[t] and len(own.log_factorial)):
-        return _multinomial(own, t, len(per_feature), log_gaze)
-    nu, strength, shares = terms[0], terms[1], lanes.local(per_feature)
-    for j in range(len(per_feature)):
-        shares[j] = fma(strength, own.recent[t, j] - own.weight[t] * log_gaze[j], log_gaze[j])
-    return nu * _multinomial(own, t, len(per_feature), shares) - count_kernel.log_normaliser(
-        own.totals[t], per_feature, shares, nu, own.log_factorial, work, traced or t == own.last
-    )
-
-
-@helper
-def _score(
-    own: _Counts, t: int, observer: Observer, terms: Buffer, work: Buffer, _: Any, log_gaze: Buffer
-) -> Lanes:
-    traced = observer.trace.size > 0
-    return _with_terms(own, t, observer.per_feature, terms, work, log_gaze, traced)
-
-
-@kernel
-def _steady(own: _Counts, per_feature: tuple[int, ...], values: Array, room: Array) -> Array:
-    """The log-likelihood for each row of `values`: the two terms, then constant log shares."""
-    out, terms = np.empty(len(values) + WIDTH), lanes.buffer(room, 0)
-    work = skip(terms, values.shape[1])
-    for start in range(0, len(values), WIDTH):
-        for column in range(values.shape[1]):
-            terms[column] = lanes.gather(values, start, column)
-        _prepare(own, None, terms, work)
-        total = filled(0.0)
-        for t in range(len(own.totals)):
-            total += _with_terms(own, t, per_feature, terms, work, skip(terms, 2), False)
-        store(out, start, total)
-    return out[: len(values)]
-
-
-def _arranged(counts: Array, with_terms: bool) -> _Counts:
+def _arranged(counts: Array, with_terms: bool) -> fixation_kernel.Arranged:
     counts = np.array(counts, float, order="C")
     totals = np.ceil(counts.sum(axis=1)).astype(np.int64)
     log_factorial = gammaln(np.arange(totals.max() + 1 if with_terms else 0) + 1)
     coefficient, last = log_multinomial_coefficient(counts), np.flatnonzero(totals).max(initial=0)
-    return _Counts(counts, totals, coefficient, log_factorial, int(last), *recent_gaze(counts))
+    return fixation_kernel.Arranged(
+        counts, totals, coefficient, log_factorial, int(last), *recent_gaze(counts)
+    )
 
 
 def _terms(values: Values) -> tuple[Array, Array]:
@@ -297,9 +212,11 @@ class FixationCounts(Gaze):
             )
         own = _arranged(counts, with_terms)
         if not active:  # The leanest kernel is the quickest.
-            return Tuned(_score_multinomial, own)
+            return Tuned(fixation_kernel.score_multinomial, own)
         n_work = count_kernel.n_work(len(own.log_factorial) - 1)
-        return Tuned(_score, own, _prepare, n_work, needs_shares=not with_terms)
+        return Tuned(
+            fixation_kernel.score, own, fixation_kernel.prepare, n_work, needs_shares=not with_terms
+        )
 
     def curves(self, data: Any) -> dict[str, dict[str, Any]]:
         pairs, total = zip(data.feature_names, data.fixations.T, strict=True), data.fixations.sum(1)
@@ -310,7 +227,9 @@ class FixationCounts(Gaze):
         own = _arranged(data.fixations, bool(np.any(nu != 1) or strength.any()))
         table = np.ascontiguousarray(np.column_stack([nu, strength, gaze]))
         vectors = table.shape[1] + count_kernel.n_work(len(own.log_factorial) - 1)
-        return _steady(own, (0,) * gaze.shape[1], table, np.empty(vectors * WIDTH + ALIGNMENT))
+        return fixation_kernel.steady(
+            own, (0,) * gaze.shape[1], table, np.empty(vectors * WIDTH + ALIGNMENT)
+        )
 
     def dispersion(self, data: Any) -> float:
         """Pearson's χ² per degree of freedom, within blocks of trials. 1 if multinomial."""

@@ -85,8 +85,8 @@ class Gaze(Proportions):
         ),
         "curve": Finding(
             "gaze curve missed",
-            "the model misses the course of gaze. Look at the predictive check, and try --free "
-            "gaze_lag or other models",
+            "the model misses the course of gaze. Look at the predictive check, and compare other "
+            "models",
         ),
         "outlier": Finding(
             "unlikely gaze",

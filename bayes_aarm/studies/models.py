@@ -75,5 +75,10 @@ def labelled(
     for label, model in found.items():  # A default term, unlike one asked for, may be idle.
         if not usual <= (own := {*model.defaults.get("free", usual)}):
             found[label] = model.with_defaults(model.defaults | {"free": sorted(usual | own)})
-    terms = {name for model in found.values() for name in model.free_terms}
+    terms = {
+        name
+        for model in found.values()
+        for name in model.free_terms
+        if name not in usual or name in (*model.free, *model.priors)
+    }
     return {label: model.freeing(terms) for label, model in found.items()}

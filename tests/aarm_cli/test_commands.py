@@ -103,7 +103,7 @@ def test_the_papers_protocol_starts_at_the_truth(run):
         ("fit data.csv --iterations 10", "--iterations does not apply to the tempered"),
         ("fit . --out .", "mixed up with the data"),
         ("recover --replicates 2 --fix eta=0.5 --range eta=0.1:0.9", "no range"),
-        ("fit data.csv --sampler de --chains 5", "at least 20 chains"),
+        ("fit data.csv --sampler de --chains 5", "at least 22 chains"),
         ("fit data.csv --fix eta=0,5", "one number"),
         ("fit data.csv --prior theta", "NAME=VALUE"),
         ("fit data.csv --seed -1", "seed"),

@@ -86,9 +86,16 @@ def test_a_prior_that_frees_a_parameter_has_it_searched(run):
     run(f"compare data.csv {MODEL} --subject a --searches 4 --prior 'delta=normal(0,1)' --jobs 1")
     (estimates,) = pd.read_csv("results/estimates.csv").to_dict("records")
     (scores,) = pd.read_csv("results/comparison.csv").to_dict("records")
-    names = ["theta", "gamma0", "delta", "nu", *(f"alpha0[x{j}]" for j in (1, 2, 3))]
-    values = {name: estimates[name] for name in names[:4]}
-    values["alpha0"] = [estimates[name] for name in names[4:]]
+    names = [
+        "theta",
+        "gamma0",
+        "delta",
+        "nu",
+        "gaze_perseveration",
+        *(f"alpha0[x{j}]" for j in (1, 2, 3)),
+    ]
+    values = {name: estimates[name] for name in names[:5]}
+    values["alpha0"] = [estimates[name] for name in names[5:]]
     model = ba.AARM("unconstrained", "none", priors={"delta": "normal(0, 1)"})
     assert (scores["n_parameters"], estimates["delta"] != 1) == (len(names), True)
     assert scores["log_likelihood"] == pytest.approx(model.log_likelihood(values, learner("a")))

@@ -140,7 +140,7 @@ def test_truths_from_a_table_and_from_an_earlier_fit(tmp_path):
     np.testing.assert_allclose(
         [*third["theta"], *third["alpha0"], *third["eta"]], [1, 0.1, 0.0005, 0.3, 0.9995]
     )
-    assert "gamma0" in plan.notes[2]
+    assert "gamma0" in plan.notes[3]
     assert third["nu"] == 1
     assert recovery.Truths().plan(model, data, 0).draw(model, data, 0, 3)["nu"] != 1
     fit = ba.fit(SMALL, data, path=tmp_path / "draws" / "s.h5")

@@ -114,7 +114,7 @@ def test_fixing_freeing_and_replacing():
         fixed={"alpha0": [0.1, 0.2, 0.3]},
     )
     target = model.target(TRIALS)
-    assert target.names == ("theta", "gamma0", "lambda", "delta", "nu")
+    assert target.names == ("theta", "gamma0", "lambda", "delta", "nu", "gaze_perseveration")
     values = target.space.prior_values()
     assert 1 <= values["theta"].min() < values["theta"].max() <= 2
     assert np.all(values["alpha0"] == [0.1, 0.2, 0.3])

@@ -21,7 +21,8 @@ from bayes_aarm.observations.fixations import FixationCounts, draw_counts, draw_
 from bayes_aarm.observations.links import STEADY_GAZE
 from tests.support import random_trials
 
-EXTRAS = ["scaling", "lapse", "gaze_lag", "gaze_lapse", "nu"]
+EXTRAS = ["scaling", "lapse", "gaze_lag", "gaze_lapse", "nu", "gaze_perseveration"]
+USUAL = ("nu", "gaze_perseveration")
 SHARES = np.array([0.62, 0.3, 0.08])
 
 
@@ -236,12 +237,19 @@ def test_a_model_with_terms_contains_the_one_without():
         ba.AARM(free=EXTRAS),
     )
     given = small.example(data)
-    assert {name: given[name] for name in given.keys() & {*EXTRAS}} == {"nu": 1}
+    assert {name: given[name] for name in given.keys() & {*EXTRAS}} == {
+        "nu": 1,
+        "gaze_perseveration": 0,
+    }
     expected = small.log_likelihood(given, data)
     assert large.log_likelihood(large.embed(small, given), data) == pytest.approx(expected, 1e-12)
     assert ba.AARM().embed(large, large.example(data)) is None
     assert ba.AARM(fixed={"nu": 1}).embed(ba.AARM(fixed={"nu": 3}), given) is None
-    assert ba.GCM().embed(ba.GCM(fixed={"nu": 1}), {"c": 2}) == {"c": 2, "nu": 1}
+    assert ba.GCM().embed(ba.GCM(fixed={"nu": 1}), {"c": 2}) == {
+        "c": 2,
+        "nu": 1,
+        "gaze_perseveration": 0,
+    }
     assert ba.GCM(free=["nu"]).embed(ba.Prototype(), {"c": 2}) is None
 
 
@@ -259,9 +267,9 @@ def test_a_value_for_a_term_that_is_not_free_is_used():
 def test_models_offer_only_the_terms_that_they_can_use():
     data = random_trials(np.random.default_rng(5))
     assert ba.Guessing(fixed={"nu": 1}).space(data).names == ()
-    assert ba.Guessing().freeing(EXTRAS).space(data).names == ("nu",)
-    assert ba.GCM(fixed={"lapse": 0.1}).freeing(EXTRAS).free_terms == ("gaze_lapse", "nu")
-    assert ba.ALCOVE().free_terms == ("gaze_lapse", "nu")
+    assert ba.Guessing().freeing(EXTRAS).space(data).names == USUAL
+    assert ba.GCM(fixed={"lapse": 0.1}).freeing(EXTRAS).free_terms == ("gaze_lapse", *USUAL)
+    assert ba.ALCOVE().free_terms == ("gaze_lapse", *USUAL)
     assert "nu" not in ba.SUSTAIN(free=["nu"]).space(replace(data, fixations=None)).names
     assert "Conway" not in ba.AARM(fixed={"nu": 1}).describe(data)
     assert "own: the steadiness of Conway-Maxwell-multinomial" in ba.AARM().describe(data)

@@ -157,16 +157,16 @@ def test_dwell_times_can_be_compared_though_nu_is_free_by_default():
 def test_a_folder_gives_no_model_the_defaults_of_another(tmp_path):
     one, ours = {"a": SUBJECTS["a"]}, ba.AARM("unconstrained", "none")
     assert sizes(ba.compare({"paper": PAPER}, one, tmp_path, **QUICK)) == {"paper": 5}
-    assert sizes(ba.compare({"ours": ours}, one, tmp_path, **QUICK)) == {"ours": 6}
+    assert sizes(ba.compare({"ours": ours}, one, tmp_path, **QUICK)) == {"ours": 7}
     for _ in range(2):
         both = ba.compare({"paper": PAPER, "ours": ours}, one, tmp_path, **QUICK)
-        assert sizes(both) == {"paper": 6, "ours": 6}
+        assert sizes(both) == {"paper": 7, "ours": 7}
 
 
 @pytest.mark.usefixtures("undrawn")
 def test_a_label_cannot_take_the_baselines_scores():
     model = ba.AARM("unconstrained", "none")
-    assert sizes(ba.compare({"guessing": model}, SUBJECTS, method="cv", **QUICK)) == {"guessing": 6}
+    assert sizes(ba.compare({"guessing": model}, SUBJECTS, method="cv", **QUICK)) == {"guessing": 7}
 
 
 @pytest.mark.usefixtures("undrawn")
