@@ -5,6 +5,8 @@ convolution of the D series a_j. There are two ways to choose λ, and each lane 
 that its result does not depend on its neighbours.
 """
 
+import numpy as np
+
 from samplers.base.target import Array
 from samplers.compute import lanes
 from samplers.compute.jit import helper
@@ -83,7 +85,7 @@ def _by_products(
             series[k] = power * table[k]
             power *= ratio[j]
         for m in range(n, -1, -4):
-            _convolve(series, 0, m, so_far, m, summed)
+            _convolve(series, np.intp(0), m, so_far, m, summed)
         so_far = summed
     if n_features == 1:
         return table[n]

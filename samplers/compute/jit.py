@@ -17,7 +17,8 @@ import numba
 import numpy as np
 from numba.core import event, serialize, types
 from numba.core.caching import NullCache
-from numba.core.compiler import CompileResult
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler, CompileResult
 from platformdirs import user_cache_dir
 
 from samplers.compute.fingerprint import fingerprint
@@ -30,15 +31,45 @@ _VERSIONS = (sys.version, numba.__version__, np.__version__)
 _kernels: set[Any] = set()
 
 
+class _Inlined(JITCodeLibrary):
+    """A helper's code, which is optimised and made machine code only as part of a kernel.
+
+    Numba would do both for each helper, and again for each helper that calls it.
+    """
+
+    def _optimize_functions(self, module: Any) -> None:
+        pass
+
+    def _optimize_final_module(self) -> None:
+        self._shared_module = self._final_module.clone()
+        for function in self._shared_module.functions:
+            if not function.is_declaration and function.linkage.name == "external":
+                function.linkage = "linkonce_odr"
+        for function in self._final_module.functions:
+            if not function.is_declaration:
+                function.linkage = "available_externally"  # LLVM emits nothing for these.
+
+
+class _HelperCompiler(Compiler):
+    def define_pipelines(self) -> Any:
+        self.state.library = _Inlined(
+            self.state.targetctx.codegen(), self.state.func_id.func_qualname
+        )
+        return super().define_pipelines()
+
+
 def helper(function: Callable[..., Any]) -> Any:
-    """Compile a function that only kernels call, to be inlined into them. It cannot allocate."""
+    """Compile a function that only kernels call, to be inlined into them. It cannot allocate.
+
+    Numba compiles it again for each literal that it is given, so pass `np.intp(0)` for 0.
+    """
     options = {
         "forceinline": True,
         "_nrt": False,
         "no_cpython_wrapper": True,
         "no_cfunc_wrapper": True,
     }
-    return numba.njit(**options, **_OPTIONS)(function)
+    return numba.njit(pipeline_class=_HelperCompiler, **options, **_OPTIONS)(function)
 
 
 def kernel(function: Callable[..., Any]) -> Any:
