@@ -1,8 +1,10 @@
-"""Fonts for names in scripts that Matplotlib's own font lacks."""
+"""Fonts: those for scripts that Matplotlib's own lacks, and how a PDF embeds them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from functools import cache
 
+from fontTools.subset import Options
 from matplotlib import font_manager
 
 _OWN = "DejaVu Sans"
@@ -19,6 +21,18 @@ def families() -> list[str]:
     """Matplotlib takes each character from the first of these that has it."""
     installed = set(font_manager.get_font_names())
     return [_OWN, *(name for name in _EAST_ASIAN if name in installed)]
+
+
+@contextmanager
+def without_layout_tables() -> Iterator[None]:
+    """A PDF places each letter itself, and trimming these tables is a quarter of its time."""
+    dropped = getattr(Options, "_drop_tables_default", [])
+    before = dropped.copy()
+    dropped += ["GSUB", "GPOS", "GDEF", "MATH", "kern"]
+    try:
+        yield
+    finally:
+        dropped[:] = before
 
 
 @cache

@@ -86,6 +86,7 @@ def corner_plot(marginals: Sequence[Marginal], heading: str, **options: Any) -> 
     figure = style.new_figure(side, side, layout=None)
     grid = figure.subplots(n, n, squeeze=False)
     given = {
+        "no_fill_contours": not options,  # A white layer, which only hides what options may add.
         "range": [each.limits for each in marginals],
         "labels": [each.label for each in marginals],
         "truths": [each.truth for each in marginals] if known else None,

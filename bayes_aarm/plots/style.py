@@ -4,6 +4,7 @@ import io
 import math
 import threading
 import warnings
+import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import wraps
@@ -139,8 +140,8 @@ def legend_above(axes: Axes, columns: int = 4) -> None:
 
 def render(figure: Figure, kind: str) -> bytes:
     content = io.BytesIO()
-    with _drawing():
-        quick: dict[str, Any] = {"pil_kwargs": {"compress_level": 3}} if kind == "png" else {}
+    quick: Any = {"pil_kwargs": {"compress_type": zlib.Z_RLE}} if kind == "png" else {}
+    with _drawing(), fonts.without_layout_tables():
         figure.savefig(content, format=kind, dpi=DPI, **quick)
     return content.getvalue()
 
