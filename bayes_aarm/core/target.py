@@ -29,6 +29,7 @@ class ModelTarget:
         self.space, self.names = space, space.names
         self.likelihood, self.threads = likelihood, threads
         self._seconds_a_point = np.inf
+        self._callers: list[None] = []  # One for each call under way. Threads can share a list.
         self.compiled: Compiled | None = None
         if kernel:
             from bayes_aarm.core.space_kernel import posterior
@@ -36,9 +37,9 @@ class ModelTarget:
             self.compiled = posterior(self.space.tables, kernel)
 
     @property
-    def gains_from_threads(self) -> bool:
-        """Whether `log_likelihood` on several threads beats `compiled` on one."""
-        return self.threads > 1 and self._seconds_a_point >= _SLOW
+    def slow(self) -> bool:
+        """Whether calling `log_likelihood` from Python adds little to its cost."""
+        return self._seconds_a_point >= _SLOW
 
     def to_unconstrained(self, parameters: Mapping[str, Any]) -> Array:
         """A point, (p,), from values on the natural scale."""
@@ -61,16 +62,21 @@ class ModelTarget:
         return self.space.log_prior(self._batch(points))
 
     def log_likelihood(self, points: Array) -> Array:
-        """(n, p) -> (n,). A batch with enough work in it is split across threads."""
+        """(n, p) -> (n,). A batch with enough work in it is split across idle threads."""
         values = self.space.constrain(self._batch(points))
         n = len(values.matrix)
-        if self.threads == 1 or n <= _BLOCK:
+        if not n:
             return self.likelihood(values)
-        shares = max(1, int(min(self.threads, n * self._seconds_a_point / _WORTH_A_THREAD)))
+        spare = self.threads // (len(self._callers) + 1)
+        shares = max(1, int(min(spare, n * self._seconds_a_point / _WORTH_A_THREAD)))
         size = -(-n // (shares * _BLOCK)) * _BLOCK
         parts = [values.take(slice(first, first + size)) for first in range(0, n, size)]
         began = time.perf_counter()
-        result = np.concatenate(parallel.run(self.likelihood, parts, shares))
+        self._callers.append(None)
+        try:
+            result = np.concatenate(parallel.run(self.likelihood, parts, shares))
+        finally:
+            self._callers.pop()
         self._seconds_a_point = min(self._seconds_a_point, (time.perf_counter() - began) / size)
         return result
 

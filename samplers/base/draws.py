@@ -11,7 +11,7 @@ class Draws(NamedTuple):
     points: Array  # (chains, draws, p)
     log_prior: Array  # (chains, draws)
     log_likelihood: Array  # (chains, draws)
-    ensemble: Array  # (chains,) Chains of different ensembles share nothing.
+    ensemble: Array  # (chains,) Chains of different ensembles do not interact.
     acceptance: Array  # (chains,)
 
     @classmethod

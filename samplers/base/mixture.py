@@ -12,6 +12,8 @@ from samplers.compute.lanes import WIDTH, Lanes, filled, fma, lane, load, maximu
 
 DOF = 8.0
 
+_KEPT_STRESS, _STRESS_RATE, _MOST_SHORTFALL = 0.8, 0.45, 3.0
+
 
 class Mixtures(NamedTuple):
     """Several mixtures of K components in p dimensions. K is a multiple of 2 `WIDTH`."""
@@ -78,44 +80,16 @@ def membership(mixtures: Mixtures, which: int, points: Array, row: int, out: Arr
 
 
 @kernel
-def log_density(mixture: Mixtures, points: Array) -> tuple[Array, Array]:
-    """The first mixture's log density, (n,), and each component's share of it, (n, K)."""
-    size = mixture.weight.shape[1]
-    density, shares, found = (
-        np.empty(len(points)),
-        np.empty((len(points), size)),
-        np.empty((2, size)),
-    )
+def _memberships(mixture: Mixtures, points: Array, density: Array, found: Array) -> None:
     for row in range(len(points)):
-        density[row] = membership(mixture, 0, points, row, found)
-        for first in range(0, size, WIDTH):
-            store(shares, row * size + first, load(found, first))
-    return density, shares
+        density[row] = membership(mixture, np.intp(0), points, row, found[row])
 
 
-@kernel
-def _moments(mixture: Mixtures, points: Array, copies: Array) -> tuple[Array, Array, Array, Array]:
-    """EM's sufficient statistics: counts, and weighted sums of 1, x and the lower half of xx'.
-
-    Each point counts as many times as `copies` says.
-    """
-    p, size = mixture.centre.shape[1:]
-    counts, zeroth, firsts = np.zeros(size), np.zeros(size), np.zeros((p, size))
-    seconds, found = np.zeros((p, p, size)), np.empty((2, size))
-    for row in range(len(points)):
-        membership(mixture, 0, points, row, found)
-        for first in range(0, size, WIDTH):
-            share = load(found, first) * copies[row]
-            weight = share * (DOF + p) / (DOF + load(found, size + first))
-            store(counts, first, load(counts, first) + share)
-            store(zeroth, first, load(zeroth, first) + weight)
-            for i in range(p):
-                weighted = weight * points[row, i]
-                store(firsts, i * size + first, load(firsts, i * size + first) + weighted)
-                for j in range(i + 1):
-                    place = (i * p + j) * size + first
-                    store(seconds, place, fma(weighted, points[row, j], load(seconds, place)))
-    return counts, zeroth, firsts, seconds
+def log_density(mixture: Mixtures, points: Array) -> tuple[Array, Array, Array]:
+    """The first mixture's log density, (n,), and each component's share and squared distance."""
+    density, found = np.empty(len(points)), np.empty((len(points), 2, mixture.weight.shape[1]))
+    _memberships(mixture, np.ascontiguousarray(points), density, found)
+    return density, found[:, 0], found[:, 1]
 
 
 def _assemble(weight: Array, centre: Array, cholesky: Array) -> Mixtures:
@@ -136,18 +110,20 @@ def fit(
     size: int,
     rng: np.random.Generator,
     iterations: int = 8,
-    also_cover: Array | None = None,
+    heights: Array | None = None,
+    outlying: int = 0,
     widening: float = 1.0,
 ) -> Mixtures:
     """One mixture of `size` components for `points`, (n, p).
 
-    `also_cover` holds further points, among which three of the components start. `widening`
-    multiplies every component's scale at the end.
+    With `heights`, the target's log density at the points, a point counts for more the longer the
+    mixture has fallen short there. That sends components to the thin ridges on which chains would
+    stick. The last `outlying` points never count for less, and a quarter of the components
+    start among them. `widening` multiplies every component's scale at the end.
     """
-    starts = rng.integers(len(points), size=size)
-    if also_cover is not None:
-        starts[:3] = len(points) + rng.integers(len(also_cover), size=3)
-        points = np.concatenate([points, also_cover])
+    starts = rng.integers(len(points) - outlying, size=size)
+    if outlying:
+        starts[::4] = len(points) - 1 - rng.integers(outlying, size=size // 4)
     p = points.shape[1]
     middle = points.mean(axis=0, dtype=float)
     centred = points - middle
@@ -158,11 +134,22 @@ def fit(
     # Resampling and rejection repeat about half of the points. A projection finds the copies.
     key = centred @ np.sqrt(np.arange(2, p + 2) / np.diag(overall))
     _, distinct, copies = np.unique(key, return_index=True, return_counts=True)
-    merged = centred[distinct], copies.astype(float)
-    for _ in range(iterations):
-        counts, zeroth, firsts, seconds = _moments(_assemble(weight, centre, cholesky), *merged)
-        centre = (firsts / (zeroth + 1e-9)).T
-        scatter = seconds.transpose(2, 0, 1) - firsts.T[:, :, None] * centre[:, None, :]
+    centred, stress = centred[distinct], np.zeros(len(distinct))
+    terms, (rows, columns) = np.vstack([np.ones(len(distinct)), centred.T]), np.tril_indices(p + 1)
+    products, sums = terms[rows] * terms[columns], np.zeros((size, p + 1, p + 1))
+    least = np.where(distinct < len(points) - outlying, -np.inf, 0.0)
+    for iteration in range(iterations):
+        density, shares, squared = log_density(_assemble(weight, centre, cholesky), centred)
+        if heights is not None and iteration:  # The first mixture is only a guess.
+            shortfall = heights[distinct] - density
+            shortfall = np.clip(shortfall - np.median(shortfall), -_MOST_SHORTFALL, _MOST_SHORTFALL)
+            stress = np.maximum(_KEPT_STRESS * stress + _STRESS_RATE * shortfall, least)
+        worth = copies * np.exp(stress)
+        shares = shares * (worth * (len(points) / worth.sum()))[:, None]
+        counts = shares.sum(axis=0)
+        sums[:, rows, columns] = (products @ (shares * (DOF + p) / (DOF + squared))).T
+        centre = sums[:, 1:, 0] / (sums[:, :1, 0] + 1e-9)
+        scatter = sums[:, 1:, 1:] - sums[:, 1:, :1] * centre[:, None, :]
         # A trace of the overall covariance keeps a component with few points from collapsing.
         cholesky = np.linalg.cholesky((scatter + 0.1 * overall) / (counts + 0.5)[:, None, None])
         weight = (counts + 1) / (counts.sum() + size)

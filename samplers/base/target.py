@@ -32,7 +32,7 @@ class Compiled(NamedTuple):
 
     A target may offer one as its `compiled` attribute, where `function(data, points)` is the
     `State` that `evaluate` gives. The sampler then takes many steps without returning to Python.
-    That uses one thread, so it does without if threads are idle and `target.gains_from_threads`.
+    That uses one thread and takes seconds to compile, so it may do without if `target.slow`.
     """
 
     function: Any

@@ -17,10 +17,10 @@ from samplers.tempering import ladder, moves, steps
 from samplers.tempering.ensemble import POOL, Ensemble
 from samplers.tempering.ladder import Pool
 
-# With half the particles and half the fresh draws, annealing lost a mode for several real people.
+# With fewer particles or fresh draws, or longer stages, annealing lost modes of real people.
 _PARTICLES = POOL // 2
-_FRESH_DRAWS = 2  # For each particle at each stage, on average, unless that takes too many steps.
-_FEWEST_STEPS, _MOST_STEPS = 4, 24
+_FRESH_DRAWS = 1.6  # A particle's average at each stage, unless that takes too many steps.
+_FEWEST_STEPS, _MOST_STEPS = 3, 24
 _KEPT_EACH_STAGE = 0.5  # Of the particles' effective number.
 _EASY = 0.3  # If this share of draws from the mixture is accepted, no hotter rung is needed.
 
@@ -28,6 +28,7 @@ LOCAL_CHAINS, _LOCAL_STEPS = 256, 12
 LOCAL_MOVES = np.array([0.3, 0.35, 0.0, 0.35])
 _POPULATED = 0.02  # A component with this share of the particles needs no local chains.
 _MOST_EXTRA_STAGES = 6
+_PATCH_CHAINS, _PATCH_STEPS = 128, 48
 _SMALL_SHIFT = 0.1  # Of the mean, in sd. It ends the extra stages.
 
 STAGE_COST = _MOST_STEPS * _PARTICLES + _LOCAL_STEPS * LOCAL_CHAINS
@@ -41,7 +42,7 @@ def _layer(beta: float, state: State) -> Pool:
 def begin(target: Target, rng: Generator) -> Ensemble:
     state, evaluations, n_nan = start_from_prior(target, rng, POOL)
     pool = _layer(0.0, state)
-    proposals = moves.learn(pool.points, 16, rng)
+    proposals = moves.learn([state], pool.betas, 16, rng)
     return Ensemble(
         state, state.take(slice(0)), pool.betas, proposals, pool, 0.0, 0, evaluations, n_nan
     )
@@ -67,13 +68,35 @@ def _place_local_chains(ensemble: Ensemble, sample: Array, beta: float) -> State
     `sample` indexes the particles that resampling kept.
     """
     known = concatenate([ensemble.chains, ensemble.local_chains])
-    log_q, shares = mixture.log_density(ensemble.proposals.mixtures, known.points)
+    log_q, shares, _ = mixture.log_density(ensemble.proposals.mixtures, known.points)
     populated = shares[sample].mean(axis=0) > _POPULATED
     excess = (
         known.log_prior + beta * known.log_likelihood - log_q - np.log(shares @ populated + 1e-300)
     )
+    return _at_the_highest(known, excess, LOCAL_CHAINS)
+
+
+def _at_the_highest(state: State, excess: Array, n_chains: int) -> State:
     distinct = np.unique(excess, return_index=True)[1]
-    return known.take(np.resize(distinct[-LOCAL_CHAINS // 2 :], LOCAL_CHAINS))
+    return state.take(np.resize(distinct[-n_chains // 2 :], n_chains))
+
+
+def patch(ensemble: Ensemble, target: Target, seen: State, turns: int, rng: Generator) -> Ensemble:
+    """Send local chains to explore those of the `seen` points at which a chain would stick.
+
+    They give the next mixture enough points to find the shape of a thin ridge or a small mode.
+    """
+    sample, cold, n_nan = ensemble.pool.state(0, target), np.ones(1), ensemble.n_nan
+    local = ensemble.local_chains
+    local = local.take(rng.permutation(len(local.points))[:_PATCH_CHAINS])
+    for _ in range(turns):
+        proposals = moves.learn([sample], cold, 32, rng, local)
+        log_q = mixture.log_density(proposals.mixtures, seen.points)[0]
+        more = _at_the_highest(seen, seen.log_prior + seen.log_likelihood - log_q, _PATCH_CHAINS)
+        n_nan += steps.run(target, more, cold, proposals, _PATCH_STEPS, rng, LOCAL_MOVES)[3]
+        local = concatenate([local, more])
+    evaluations = ensemble.evaluations + turns * _PATCH_STEPS * _PATCH_CHAINS
+    return ensemble._replace(local_chains=local, evaluations=evaluations, n_nan=n_nan)
 
 
 def anneal(ensemble: Ensemble, target: Target, rng: Generator, cut_short: bool = False) -> Ensemble:
@@ -115,7 +138,7 @@ def _move(
     n_nan = steps.run(
         target, local_chains, betas, ensemble.proposals, _LOCAL_STEPS, rng, LOCAL_MOVES
     )[3]
-    proposals = moves.learn(sample.points[None], 16, rng, local_chains.points)
+    proposals = moves.learn([sample], betas, 16, rng, local_chains)
 
     particles = sample.take(np.arange(_PARTICLES))
     history: list[State] = []

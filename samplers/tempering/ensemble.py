@@ -53,16 +53,13 @@ def tune(
     """Choose the ladder, learn each rung's moves and try them out. They then stay as they are."""
     betas = ladder.tune(ensemble.pool, hottest, rng)
     layers = ladder.regrid(ensemble.pool, betas, rng)
+    samples = [layers.state(rung, target) for rung in range(len(betas))]
     chains = evaluate(target, np.concatenate(layers.points[:, np.arange(n_chains) % POOL]))
     ensemble = ensemble._replace(
         chains=chains,
         betas=betas,
         proposals=moves.learn(
-            layers.points,
-            32 if ensemble.blocks else 16,
-            rng,
-            ensemble.local_chains.points,
-            _WIDENING,
+            samples, betas, 32 if ensemble.blocks else 16, rng, ensemble.local_chains, _WIDENING
         ),
         pool=layers.above(ensemble.pool),
         evaluations=ensemble.evaluations + len(chains.points),

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import softmax
 
-from samplers.base.target import Array
+from samplers.base.target import Array, State, Target
 
 _SWAP_REJECTION = 0.6
 MAX_RUNGS = 24
@@ -20,6 +20,10 @@ class Pool(NamedTuple):
 
     def take(self, layers: Array | slice) -> "Pool":
         return Pool(*(part[layers] for part in self))
+
+    def state(self, layer: int, target: Target) -> State:
+        points = self.points[layer]
+        return State(points, target.log_prior(points), self.log_likelihood[layer])
 
     def above(self, hotter: "Pool") -> "Pool":
         """These layers, followed by those of another pool that are hotter than all of them."""

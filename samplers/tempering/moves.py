@@ -5,6 +5,7 @@ all chains move at once and keeps them independent. A move only proposes; `metro
 """
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ from numpy.random import Generator
 
 from samplers.base import mixture
 from samplers.base.mixture import DOF, Mixtures, membership
-from samplers.base.target import Array
+from samplers.base.target import Array, State, concatenate
 from samplers.compute.jit import helper, kernel
 
 NAMES = ("de", "subspace", "mixture", "crank-nicolson")
@@ -42,23 +43,24 @@ def weights_for(accepted: float) -> Array:
 
 
 def learn(
-    samples: Array,
+    samples: Sequence[State],
+    betas: Array,
     n_components: int,
     rng: Generator,
-    also_cover: Array | None = None,
+    also_cover: State | None = None,
     widening: float = 1.0,
 ) -> Proposals:
-    """The proposals of each rung from its samples, (rungs, n, p), which are in random order.
+    """The proposals of each rung from its sample, which is in random order.
 
     The first rung's mixture is also fitted to the points in `also_cover`.
     """
-    fitted = [
-        mixture.fit(
-            points, n_components, rng, also_cover=None if rung else also_cover, widening=widening
-        )
-        for rung, points in enumerate(samples)
-    ]
-    return Proposals(samples[:, :_ARCHIVE].copy(), mixture.stack(fitted))
+    fitted = []
+    for rung, (sample, beta) in enumerate(zip(samples, betas, strict=True)):
+        both = sample if rung or also_cover is None else concatenate([sample, also_cover])
+        heights = both.log_prior + beta * both.log_likelihood
+        outlying = len(heights) - len(sample.points)
+        fitted.append(mixture.fit(both.points, n_components, rng, 8, heights, outlying, widening))
+    return Proposals(np.array([each.points[:_ARCHIVE] for each in samples]), mixture.stack(fitted))
 
 
 @helper
@@ -130,7 +132,7 @@ def propose(
     found = np.empty((2, mixtures.weight.shape[1]))
     for row in range(n):
         rung = row // (n // len(archive))
-        move = made[row] = _pick(rng, weights, 0)
+        move = made[row] = _pick(rng, weights, np.intp(0))
         threshold[row] = -rng.standard_exponential()
         if move < MIXTURE:
             _differential(rng, archive, rung, move == SUBSPACE, proposed, row)
@@ -142,7 +144,7 @@ def propose(
             variance = DOF / (2 * rng.standard_gamma(DOF / 2))
         else:
             # Draw the point's component and its t scale, then take an autoregressive step.
-            k, renewed = _pick(rng, found, 0), (0.3 + 0.6 * rng.random()) ** 2
+            k, renewed = _pick(rng, found, np.intp(0)), (0.3 + 0.6 * rng.random()) ** 2
             keep = math.sqrt(1 - renewed)
             variance = renewed * (DOF + found[1, k]) / (2 * rng.standard_gamma((DOF + p) / 2))
         _within_component(rng, mixtures, rung, k, keep, math.sqrt(variance), proposed, row)

@@ -3,7 +3,7 @@
 Each ensemble anneals from the prior, and is told of any mode that it missed. Then come rounds. A
 round tunes the ladder and the moves, freezes them, discards one block and keeps what follows, so
 its draws are an ordinary Markov chain. If a round is far from converging, it becomes warm-up for a
-longer and hotter one.
+longer one, which learns from where the chains stuck. From the third on, each is also hotter.
 """
 
 import math
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from samplers.tempering.ensemble import Ensemble
 
 _FIRST_CHECK = 4  # Blocks.
-_FIRST_ROUND = 16  # Blocks before a round can be given up. Each round is allowed twice the last.
+_FIRST_ROUND = 8  # Blocks before a round can be given up. Each round is allowed twice the last.
 _CHECK_GROWTH = 1.2
 _HEATING = 3.0  # How much hotter each round's ladder reaches.
 _MOST_DRAWS = 512  # For each chain. Beyond it, every other draw is dropped.
@@ -153,10 +153,13 @@ class _Run:
 
     @property
     def target(self) -> Target:
-        """Compiled steps take a thread for each ensemble, which may leave others idle."""
+        """Compiled steps take a thread for each ensemble, which may leave others idle.
+
+        With a slow target, only a long run repays compiling them.
+        """
         loads = [len(each.chains.points) for each in self.ensembles]
-        busy = sum(loads) / (max(loads) * self.threads)
-        if busy < _BUSY_ENOUGH and getattr(self.whole_target, "gains_from_threads", False):
+        idle = sum(loads) / (max(loads) * self.threads) < _BUSY_ENOUGH
+        if (idle or self.progress.round < 3) and getattr(self.whole_target, "slow", False):
             return Uncompiled(self.whole_target)
         return self.whole_target
 
@@ -218,10 +221,14 @@ class _Run:
         self.ensembles = self._each(lambda each, rng: survey.adopt(each, self.target, samples, rng))
 
     def _begin_round(self) -> None:
-        heating = _HEATING**self.progress.round
+        heatings, turns = max(self.progress.round - 1, 0), min(2 * self.progress.round, 6)
+        parts = self.draws.points, self.draws.log_prior, self.draws.log_likelihood
+        seen = State(*map(np.concatenate, parts))
 
         def prepare(each: "Ensemble", rng: np.random.Generator) -> "Ensemble":
-            hottest = each.hottest / heating
+            if turns:
+                each = self.annealing.patch(each, self.target, seen, turns, rng)
+            hottest = each.hottest / _HEATING**heatings
             return self.steps.tune(each, self.target, self.settings.chains, hottest, rng)
 
         self.ensembles, self.draws = self._each(prepare), self.no_draws
@@ -229,7 +236,7 @@ class _Run:
             round=self.progress.round + 1,
             blocks=0,
             thin=1,
-            next_check=_FIRST_CHECK * 2**self.progress.round,
+            next_check=_FIRST_CHECK * 2**heatings,
             give_up=False,
         )
 

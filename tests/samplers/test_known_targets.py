@@ -50,7 +50,7 @@ def test_each_learned_move_is_exact_even_with_a_wrong_past(target, move):
         DEMCMC(iterations=1500).sample(target, seed=2).draws.points.reshape(-1, target.p)
     )[:2000]
     wrong = sample.mean(axis=0) + 1.3 * (sample - sample.mean(axis=0)) + 0.2 * sample.std(axis=0)
-    past = moves.learn(np.array([wrong, 1.2 * wrong]), 16, rng)
+    past = moves.learn([evaluate(target, wrong), evaluate(target, 1.2 * wrong)], betas, 16, rng)
     history = steps.run(
         target, evaluate(target, sample[:64].copy()), betas, past, 5000, rng, weights
     )[0]

@@ -57,6 +57,19 @@ def test_mixture_density_matches_scipy(p, size):
     np.testing.assert_allclose(mixture.log_density(fitted, points)[0], np.log(expected), atol=1e-8)
 
 
+def test_a_mixture_that_is_told_the_density_covers_a_funnel_better():
+    rng = np.random.default_rng(0)
+    white = rng.standard_normal((22_000, 8))
+    points = np.column_stack([white[:, 0], white[:, 1:] * np.exp(white[:, :1])])
+    heights = stats.norm.logpdf(white).sum(axis=1) - 7 * white[:, 0]
+
+    def divergence(told):
+        fits = [mixture.fit(points[:2000], 16, rng, heights=told) for _ in range(4)]
+        return np.mean([heights[2000:] - mixture.log_density(f, points[2000:])[0] for f in fits])
+
+    assert 0 < divergence(heights[:2000]) < 0.85 * divergence(None)
+
+
 @pytest.mark.parametrize(
     "function",
     [

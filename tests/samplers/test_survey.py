@@ -9,6 +9,7 @@ import pytest
 from samplers import Tempered
 from samplers.base.target import evaluate
 from samplers.tempering import annealing, survey
+from samplers.tempering.ensemble import advance, tune
 from tests.support import TARGETS, Known
 
 
@@ -93,6 +94,16 @@ def test_a_mode_with_one_particle_is_given_its_weight(blind):
     found = survey.survey(target, [ensemble], 1, rng)
     particles = survey.adopt(ensemble, target, found.samples, rng).chains.points
     assert np.mean(particles[:, 0] > 0) == pytest.approx(0.8, abs=0.06)
+
+
+def test_a_point_where_a_chain_stuck_is_enough_to_learn_its_mode(blind):
+    target, rng = with_narrow_mode(0.1), np.random.default_rng(1)
+    seen = evaluate(target, np.vstack([np.full(8, 3.1), blind.chains.points[:500]]))
+    patched = annealing.patch(blind, target, seen, 4, rng)
+    tuned = tune(patched, target, 16, 1.0, rng)
+    blocks = [advance(tuned, target, rng)[1] for _ in range(8)]
+    visits = np.array([block.history.points[64:, :, 0] > 0 for block in blocks])
+    assert visits.mean() == pytest.approx(0.1, abs=0.04)
 
 
 def three_wide_modes_and_a_narrow_one(power):

@@ -59,17 +59,17 @@ def test_the_compiled_loop_and_the_python_loop_give_the_same_draws():
     assert np.array_equal(fast.points(), slow.points())
 
 
-def test_a_slow_likelihood_is_split_only_when_threads_outnumber_ensembles(monkeypatch):
+def test_a_short_run_of_a_slow_likelihood_needs_no_compiled_loop(monkeypatch):
     batches, split = [], ModelTarget.log_likelihood
-    monkeypatch.setattr(ModelTarget, "gains_from_threads", True)
     monkeypatch.setattr(
         ModelTarget, "log_likelihood", lambda *both: batches.append(1) or split(*both)
     )
-    two = ba.fit(SMALL, DATA, threads=2)
+    monkeypatch.setattr(ModelTarget, "slow", False)
+    quick = ba.fit(SMALL, DATA, threads=2)
     assert len(batches) < 10  # Only to place the chains.
-    four = ba.fit(SMALL, DATA, threads=4)
-    assert len(batches) > 1000
-    assert np.array_equal(two.points(), four.points())
+    monkeypatch.setattr(ModelTarget, "slow", True)
+    monkeypatch.delattr("samplers.tempering.steps.specialise")
+    assert np.array_equal(quick.points(), ba.fit(SMALL, DATA, threads=4).points())
 
 
 def test_units_do_not_change_the_posterior(stored):
