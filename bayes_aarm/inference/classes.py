@@ -9,10 +9,11 @@ from scipy.special import betaln, logsumexp
 
 from bayes_aarm.core.subjects import counted, some
 from bayes_aarm.inference.group_fit import GroupFit
-from bayes_aarm.pooling.kinds_of_people import GUESSING, IN_WORDS, OUTLIER
+from bayes_aarm.pooling.kinds_of_people import GUESSING, OUTLIER
 from samplers.base.target import Array
 
 _MOST_OUTSIDERS = 0.5  # The share of people beyond which the models describe too few.
+_IN_WORDS = {GUESSING: "guessing", OUTLIER: "far outside the population"}
 _FEWEST_MEMBERS = 3
 _LARGEST_ERROR = 0.1  # In a probability.
 
@@ -91,7 +92,7 @@ def cautions(fit: GroupFit) -> Iterator[str]:
     chances, strategies = fit.probabilities, fit.joint.strategies
     outside = chances.loc[[s for s in chances.index if fit.followed(s) is None]]
     likeliest = outside.drop(columns=list(strategies)).idxmax(axis=1) if len(outside) else None
-    for name, kind in IN_WORDS.items():
+    for name, kind in _IN_WORDS.items():
         if likeliest is not None and (ids := list(likeliest.index[likeliest == name])):
             yield (
                 f"Probably {kind}: {counted(len(ids), 'subject')} ({some(ids, 10)}). They count "

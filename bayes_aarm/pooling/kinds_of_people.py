@@ -13,7 +13,6 @@ from samplers.hierarchy import Classes
 from samplers.hierarchy.surrogates import Reference
 
 GUESSING, OUTLIER = "guessing", "outlier"
-IN_WORDS = {GUESSING: "guessing", OUTLIER: "far outside the population"}
 LEARNERS, OUTSIDERS = 8.0, {GUESSING: 1.0, OUTLIER: 0.5}
 """The weights of the shares' Dirichlet prior. The models divide the first evenly."""
 WIDENING = 2.0

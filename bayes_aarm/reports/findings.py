@@ -12,11 +12,12 @@ from bayes_aarm.core.subjects import counted, listed, some
 from bayes_aarm.core.transforms import Log
 from bayes_aarm.inference import adequacy
 from bayes_aarm.inference.sensitivity import WEAK_CONTRACTION
-from bayes_aarm.pooling.kinds_of_people import IN_WORDS
+from bayes_aarm.pooling.kinds_of_people import GUESSING, OUTLIER
 from bayes_aarm.pooling.population import GroupModel
 from bayes_aarm.pooling.predictors import Predictor
 
 Tables = Mapping[str, pd.DataFrame]
+_DID = {GUESSING: "guessed", OUTLIER: "were outliers"}
 _MOST_LISTED = 12
 
 
@@ -170,13 +171,14 @@ def _on_classes(tables: Tables) -> Iterator[str]:
         return
     everyone = shares[shares["condition"] == ""].to_dict("records")
     counts = tables["classes"].groupby("class", sort=False)["probability"].sum()
-    names = {name: IN_WORDS.get(name, f"following {name}") for name in counts.index}
+    model = "{}" if "exceedance" in shares else "the model"
+    names = {name: _DID.get(name, f"followed {model.format(name)}") for name in counts.index}
     numbers = [f"{n:.1f} {names[name]}" for name, n in counts.items()]
-    yield f"Summed over people, the probabilities of the classes gave {listed(numbers)}."
-    sizes = [f"{names[r['class']]} {_percent(r)}" for r in everyone]
+    yield f"Of these people, an estimated {listed(numbers)}."
+    sizes = [f"{_percent(r)} {names[r['class']]}" for r in everyone]
     yield (
-        "The population's shares, which their prior keeps above 0 even if nobody here is in a "
-        f"class, were, with 95% intervals: {listed(sizes)}."
+        f"In the population, {listed(sizes)}, with 95% intervals. The prior keeps each of these "
+        "shares above 0."
     )
     if "exceedance" in shares:
         best = max(everyone, key=lambda row: np.nan_to_num(row["exceedance"]))
@@ -185,14 +187,14 @@ def _on_classes(tables: Tables) -> Iterator[str]:
         clear = rows[(rows["q025"] > 0) | (rows["q975"] < 0)].to_dict("records")
         for r in clear[:_MOST_LISTED]:
             yield (
-                f"The share of the class {r['class']} at {r['condition']} less that at "
-                f"{r['against']} was {_percent(r)}{_evidence(r['log_bayes_factor'], False)}."
+                f"The share who {names[r['class']]} differed by {_percent(r)} for {r['condition']} "
+                f"less {r['against']}{_evidence(r['log_bayes_factor'], False)}."
             )
         if not clear:
             tested = " or ".join(names[name] for name in rows["class"].unique())
             yield (
-                f"No 95% interval for a difference between conditions in the share {tested} "
-                "excluded 0."
+                f"The share who {tested} did not clearly differ between conditions, since every "
+                "95% interval for a difference included 0."
             )
 
 

@@ -62,7 +62,7 @@ def test_an_outlier_leaves_the_group_as_it_is_without_them(tmp_path):
         assert group["mean"][name] == pytest.approx(rest.draws[f"{name}[level]"].mean(), abs=0.04)
     chances = pd.read_csv(tmp_path / "classes.csv").set_index(["class", "subject"])["probability"]
     assert chances["outlier", "s12"] > 0.95 > 0.1 > chances["outlier"].drop("s12").max()
-    assert f"and {chances['outlier'].sum():.1f} far outside the population." in found.found
+    assert f"and {chances['outlier'].sum():.1f} were outliers." in found.found
     assert found.tables["summary"].set_index("subject")["p_learner"]["s12"] < 0.05
     assert "Probably far outside the population: 1 subject (s12)" in str(found.verdict)
     assert "s12" not in set(found.tables["adequacy"]["subject"])
