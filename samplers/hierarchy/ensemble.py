@@ -37,6 +37,7 @@ class Ensemble(NamedTuple):
     evaluations: int
     n_nan: int
     lines: Lines
+    repairs: Array  # (people,) how often each surrogate was learned again while draws were kept
 
 
 class Record(NamedTuple):

@@ -37,6 +37,7 @@ _MOST_DRAWS, _MOST_DRAWS_OF_PEOPLE = 1024, 128  # For each chain. Beyond, every 
 _HOPELESS = 4.0  # How many times its length a round may still need.
 _STUCK = 30.0  # Sweeps.
 _MOST_HASTENED = 64  # Steps.
+_STRANDED = 3000  # Steps without a jump, after which a person's surrogate is learned again.
 _DOUBTFUL = 0.002  # An error in the probability of being an outlier that is worth lowering.
 
 
@@ -86,6 +87,12 @@ def _search(
     k: int, ensembles: list[Ensemble], past: Record, level: int, target: Classes, *rest: Any
 ) -> list[warm_up.Learned]:
     return warm_up.search(ensembles, past, level, target.parts[k], *rest)
+
+
+def _repair(
+    k: int, ensembles: list[Ensemble], past: Record, target: Classes, *rest: Any
+) -> list[warm_up.Learned]:
+    return warm_up.repair(ensembles, past, target.parts[k], *rest)
 
 
 def _weigh(
@@ -259,6 +266,23 @@ class Run:
             part = self.target.parts[k]
             state.parts[k] = warm_up.adopt(part, ensembles[n], past, level, learned, spent)
 
+    def _repair(self, k: int) -> None:
+        """A chain may find a narrow ridge that the search missed, and then hardly leaves it.
+
+        A surrogate leaves the posterior as it is. Each repair of a person needs twice the wait of
+        the last, so repairs die out and the chain becomes an ordinary Markov chain.
+        """
+        ensembles = [state.parts[k] for state in self.states]
+        waits = np.hstack([s.parts[k].people.waiting * (s.classes == k) for s in self.states])
+        people = np.flatnonzero(waits.max(axis=1) > _STRANDED * 2.0 ** ensembles[0].repairs)
+        if not people.size:
+            return
+        learned = self._shared_out(partial(_repair, k, ensembles, self.kept[k]), people)
+        for n, state in enumerate(self.states):
+            spent = sum(each.evaluations for each in learned[n :: len(ensembles)])
+            repairs = dict(zip(people.tolist(), learned, strict=True))
+            state.parts[k] = warm_up.with_repairs(ensembles[n], repairs, spent)
+
     def keep_block(self, min_ess: int) -> None:
         counters, costs = self.counters, cycle(part.likelihoods.costs for part in self.target.parts)
         sweep = sum((each.steps + each.joint) @ next(costs) for each in self.ensembles)
@@ -287,6 +311,8 @@ class Run:
         self.counters = self.counters._replace(
             sweeps=schedule.last, thin=thin, thin_people=thin_people
         )
+        for k in range(len(self.target.parts)) if counters.round > 1 else ():
+            self._repair(k)
 
     @property
     def _points(self) -> Array:

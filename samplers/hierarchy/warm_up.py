@@ -1,5 +1,6 @@
 """Starting an ensemble, and learning its moves from what its chains have done."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -113,6 +114,7 @@ def begin(hierarchy: Hierarchy, rng: Generator, threads: int) -> Ensemble:
         sum(learner.evaluations for learner in learners) + n * CHAINS,
         0,
         lattice.Lines(np.empty((0, q)), np.empty(0)),
+        np.zeros(n, np.int64),
     )
 
 
@@ -191,6 +193,42 @@ def search(
 
     learners = _learners_after(hierarchy, past, rng)
     return parallel.run(learn, [learners[person] for person in people], threads)
+
+
+def repair(
+    ensembles: list[Ensemble],
+    past: Record,
+    hierarchy: Hierarchy,
+    people: Array,
+    rng: Generator,
+    threads: int,
+) -> list[Learned]:
+    """Surrogates for people who are stuck in some chain, which also cover where they are now."""
+
+    def learn(learner: Learner) -> Learned:
+        now = np.vstack([each.people.vectors[learner.person].T for each in ensembles])
+        here = learner.evaluate(now).some(2 * _PARTICLES, learner.rng)
+        particles = joined(_with_visited(learner, learner.anneal(2 * _PARTICLES), past), here)
+        old = surrogates.row_of(ensembles[0].surrogates, learner.person)
+        return _learned(learner, learner.pursue(particles, old, _SEARCH))
+
+    learners = _learners_after(hierarchy, past, rng)
+    return parallel.run(learn, [learners[person] for person in people], threads)
+
+
+def with_repairs(ensemble: Ensemble, repairs: Mapping[int, Learned], spent: int) -> Ensemble:
+    """The joint moves keep the approximations with which they were tuned."""
+    own = [
+        repairs[i].surrogate if i in repairs else surrogates.row_of(ensemble.surrogates, i)
+        for i in range(len(ensemble.steps))
+    ]
+    repaired = np.isin(np.arange(len(own)), [*repairs])
+    return ensemble._replace(
+        surrogates=surrogates.stack(own),
+        people=ensemble.people._replace(waiting=ensemble.people.waiting * ~repaired[:, None]),
+        repairs=ensemble.repairs + repaired,
+        evaluations=ensemble.evaluations + spent,
+    )
 
 
 def adopt(
