@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from samplers.base.target import stream
-from samplers.hierarchy import learning, patches, warm_up
+from samplers.hierarchy import learning, patches, rounds, warm_up
+from samplers.hierarchy.classes import Classes
 from samplers.hierarchy.ensemble import Record
 from samplers.hierarchy.marginal import log_marginal_likelihood
 from samplers.hierarchy.surrogates import Reference
@@ -44,6 +45,30 @@ def test_one_particle_on_a_ridge_is_enough_to_cover_it(monkeypatch):
     assert log_mass() == pytest.approx(np.log(1 + RIDGE), abs=0.3)
     monkeypatch.setattr(learning, "_PATCHES", 0)
     assert log_mass() != pytest.approx(np.log(1 + RIDGE), abs=0.3)
+
+
+@pytest.mark.system
+def test_a_ridge_on_which_one_chain_is_stranded_gets_its_due_share_of_every_chain():
+    priors = {"mean": "normal(0, 0.001)", "sd": "uniform(0.999, 1.001)"}
+    hierarchy, rng = build(priors, np.ones((1, D, 1)), (1,) * D, Ridged()), stream(0)
+    run = rounds.Run(Classes((hierarchy,)), 2, 0, 1, None, None)
+    learner = learning.Learner(Ridged(), 0, Reference(np.zeros(D), np.eye(D)), rng)
+    vectors = rng.standard_normal((512, D)) * [0.5, 0.5, 1, 1, 1, 1]
+    broad = learner.refine(learner.evaluate(vectors), 512, 1)
+    vectors[0, :2] = 2, -2
+    for state, own in zip(run.states, (vectors[:8], vectors[8:16]), strict=True):
+        (part,) = state.parts
+        part.people.vectors[0] = own.T
+        part.people.log_likelihood[0] = Ridged().log_likelihood(0, own)
+        state.parts[0] = part._replace(surrogates=broad, steps=np.array([30]))
+    run.counters = run.counters._replace(round=2)
+    shares = []
+    for _ in range(2):
+        run.keep_block(400)
+        shares.append(np.mean(run.kept[0].vectors[:, -48:, 0, 1] < -1.5))
+    assert run.ensembles[0].repairs.tolist() == [1]
+    assert shares[0] < 0.4
+    assert shares[1] == pytest.approx(RIDGE / (1 + RIDGE), abs=0.04)
 
 
 @pytest.mark.system
