@@ -1,57 +1,70 @@
 """The CPU time of whole commands, beside that of another installation. See docs/validation.md.
 
-python scripts/against_release.py OTHER/bin/aarm rehder_hoffman2005.csv
+    python scripts/against_release.py OTHER/bin/aarm rehder_hoffman2005.csv [--seeds 2]
+
+Both sides have compiled beforehand. They are given this version's default model and priors, but
+without the perseveration of gaze, which earlier releases lack.
 """
 
+import argparse
 import os
 import subprocess
 import sys
 import tempfile
-from pathlib import Path
+from typing import Any
 
-PEOPLE = [f"--subject={number}" for number in (4, 18, 29, 43, 57, 68)]
+import numpy as np
+
+import bayes_aarm as ba
+
+PEOPLE = ("4", "18", "29", "43", "57", "68")
+MODEL = ba.AARM(fixed={"gaze_perseveration": 0})
 
 
-def cpu_seconds(program: str, *arguments: str, cache: str) -> float:
+def cpu_seconds(*command: str) -> float:
     with tempfile.TemporaryDirectory() as out:
         before = os.times()
-        subprocess.run(
-            [program, *arguments, "--jobs", "1", "--out", out],
-            env=os.environ | {"NUMBA_CACHE_DIR": cache},
-            check=True,
-            capture_output=True,
-        )
+        subprocess.run([*command, "--jobs", "1", "--out", out], check=True, capture_output=True)
         after = os.times()
     spent = after.children_user + after.children_system
     return spent - before.children_user - before.children_system
 
 
-def main(other: str, file: str) -> None:
-    ours, fit = str(Path(sys.executable).with_name("aarm")), ("fit", file, *PEOPLE)
-    with tempfile.TemporaryDirectory() as old, tempfile.TemporaryDirectory() as new:
+def default_model(data: Any) -> list[str]:
+    """The prior of eta has never changed, and naming it would switch off the compiled loop."""
+    free = [p for p in MODEL.space(data).free if p.name != "eta"]
+    return ["--free=nu", *(f"--prior={p.name}={p.prior}" for p in free)]
 
-        def both(name: str, *arguments: str) -> tuple[float, float]:
-            times = (
-                cpu_seconds(other, *arguments, cache=old),
-                cpu_seconds(ours, *arguments, cache=new),
-            )
-            print(
-                f"{name}: {times[0]:.1f} s there, {times[1]:.1f} s here: {times[1] / times[0]:.2f}",
-                flush=True,
-            )
-            return times
 
-        both("One person, with compiling", "fit", file, "--subject", "4")
-        both("One person", "fit", file, "--subject", "4")
-        whole = both("Six people", *fit)[0]
-        bare = cpu_seconds(ours, *fit, "--figures", "none", cache=new)
-        print(f"Six people without figures: {bare:.1f} s: {bare / whole:.2f}", flush=True)
-        both("A short recovery, which compiles the rest", "recover", "--trials=16", "--budget=1")
-        # One seed says little, since a run that needs a second round takes half as long again.
-        seeds = [both(f"Recover, seed {seed}", "recover", f"--seed={seed}") for seed in range(5)]
-        there, here = map(sum, zip(*seeds, strict=True))
-        print(f"Recover, five seeds: {there:.0f} s there, {here:.0f} s here: {here / there:.2f}")
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("other")
+    parser.add_argument("file")
+    parser.add_argument("--seeds", type=int, default=2, help="One says little: rounds differ.")
+    options = parser.parse_args()
+    fit = ["fit", options.file, *default_model(ba.read_trials(options.file)[PEOPLE[0]])]
+    works = {
+        "Six people": [*fit, *(f"--subject={number}" for number in PEOPLE)],
+        "Recover": ["recover", *default_model(ba.simulate(MODEL).data)],
+    }
+
+    def show(name: str, there: float, here: float) -> None:
+        print(f"{name}: {there:.1f} s there, {here:.1f} s here: {here / there:.2f}", flush=True)
+
+    def both(*arguments: str) -> list[float]:
+        return [
+            cpu_seconds(options.other, *arguments),
+            cpu_seconds(sys.executable, "-m", "aarm_cli", *arguments, "--fix=gaze_perseveration=0"),
+        ]
+
+    both(*fit, f"--subject={PEOPLE[0]}", "--figures=none")
+    for name, work in works.items():
+        times = []
+        for seed in range(options.seeds):
+            times.append(both(*work, f"--seed={seed}"))
+            show(f"{name}, seed {seed}", *times[-1])
+        show(f"{name}, all seeds", *np.sum(times, axis=0))
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main()

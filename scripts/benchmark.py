@@ -1,13 +1,12 @@
 """Measures every speed and memory figure of docs/validation.md, side by side in one run.
 
-    python scripts/benchmark.py [--people FILE] [--only likelihood,fits,...] [--peer-seconds 120]
+    python scripts/benchmark.py [--people FILE] [--only likelihood,fits,...] [--peer-seconds 4]
 
 FILE holds real people with fixations. Without it, simulated ones stand in. The `peers` part needs
 the `benchmark` extra. Run it on an idle machine with at least two cores.
 """
 
 import argparse
-import multiprocessing
 import os
 import runpy
 import subprocess
@@ -33,8 +32,10 @@ from bayes_aarm.tasks.category.designs import gaussian
 from samplers.base.target import Array
 from samplers.compute import parallel
 
-MODEL = others.MODEL
-RECOVERY = ba.simulate(MODEL)
+DEFAULT = others.DEFAULT
+MODEL = others.multinomial(DEFAULT)
+"""What kernels are measured on, with `nu` as one of the terms. Fits are of the default model."""
+RECOVERY = ba.simulate(DEFAULT)
 
 
 def show(work: str, result: str, target: str = "") -> None:
@@ -190,18 +191,26 @@ def rivals(arguments: argparse.Namespace) -> None:
         usual, every = np.sum([on_prior_draws(pair, data) for data in nine], axis=0)
         show(f"{model.label} with all terms, nine people", f"{every / usual:.2f} ×", "≤ 2 ×")
 
-    counts = nine[0].fixations.copy()
-    counts[5, 0] = 999
-    usual, stray = (
-        on_prior_draws([MODEL.freeing(["nu"])], data)[0]
-        for data in (nine[0], replace(nine[0], fixations=counts))
-    )
-    show("With `nu`, one count of 999", f"{stray / usual:.1f} × the time")
     long = nine[0].resized(50_000)
     peaks = (
         f"{m.label} {peak_memory(long, m.freeing(terms)) / 1e6:.0f}" for m in (MODEL, *built_in)
     )
     show("Megabytes for a likelihood of 50,000 trials, all terms", ", ".join(peaks))
+
+
+def nu(arguments: argparse.Namespace) -> None:
+    nine = people(arguments.people)
+    for name, group in {"nine people": nine, "the recovery design": [RECOVERY.data]}.items():
+        models = [MODEL, MODEL.freeing(["nu"]), DEFAULT]
+        without, free, usual = np.sum([on_prior_draws(models, data) for data in group], axis=0)
+        said = f"{free / without:.2f} ×; with perseveration too, {usual / without:.2f} ×"
+        show(f"The likelihood with `nu` over that without, {name}", said, "≤ 1.2 ×")
+    counts = nine[0].fixations.copy()
+    counts[5, 0] = 999
+    usual, stray = (
+        on_prior_draws([DEFAULT], data)[0] for data in (nine[0], replace(nine[0], fixations=counts))
+    )
+    show("With `nu`, one count of 999", f"{stray / usual:.1f} × the time")
 
 
 def times(_: argparse.Namespace) -> None:
@@ -252,7 +261,7 @@ def contest(arguments: argparse.Namespace) -> dict[str, Any]:
 
 @cache
 def timed_fit(
-    data: Any, threads: int, model: Any = MODEL, sampler: Any = None
+    data: Any, threads: int, model: Any = DEFAULT, sampler: Any = None
 ) -> tuple[Any, float]:
     ba.fit(
         model, data.resized(16), sampler=ba.Tempered(budget=1), threads=threads
@@ -262,9 +271,10 @@ def timed_fit(
     return fit, time.perf_counter() - began
 
 
-def worth(points: Array, seconds: float) -> tuple[float, str]:
+def worth(points: Array, seconds: float, interacting: bool = False) -> tuple[float, str]:
     """The smallest bulk or tail ESS a second, and a phrase with the verdict."""
-    found = samplers.diagnose({str(j): points[..., j] for j in range(points.shape[2])})
+    columns = {str(j): points[..., j] for j in range(points.shape[2])}
+    found = samplers.diagnose(columns, np.zeros(len(points), int) if interacting else None)
     rate = np.nan_to_num([found.column("ess_bulk"), found.column("ess_tail")]).min() / seconds
     verdict = (
         "" if found.converged else f", not converged (R-hat {found.column('r_hat').max():.2f})"
@@ -297,16 +307,9 @@ def fits(arguments: argparse.Namespace) -> None:
     show("Two cores against one, the recovery design", f"{one / two:.2f} ×", "≥ 1.7 ×")
 
     for name, data in contest(arguments).items():
-        ours, theirs = (
-            our_worth(data),
-            worth(
-                *(
-                    baseline
-                    if data is RECOVERY.data
-                    else others.baseline_sampler(MODEL, data, None, 1000)
-                )
-            ),
-        )
+        start = DEFAULT.target(data).to_unconstrained(DEFAULT.example(data))
+        plan = (start, 300) if data is RECOVERY.data else (None, 1000)
+        ours, theirs = our_worth(data), worth(*others.baseline_sampler(DEFAULT, data, *plan))
         show(
             f"ESS a second on one core, {name}",
             f"{ours[1]}; baseline {theirs[1]}: {ours[0] / theirs[0]:.0f} ×",
@@ -319,7 +322,7 @@ def shadowed_fit(data: Any) -> tuple[float, float]:
 
     The two take turns every few milliseconds, so that a busy moment hits both alike.
     """
-    target, points = batch(MODEL, data, 512)
+    target, points = batch(DEFAULT, data, 512)
     done, alone = 0, 0.0
 
     def catch_up(snapshot: Any) -> None:
@@ -328,7 +331,7 @@ def shadowed_fit(data: Any) -> tuple[float, float]:
         alone += timeit.timeit(partial(target.log_likelihood, points), number=batches)
         done += batches * len(points)
 
-    both = timeit.timeit(partial(ba.fit, MODEL, data, threads=1, progress=catch_up), number=1)
+    both = timeit.timeit(partial(ba.fit, DEFAULT, data, threads=1, progress=catch_up), number=1)
     return both - alone, alone
 
 
@@ -343,7 +346,7 @@ def overhead(arguments: argparse.Namespace) -> None:
         f"{shares.max():.0%})",
         "< 25%",
     )
-    target, points = batch(MODEL, nine[0], 16_384)
+    target, points = batch(DEFAULT, nine[0], 16_384)
     halves = [partial(parallel.run, target.log_likelihood, [points] * 2, n) for n in (1, 2)]
     alone, paired = np.sum([quickest(*halves, repeats=1) for _ in range(50)], axis=0)
     show(
@@ -352,7 +355,7 @@ def overhead(arguments: argparse.Namespace) -> None:
     )
     one, two = np.transpose(
         [
-            quickest(*(partial(ba.fit, MODEL, data, threads=n) for n in (1, 2)), repeats=3)
+            quickest(*(partial(ba.fit, DEFAULT, data, threads=n) for n in (1, 2)), repeats=3)
             for data in nine
         ]
     )
@@ -364,41 +367,35 @@ def overhead(arguments: argparse.Namespace) -> None:
 
 
 def peers(arguments: argparse.Namespace) -> None:
-    if not all(map(find_spec, ["numpyro", "pocomc"])):
-        show("NUTS and pocoMC", 'not run: pip install ".[benchmark]"')
+    """CPU seconds on one core. Ours is a whole fit from the prior, and `others.Run` has theirs."""
+    if not all(map(find_spec, ["numpyro", "nutpie", "pocomc"])):
+        show("The peers", 'not run: pip install ".[benchmark]"')
         return
-    limit = arguments.peer_seconds
-    for name, data in contest(arguments).items():
-        for peer, label, most in [
-            (others.nuts, "NUTS", np.prod(others.NUTS_DRAWS)),
-            (others.poco, "pocoMC", others.POCO_DRAWS),
-        ]:
-            with multiprocessing.get_context("spawn").Pool(1, one_core) as pool:
-                try:
-                    result, seconds = pool.apply_async(peer, [data]).get(
-                        limit + 10
-                    )  # 10 s for imports.
-                except multiprocessing.TimeoutError:
-                    said = (
-                        f"unfinished after {limit} s, so under {most / limit:.0f} even if every "
-                        "draw were independent"
-                    )
-                else:
-                    said = (
-                        worth(result, seconds)[1]
-                        if result.ndim > 1
-                        else f"{1 / np.sum(result**2) / seconds:.0f} by its weights, unchecked"
-                    )
-            show(
-                f"ESS a second on one core, {name}",
-                f"{our_worth(data)[1]}; {label} {said}",
-                "ahead",
-            )
-
-
-def one_core() -> None:
-    if hasattr(os, "sched_setaffinity"):
+    if hasattr(os, "sched_setaffinity"):  # JAX would start a thread for each core.
         os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
+    timed_fit(RECOVERY.data.resized(16), 1)  # Loads everything.
+    chains = {"NumPyro": others.nuts, "nutpie": others.nutpie, "emcee": others.differential}
+    for name, data in contest(arguments).items():
+        began = time.process_time()
+        points = ba.fit(DEFAULT, data, threads=1).snapshot.draws.points
+        spent = time.process_time() - began
+        draws = np.random.default_rng(0).permutation(np.concatenate(points))
+        (ours, said), rates = worth(points, spent), {}
+        for label, peer in chains.items():
+            run = peer(data, draws, max(arguments.peer_seconds, spent / 2))
+            chains_run, length = run.points.shape[:2]
+            if chains_run * length < 200:  # Too few for an ESS, so each counts as independent.
+                rates[f"{label} under"] = chains_run * length / run.seconds
+            else:
+                rates[label] = worth(*run, interacting=chains_run > 1)[0]
+        rate, finished = others.poco(data, max(arguments.peer_seconds, 4 * spent))
+        rates["pocoMC" if finished else "pocoMC under"] = rate
+        theirs = ", ".join(f"{label} {rate:.1f}" for label, rate in rates.items())
+        show(
+            f"ESS a second on one core, {name}",
+            f"{said}; {theirs}: {ours / max(rates.values()):.1f} × the best",
+            "≥ 3 ×",
+        )
 
 
 def python(program: str, **environment: str) -> tuple[str, str, float]:
@@ -465,12 +462,12 @@ def studies(_: argparse.Namespace) -> None:
 def main() -> None:
     parts = {
         part.__name__: part
-        for part in (likelihood, avx2, rivals, times, fits, overhead, startup, studies, peers)
+        for part in (likelihood, avx2, rivals, nu, times, fits, overhead, startup, studies, peers)
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--people")
     parser.add_argument("--only", default=",".join(parts))
-    parser.add_argument("--peer-seconds", type=int, default=120)
+    parser.add_argument("--peer-seconds", type=float, default=4)
     arguments = parser.parse_args()
     print("| work | measured | target |\n|---|---|---|")
     with threadpool_limits(1):
