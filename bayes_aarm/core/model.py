@@ -37,7 +37,7 @@ class Model(ABC, Generic[Data]):
     Args:
         priors: Replacements by parameter name, such as `{"theta": "normal(0, 0.5)"}`.
         fixed: Values on the natural scale by parameter name, such as `{"eta": 0.2}`.
-        free: Parameters to estimate that are fixed by default, such as `["nu"]`.
+        free: Parameters to estimate that are fixed by default, such as `["lapse"]`.
 
     In `priors`, `normal(mean, sd)` is on the unconstrained scale.
     `uniform(low, high)`, `beta(a, b)`, `gamma(shape, scale)`, `lognormal(meanlog, sdlog)`,

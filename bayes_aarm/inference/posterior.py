@@ -164,8 +164,9 @@ class Fit(ABC):
         - `attention[x1]` and `attention_total`: the median, because a few runaway draws would swamp
           a mean. Their `_sd` is half the central 68% interval.
         - `attention_share[x1]`: the median share of all attention, with its `_q025` and `_q975`.
-        - `fixation_share[x1]`, or with dwell times `gaze_share[x1]`: the model's share of gaze.
-          With `nu` above 1, it is not exactly the expected share of the fixations.
+        - `fixation_share[x1]`, or with dwell times `gaze_share[x1]`: the model's share of gaze,
+          before any perseveration. With `nu` above 1, it is not exactly the expected share of the
+          fixations.
         - `use_median`: whether the mean of another hidden state is over 1 and over twice its
           median. Use its `_median` on those rows.
         - `log_likelihood[choices]` and the like: the mean for each kind of observation.
@@ -222,8 +223,9 @@ class Fit(ABC):
                 )
             return " ".join([*said, "Do not report these numbers yet.", self.sampler.remedy])
         ess = min(self.diagnosis.column(name).min() for name in ("ess_bulk", "ess_tail"))
+        bound = "under 1.01" if round(r_hat, 3) == 1.01 else f"at most {r_hat:.3f}"
         said = [
-            f"Converged: R-hat is at most {r_hat:.3f}, with at least {ess:,.0f} effective draws of "
+            f"Converged: R-hat is {bound}, with at least {ess:,.0f} effective draws of "
             f"every {'group quantity' if self.joint.pooled else 'parameter'}."
         ]
         if len(set(self.snapshot.draws.ensemble)) == 1:

@@ -36,8 +36,8 @@ class Learner(Model[Any]):
 
     - A parameter arrives as a float, or with `labels` as a vector. Write `lambda_` for `lambda`.
       Any other name is an attribute of the model.
-    - The names `theta`, `lapse`, `gaze_lag`, `gaze_lapse`, `nu`, `looks`, `precision` and those of
-      a race belong to the observations.
+    - The names `theta`, `lapse`, `gaze_lag`, `gaze_lapse`, `gaze_perseveration`, `nu`, `looks`,
+      `precision` and those of a race belong to the observations.
     - It may use what Numba supports, and call your other plain functions. It must draw no random
       numbers. A compile error names your file and line, and every index is checked.
     - In a simulation, `chosen.on(t)` is the learner's own choice, so row `t` of `log_choice` must
