@@ -17,10 +17,10 @@ _CAPTIONS = {
     "one sd above and one below. tau is the sd between people of an effect within people. "
     "Contraction is 1 less the ratio of posterior to prior variance.",
     "contrasts": "The first level named less the second, or a slope for one sd of its covariate, "
-    "on the unconstrained scale, which for a share is its log. Bayes factors are natural logs "
-    "in favour of an effect: 1.1 is a factor of 3, and -1.1 a factor of 3 against. They are lower "
-    "bounds where 0 lies beyond the draws, and blank where the draws cannot give them. Nothing is "
-    "adjusted for the number of contrasts.",
+    "on the unconstrained scale, such as the log of a rate or share. Bayes factors are natural "
+    "logs in favour of an effect: 1.1 is a factor of 3, and -1.1 a factor of 3 against. They are "
+    "lower bounds where 0 lies beyond the draws, and blank where the draws cannot give them. "
+    "Nothing is adjusted for the number of contrasts.",
     "conditions": "The median person in each condition, with any covariate at its mean.",
     "quantities": "On the unconstrained scale. A factor's numbered coefficients are not its "
     "levels: read the contrasts instead.",
