@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.optimize import minimize
 
 import bayes_aarm as ba
 from aarm_cli import own_models
@@ -45,7 +46,7 @@ def test_rivals_are_ranked_together_with_the_same_terms_and_against_guessing(run
     assert "does not fix them: gaze_lapse, nu" in Path("results/report.html").read_text()
     assert "fits best for" not in said
     scores = pd.read_csv("results/comparison.csv").set_index("model")
-    assert scores["n_parameters"].to_dict() == {"lasso": 8, "alcove": 7}
+    assert scores["n_parameters"].to_dict() == {"lasso": 9, "alcove": 8}
     np.testing.assert_allclose(
         scores["log_likelihood_choices"] + scores["log_likelihood_fixations"],
         scores["log_likelihood"],
@@ -54,8 +55,15 @@ def test_rivals_are_ranked_together_with_the_same_terms_and_against_guessing(run
         scores["over_guessing_choices"], scores["log_likelihood_choices"] - 32 * np.log(0.5)
     )
     guessing, data = ba.Guessing(), learner("a")
-    best = max(guessing.log_likelihood({"nu": nu}, data) for nu in np.geomspace(1e-6, 10, 400))
-    np.testing.assert_allclose(scores["over_guessing"], 2 - 2 * best - scores["aic"], atol=0.01)
+    found = minimize(
+        lambda x: -guessing.log_likelihood({"nu": np.exp(x[0]), "gaze_perseveration": x[1]}, data),
+        [0, 0],
+        method="Nelder-Mead",
+        bounds=[(-14, 3), (-0.999999, 0.999999)],
+        options={"initial_simplex": [[0, 0], [0.5, 0], [0, 0.5]]},
+    )
+    best = -found.fun
+    np.testing.assert_allclose(scores["over_guessing"], 4 - 2 * best - scores["aic"], atol=0.01)
 
 
 @pytest.mark.parametrize("method", ["aic", "cv", "loo", "evidence"])

@@ -110,9 +110,8 @@ def test_a_sweep_shares_its_truths_and_shows_what_eye_tracking_adds(tmp_path):
 @pytest.mark.usefixtures("undrawn")
 @pytest.mark.system
 def test_verdicts_tell_an_informed_parameter_from_an_idle_one():
-    model = ba.AARM(
-        "unconstrained", "primacy", fixed={"eta": 1, "gamma0": 0, "alpha0": [1, 0.3, 0.3]}
-    )
+    fixed = {"eta": 1, "gamma0": 0, "alpha0": [1, 0.3, 0.3], "gaze_perseveration": 0}
+    model = ba.AARM("unconstrained", "primacy", fixed=fixed)
     summary = recovery.recover_many(model, 10, design=DESIGN, sampler=QUICK, workers=ALONE).tables[
         "recovery_summary"
     ]

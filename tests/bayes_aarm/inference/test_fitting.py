@@ -2,6 +2,7 @@ import errno
 import json
 import os
 from dataclasses import replace
+from functools import partial
 
 import h5py
 import numpy as np
@@ -189,15 +190,18 @@ def test_the_predictive_check_tells_a_wrong_model_from_a_right_one():
         return n, len(rows)
 
     data = learner(trials=160)
-    right, wrong = (
+    still = partial(ba.AARM, "unconstrained", "none", shared_alpha0=True)
+    right, wrong, persevering = (
         outside(ba.fit(model, data).person().examined[0])
         for model in (
             ba.AARM(),
-            ba.AARM("unconstrained", "none", shared_alpha0=True, fixed={"gamma0": 0}),
+            still(fixed={"gamma0": 0, "gaze_perseveration": 0}),
+            still(fixed={"gamma0": 0}),
         )
     )
     assert right[0] < 0.15 * right[1]
     assert wrong[0] > 0.6 * wrong[1]
+    assert persevering[0] > 0.3 * persevering[1]  # Wandering gaze can mimic some of the learning.
 
 
 def test_checks_pool_subjects_of_different_lengths_by_condition():
