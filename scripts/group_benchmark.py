@@ -3,7 +3,6 @@
     python scripts/group_benchmark.py converge trials.csv --model unconstrained --memory none
     python scripts/group_benchmark.py converge trials.csv --seeds 5 --effect gamma0 "C(type)"
     python scripts/group_benchmark.py scale
-    python scripts/group_benchmark.py growth
     python scripts/group_benchmark.py nuts
 
 Without a file, the people are simulated. `nuts` needs the `benchmark` extra.
@@ -15,7 +14,6 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Mapping
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -121,26 +119,6 @@ def scale(options: argparse.Namespace) -> None:
         )
 
 
-def _whole_study(n: int) -> tuple[float, int, bool]:
-    """CPU seconds, this process's peak memory, and whether the fit converged."""
-    model = ba.AARM("unconstrained", "none")
-    people = simulated(model, n, 64)
-    compile_for(model, people)
-    with tempfile.TemporaryDirectory() as folder:
-        began = time.process_time()
-        results = ba.fit_group(model, people, folder, workers=ba.Workers(1))
-        seconds = time.process_time() - began
-    return seconds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss, results.converged
-
-
-def growth(options: argparse.Namespace) -> None:
-    """Ten times the people, run to convergence and with the report, each in a fresh process."""
-    with ProcessPoolExecutor(1, max_tasks_per_child=1) as pool:
-        few, many = pool.map(_whole_study, (20, 200))
-    print(f"20 people: {few[0]:.0f} s. 200: {many[0]:.0f} s. Converged: {few[2]}, {many[2]}.")
-    print(f"{many[0] / few[0]:.1f} times the time, and {many[1] / few[1]:.1f} times the memory")
-
-
 def jax_likelihood(people: list[Any]) -> Callable[[Any], Any]:
     """`PLAIN` for people with equally many trials, (people, 5) -> (people,), as one JAX scan.
 
@@ -231,7 +209,7 @@ def nuts(options: argparse.Namespace) -> None:
 
 
 def main() -> None:
-    studies = {study.__name__: study for study in (converge, scale, growth, nuts)}
+    studies = {study.__name__: study for study in (converge, scale, nuts)}
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
