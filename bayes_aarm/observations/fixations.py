@@ -16,10 +16,7 @@ from bayes_aarm.observations.fixation_kernel import MOST_NU
 from bayes_aarm.observations.links import Gaze, multinomial, term
 from samplers.base.errors import InputError
 from samplers.base.target import Array
-from samplers.compute.lanes import (
-    ALIGNMENT,
-    WIDTH,
-)
+from samplers.compute.lanes import ALIGNMENT, WIDTH
 
 MOST_FIXATIONS = 5000
 """On one trial, with ν, whose cost can grow with the square of this."""
@@ -183,14 +180,10 @@ class FixationCounts(Gaze):
 
     def log_density(self, latent: Latent, values: Values, data: Any) -> Array:
         recent, weight = recent_gaze(data.fixations)
-        return np.array(
-            [
-                log_counts(
-                    data.fixations, persevering(shares, recent, weight[:, None], strength), nu
-                )
-                for shares, nu, strength in zip(latent.log_gaze, *_terms(values), strict=True)
-            ]
-        )
+        nu, strength = _terms(values)
+        shares = persevering(latent.log_gaze, recent, weight[:, None], strength[:, None, None])
+        pairs = zip(shares, nu, strict=True)
+        return np.array([log_counts(data.fixations, *pair) for pair in pairs])
 
     def simulate(self, latent: Latent, values: Values, data: Any, rng: Generator) -> Array:
         (nu, strength), totals = _terms(values), data.fixations.sum(axis=1).astype(int)

@@ -171,8 +171,8 @@ def _on_classes(tables: Tables) -> Iterator[str]:
         return
     everyone = shares[shares["condition"] == ""].to_dict("records")
     counts = tables["classes"].groupby("class", sort=False)["probability"].sum()
-    model = "{}" if "exceedance" in shares else "the model"
-    names = {name: _DID.get(name, f"followed {model.format(name)}") for name in counts.index}
+    several = "exceedance" in shares
+    names = {n: _DID.get(n, f"followed {n if several else 'the model'}") for n in counts.index}
     numbers = [f"{n:.1f} {names[name]}" for name, n in counts.items()]
     yield f"Of these people, an estimated {listed(numbers)}."
     sizes = [f"{_percent(r)} {names[r['class']]}" for r in everyone]
@@ -180,7 +180,7 @@ def _on_classes(tables: Tables) -> Iterator[str]:
         f"In the population, {listed(sizes)}, with 95% intervals. The prior keeps each of these "
         "shares above 0."
     )
-    if "exceedance" in shares:
+    if several:
         best = max(everyone, key=lambda row: np.nan_to_num(row["exceedance"]))
         yield f"{best['class']} was the commonest model with probability {best['exceedance']:.2f}."
     if (rows := tables.get("share_contrasts")) is not None:
