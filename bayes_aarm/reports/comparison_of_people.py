@@ -70,7 +70,14 @@ class OfPeople(Comparison):
         return {"": whole} | {f"_{kind}": score for kind, score in parts.items()}
 
     def ranking(self) -> Ranking:
-        noise = self.scores.get("search_gap", self.scores.get("log_evidence_se", 0.0))
+        noise = self.scores.get("log_evidence_se", 0.0)
+        if (
+            "search_gap" in self.scores
+        ):  # A fit can miss with no gap, if the person's others have one.
+            squares = self.scores["search_gap"] ** 2
+            noise = (
+                np.fmax(squares, squares.groupby(self.scores["subject"]).transform("mean")) ** 0.5
+            )
         return Ranking(self.scores, self.models, self._method, noise)
 
     def totals(self, ranking: Ranking) -> pd.DataFrame:

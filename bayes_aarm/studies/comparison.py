@@ -98,8 +98,9 @@ def compare(
     **Columns.** Those ending in `_choices` and `_fixations` give the two kinds apart, and
     `over_guessing` is the gain over uniform responses. `search_gap` is the distance between the two
     best maxima that a fit found independently. `search_se` adds those up over subjects, as an error
-    of each model's distance from the best. In `estimates.csv`, `at_bound` names each estimate that
-    fits as well at a limit. That is common, and AIC's penalty is then only a rough guide.
+    of each model's distance from the best. In it, no gap counts for less than the root mean square
+    of that subject's gaps. In `estimates.csv`, `at_bound` names each estimate that fits as well at
+    a limit. That is common, and AIC's penalty is then only a rough guide.
 
     **Limits of the search.** A positive parameter is searched from exp(-40) to exp(12) times the
     median of the model's own prior, and a probit within ±8. An unbounded one is searched within 4

@@ -82,8 +82,6 @@ class Classes:
         gammas = rng.standard_gamma(counts + self.weights)
         return np.asarray(gammas / gammas.sum(axis=2, keepdims=True))
 
-    def draw_classes(self, log_weights: Array, shares: Array, rng: Generator) -> Array:
-        """(classes, people, chains) -> (people, chains)."""
-        with np.errstate(divide="ignore"):
-            logs = log_weights + np.log(shares.T[:, self.within.argmax(axis=0)])
-        return np.argmax(logs + rng.gumbel(size=logs.shape), axis=0)
+    def log_shares(self, shares: Array) -> Array:
+        """Those of each person's condition, (classes, people, chains)."""
+        return np.log(np.maximum(shares.T[:, self.within.argmax(axis=0)], 1e-300))

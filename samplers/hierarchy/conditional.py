@@ -3,7 +3,6 @@
 The last axis of every array here has a value for each lane.
 """
 
-import math
 from typing import NamedTuple
 
 import numpy as np
@@ -11,8 +10,10 @@ import numpy as np
 from samplers.base.target import Array
 from samplers.compute.jit import helper, kernel
 from samplers.compute.lane_math import exp, log
-from samplers.compute.lanes import WIDTH, Lanes, filled, fma, load, maximum, store
+from samplers.compute.lanes import WIDTH, Lanes, filled, fma, load, maximum, sqrt, store
 from samplers.hierarchy.surrogates import Surrogates
+
+_IN_A_LOG = 6  # Factors, which are few enough for their product not to overflow.
 
 
 class Normal(NamedTuple):
@@ -93,7 +94,7 @@ def multiply(
     """Make Gaussian k the product of component c of a surrogate and the normal of a slot."""
     factor, mean, log_mass, log_height, gap = out
     d, q = len(gap), len(normal.precision)
-    base, height = k * q * q, filled(0.0)
+    base, height, product = k * q * q, filled(0.0), filled(1.0)
     for i in range(d):
         put(gap, i, get(normal.means, slot * d + i) - surrogates.centre[row, c, i])
     total = surrogates.height[row, c] + get(normal.log_height, 0)
@@ -113,12 +114,13 @@ def multiply(
                 entry *= get(factor, base + j * q + j)
                 solved -= entry * get(mean, k * d + j)
             put(factor, base + i * q + j, entry)
-        for lane in range(WIDTH):
-            factor[k, i, i, lane] = 1 / math.sqrt(factor[k, i, i, lane])
-        inverse = get(factor, base + i * q + i)
+        inverse = 1.0 / sqrt(get(factor, base + i * q + i))
+        put(factor, base + i * q + i, inverse)
         solved *= inverse
         put(mean, k * d + i, solved)
-        total, height = total + 0.5 * solved * solved, height - log(inverse)
+        total, product = total + 0.5 * solved * solved, product * inverse
+        if i % _IN_A_LOG == _IN_A_LOG - 1 or i == q - 1:
+            height, product = height - log(product), filled(1.0)
     put(log_mass, k, total - height)
     put(log_height, k, height)
     for i in range(q - 1, -1, -1):

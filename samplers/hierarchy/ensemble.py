@@ -12,7 +12,7 @@ from samplers.hierarchy.classes import Classes
 from samplers.hierarchy.conditional import Normal
 from samplers.hierarchy.joint_moves import Proposals
 from samplers.hierarchy.lattice import Lines
-from samplers.hierarchy.person_moves import People
+from samplers.hierarchy.person_moves import Outcome, People
 from samplers.hierarchy.surrogates import Surrogates
 from samplers.hierarchy.target import Hierarchy, floored
 from samplers.hierarchy.transport import Carried
@@ -21,6 +21,9 @@ CHAINS = WIDTH
 _ACCEPTANCE = 0.3  # What the size of a joint move is tuned to.
 _LARGEST_STEP = 2.5
 _MOST_IN_A_LEAP = 64  # People's values. With more, the noise in their weights vetoes it.
+_ANCHOR = 1.15  # Of the roots of the usual sds, for offers that must suit any population.
+_MOST_TO_REGROUP = 16  # People. Among more, an extreme person is seldom in doubt.
+_REGROUPINGS, _WIDER = 12, 2.5  # Steps for each block, and their reach in posterior sds.
 
 
 class Ensemble(NamedTuple):
@@ -59,22 +62,22 @@ class Schedule(NamedTuple):
     thin_people: int
     adapt: bool = False
     """Tune the size of joint moves on the way, which only warm-up may do."""
-    sort: bool = True
-    """Whether people have classes. At first, each part learns from everyone."""
+    round: int = 1
+    """In round 0, each part learns from everyone. Dearer moves wait until a round has failed."""
 
 
 def offer(
-    hierarchy: Hierarchy, ensemble: Ensemble, block: int, rng: Generator
+    hierarchy: Hierarchy, proposals: Proposals, free: Array, block: int, rng: Generator
 ) -> tuple[Array, Normal, Array, Array]:
     """Proposed free forms, their normal and log prior, and the log of the Hastings ratio.
 
     A chain whose proposal is outside the prior is offered its own place, at a ratio of zero.
     """
-    proposed, log_ratio = joint_moves.propose(ensemble.proposals, block, ensemble.free, rng)
+    proposed, log_ratio = joint_moves.propose(proposals, block, free, rng)
     normal, log_prior = population_moves.normal_of(hierarchy.layout, proposed)
     outside = ~np.isfinite(log_prior)
     if outside.any():
-        proposed[outside], log_ratio[outside] = ensemble.free[outside], -np.inf
+        proposed[outside], log_ratio[outside] = free[outside], -np.inf
         normal, log_prior = population_moves.normal_of(hierarchy.layout, proposed)
     return proposed, normal, log_prior, log_ratio
 
@@ -95,6 +98,12 @@ def _with_others_redrawn(vectors: Array, members: Array, normal: Normal, rng: Ge
     noise = np.linalg.solve(roots, rng.standard_normal((len(rows), q, 1)))[..., 0]
     vectors[rows, :q, lanes] = normal.means[rows, :q, lanes] + noise
     return vectors
+
+
+def _log_densities(normal: Normal, vectors: Array) -> Array:
+    """(people, chains), less a constant."""
+    gaps = (vectors - normal.means)[:, : len(normal.precision)].transpose(2, 0, 1)
+    return np.asarray(normal.log_height - np.sum(gaps @ normal.precision.T * gaps, axis=2).T / 2)
 
 
 class _Part:
@@ -143,24 +152,59 @@ class _Part:
             self.people.log_likelihood[joining] = floored(self.outcome.log_likelihood[joining])
             self.people.waiting[joining] = 0
 
+    def _fresh_people(self, normal: Normal) -> Outcome:
+        """An offer to everyone under this normal. Nobody moves."""
+        people, q = People(*map(np.copy, self.people)), len(normal.precision)
+        people.vectors[:, q:] = normal.means[:, q:]
+        steps = np.ones(len(people.vectors), np.int64)
+        self.spent += CHAINS * len(steps)
+        given = self.hierarchy.likelihoods, people, normal, self.ensemble.surrogates, steps
+        return person_moves.move(*given, self.rng, jumping=True, threads=self.threads)
+
     def leap(self, members: Array, log_weights: Array) -> None:
         """A fresh population with everyone drawn afresh, who may so change modes all at once."""
-        (n, _, _), q, rng = self.people.vectors.shape, len(self.hierarchy.sd_of), self.rng
-        if not 0 < n * q <= _MOST_IN_A_LEAP:
+        if not 0 < self.hierarchy.n_people * len(self.hierarchy.sd_of) <= _MOST_IN_A_LEAP:
             return
         fresh = self.ensemble.proposals._replace(size=np.full(1, _LARGEST_STEP))
-        proposed, other, other_prior, margin = offer(
-            self.hierarchy, self.ensemble._replace(proposals=fresh), 0, rng
-        )
-        people = People(*map(np.copy, self.people))
-        people.vectors[:, q:] = other.means[:, q:]
-        likelihoods, surrogates = self.hierarchy.likelihoods, self.ensemble.surrogates
-        vectors, logs, weights, _ = person_moves.move(
-            likelihoods, people, other, surrogates, np.ones(n, np.int64), rng, jumping=True
-        )
+        proposed, other, other_prior, margin = offer(self.hierarchy, fresh, self.free, 0, self.rng)
+        vectors, logs, weights, _ = self._fresh_people(other)
         ratio = floored(weights[:, 0]) - floored(logs) - log_weights + self.people.log_likelihood
         self._settle(proposed, Carried(vectors, logs, ratio), margin + other_prior, members, 0)
-        self.spent += CHAINS * n
+
+    def regroup(self, members: Array, elsewhere: Array) -> Array:
+        """Move the population with the classes summed out, and return what `move_people` does.
+
+        Someone extreme is either an outlier, or a member of a population that is wider for it.
+        Neither the class nor the sd can change first. `elsewhere` is the log weight that a person
+        must pass to be likelier here than not. The offers do not depend on the values that move.
+        """
+        layout, proposals = self.hierarchy.layout, self.ensemble.proposals
+        anchor, held = np.tile(proposals.centre, (CHAINS, 1)), np.flatnonzero(layout.reaches_shared)
+        anchor[:, np.unique(layout.sd_of)] *= _ANCHOR
+        anchor[:, held] = self.free[:, held]
+        normal = population_moves.normal_of(layout, anchor)[0]
+        self.outcome = offers = self._fresh_people(normal)
+        vectors = np.where(members[:, None], self.people.vectors, offers.offer)
+        heights = floored(np.where(members, offers.log_weights[:, 2], offers.log_weights[:, 0]))
+        heights -= _log_densities(normal, vectors)
+
+        def density(normal: Normal, log_prior: Array) -> Array:
+            here = heights + _log_densities(normal, vectors)
+            return np.asarray(log_prior + np.logaddexp(here, elsewhere).sum(axis=0))
+
+        now, blocks = density(self.normal, self.log_prior), np.flatnonzero(~self.moves_shared)
+        wide = proposals._replace(  # Warm-up may have seen only one of the explanations.
+            whiten=proposals.whiten / _WIDER,
+            root=proposals.root * _WIDER,
+            size=np.ones(len(proposals.size)),
+        )
+        for block in np.tile(blocks, _REGROUPINGS):
+            proposed, *other, margin = offer(self.hierarchy, wide, self.free, block, self.rng)
+            then = density(*other)
+            moved = then - now + margin > -self.rng.standard_exponential(CHAINS)
+            self.free[moved], now[moved] = proposed[moved], then[moved]
+        self._follow()
+        return np.asarray(heights + _log_densities(self.normal, vectors))
 
     def _settle(
         self, proposed: Array, carried: Carried, margin: Array, members: Array, block: int
@@ -203,7 +247,9 @@ class _Part:
         ensemble, proposals, rng = self.ensemble, self.ensemble.proposals, self.rng
         blocks = np.searchsorted(proposals.chance[:-1].cumsum(), rng.random(ensemble.joint))
         for block in blocks.tolist():
-            proposed, other, other_prior, margin = offer(self.hierarchy, ensemble, block, rng)
+            proposed, other, other_prior, margin = offer(
+                self.hierarchy, proposals, self.free, block, rng
+            )
             carried = transport.carry(
                 self.hierarchy.likelihoods,
                 self.people,
@@ -241,7 +287,8 @@ def advance(
     form, and a person's class that of their vector. Its log-likelihood is that of all the data.
     """
     parts = [_Part(*pair, rng, threads) for pair in zip(target.parts, state.parts, strict=True)]
-    classes, sorting = state.classes, schedule.sort and len(target.weights) > 1
+    classes, sorting = state.classes, schedule.round > 0 and len(target.weights) > 1
+    regrouping = schedule.round > 1 and target.n_people <= _MOST_TO_REGROUP
     outsiders = np.broadcast_to(state.outsiders[..., :1], (*state.outsiders.shape[:2], CHAINS))
     kept: list[tuple[list[Array], ...]] = [([], [], []) for _ in range(len(parts) + 1)]
 
@@ -252,7 +299,12 @@ def advance(
         weights = [part.move_people(members(k)) for k, part in enumerate(parts)]
         shares = target.draw_shares(classes, rng)
         if sorting:
-            old, classes = classes, target.draw_classes(np.r_[weights, outsiders], shares, rng)
+            log_shares, k = target.log_shares(shares), sweep // 2 % len(parts)
+            odds = np.r_[weights, outsiders] + log_shares
+            if regrouping and not sweep % 2 and target.parts[k].sd_of:
+                elsewhere = np.logaddexp.reduce(np.delete(odds, k, axis=0)) - log_shares[k]
+                odds[k] = parts[k].regroup(members(k), elsewhere) + log_shares[k]
+            old, classes = classes, np.argmax(odds + rng.gumbel(size=odds.shape), axis=0)
             for k, part in enumerate(parts):
                 part.admit(members(k) & (old != k))
         for k, part in enumerate(parts):

@@ -54,7 +54,7 @@ class Outcome(NamedTuple):
 
     offer: Array  # (slots, Q, WIDTH) the first vector that was proposed
     log_likelihood: Array  # (slots, WIDTH) of the offer
-    log_weights: Array  # (slots, 2, WIDTH) of the offer, and of the vector that was reached
+    log_weights: Array  # (slots, 3, WIDTH) of the offer, the vector reached, and that left
     n_nan: Array  # (slots,)
 
 
@@ -168,6 +168,9 @@ def _accept(
         if step == plan.first_step[slot]:
             out.log_likelihood[slot, lane] = value
             out.log_weights[slot, 0, lane] = value + shares[1, count, lane]
+            out.log_weights[slot, 2, lane] = (
+                people.log_likelihood[slot, lane] + shares[0, count, lane]
+            )
             for i in range(len(work.proposed)):
                 out.offer[slot, i, lane] = work.proposed[i, lane]
         people.waiting[slot, lane] += 1
@@ -264,7 +267,7 @@ def move(
     kinds[easy] = np.interp(kinds[easy], [0, _EASY_JUMPS, 1], [0, JUMPS, 1])
     kinds[plan.first_step[:-1]] *= np.logical_not(jumping)
     loop, data = bound(_loop, likelihoods)
-    shapes = people.vectors.shape, (len(steps), WIDTH), (len(steps), 2, WIDTH)
+    shapes = people.vectors.shape, (len(steps), WIDTH), (len(steps), 3, WIDTH)
     out = Outcome._make([*map(np.empty, shapes), np.zeros(len(steps), np.int64)])
     share_out(
         lambda first, last: loop(

@@ -19,11 +19,12 @@ from samplers.base.draws import Draws
 from samplers.base.records import flatten, unflatten
 from samplers.base.target import Array, stream
 from samplers.compute import parallel
-from samplers.hierarchy import warm_up
+from samplers.hierarchy import lattice, warm_up
 from samplers.hierarchy.classes import Classes, stored_name
 from samplers.hierarchy.ensemble import CHAINS, Ensemble, Record, Schedule, State, advance
 from samplers.hierarchy.marginal import weigh_outsiders
 from samplers.hierarchy.surrogates import row_of
+from samplers.hierarchy.warm_up import Learned
 from samplers.run import Snapshot
 
 Map = Callable[[Callable[[Any], Any], list[Any]], Iterable[Any]]
@@ -65,7 +66,7 @@ def _window(
 ) -> tuple[State, Array]:
     """And the share of the time that each person was in the last class."""
     length = _WINDOW * min(2**level, 16)
-    schedule = Schedule(0, length, 1, max(length // 32, 1), adapt=True, sort=level > 0)
+    schedule = Schedule(0, length, 1, max(length // 32, 1), adapt=True, round=level)
     state, (*records, classes) = advance(target, state, schedule, rng, threads)
     for k, (part, past) in enumerate(zip(target.parts, records, strict=True)):
         ensemble = warm_up.tune(part, state.parts[k], past, level)
@@ -76,23 +77,15 @@ def _window(
             ensemble = warm_up.choose_approximations(part, ensemble, trials, rng, threads)
         state.parts[k] = ensemble
     if last and level > 0:
-        schedule = Schedule(0, length // 2, length, length, adapt=True)
+        schedule = Schedule(0, length // 2, length, length, adapt=True, round=level)
         state = advance(target, state, schedule, rng, threads)[0]
         for k, ensemble in enumerate(state.parts):
             warm_up.require_possible(ensemble, state.classes == k)
     return state, np.mean(classes.vectors == len(target.weights) - 1, axis=(0, 1, 3))
 
 
-def _search(
-    k: int, ensembles: list[Ensemble], past: Record, level: int, target: Classes, *rest: Any
-) -> list[warm_up.Learned]:
-    return warm_up.search(ensembles, past, level, target.parts[k], *rest)
-
-
-def _repair(
-    k: int, ensembles: list[Ensemble], past: Record, target: Classes, *rest: Any
-) -> list[warm_up.Learned]:
-    return warm_up.repair(ensembles, past, target.parts[k], *rest)
+def _in_part(k: int, work: Callable[..., Any], target: Classes, *rest: Any) -> Any:
+    return work(target.parts[k], *rest)
 
 
 def _weigh(
@@ -256,15 +249,23 @@ class Run:
         )
         self.states = [state._replace(outsiders=outsiders) for state in self.states]
 
-    def _search(self, k: int, level: int) -> None:
-        """Each ensemble learns some of the people, and all of them take what was learned."""
-        ensembles, past = [state.parts[k] for state in self.states], self.kept[k]
-        work = partial(_search, k, ensembles, past, level)
-        learned = self._shared_out(work, np.arange(self.target.n_people))
-        for n, state in enumerate(self.states):
+    def _learn(
+        self, k: int, people: Array, learn: Callable[..., Any], *given: Any
+    ) -> list[Learned]:
+        """Each ensemble learns some of the people, for all of them to take."""
+        ensembles = [state.parts[k] for state in self.states]
+        work = partial(_in_part, k, partial(learn, ensembles, self.kept[k], *given))
+        learned = self._shared_out(work, people)
+        for n, (state, own) in enumerate(zip(self.states, ensembles, strict=True)):
             spent = sum(each.evaluations for each in learned[n :: len(ensembles)])
-            part = self.target.parts[k]
-            state.parts[k] = warm_up.adopt(part, ensembles[n], past, level, learned, spent)
+            state.parts[k] = own._replace(evaluations=own.evaluations + spent)
+        return learned
+
+    def _search(self, k: int, level: int) -> None:
+        part, past = self.target.parts[k], self.kept[k]
+        learned = self._learn(k, np.arange(part.n_people), warm_up.search, level)
+        for state in self.states:
+            state.parts[k] = warm_up.adopt(part, state.parts[k], past, level, learned)
 
     def _repair(self, k: int) -> None:
         """A chain may find a narrow ridge that the search missed, and then hardly leaves it.
@@ -272,25 +273,23 @@ class Run:
         A surrogate leaves the posterior as it is. Each repair of a person needs twice the wait of
         the last, so repairs die out and the chain becomes an ordinary Markov chain.
         """
-        ensembles = [state.parts[k] for state in self.states]
+        repairs = self.states[0].parts[k].repairs
         waits = np.hstack([s.parts[k].people.waiting * (s.classes == k) for s in self.states])
-        people = np.flatnonzero(waits.max(axis=1) > _STRANDED * 2.0 ** ensembles[0].repairs)
-        if not people.size:
-            return
-        learned = self._shared_out(partial(_repair, k, ensembles, self.kept[k]), people)
-        for n, state in enumerate(self.states):
-            spent = sum(each.evaluations for each in learned[n :: len(ensembles)])
-            repairs = dict(zip(people.tolist(), learned, strict=True))
-            state.parts[k] = warm_up.with_repairs(ensembles[n], repairs, spent)
+        people = np.flatnonzero(waits.max(axis=1) > _STRANDED * 2.0**repairs)
+        if people.size:
+            learned = dict(
+                zip(people.tolist(), self._learn(k, people, warm_up.repair), strict=True)
+            )
+            for state in self.states:
+                state.parts[k] = warm_up.with_repairs(state.parts[k], learned)
 
     def keep_block(self, min_ess: int) -> None:
         counters, costs = self.counters, cycle(part.likelihoods.costs for part in self.target.parts)
         sweep = sum((each.steps + each.joint) @ next(costs) for each in self.ensembles)
         longest = max(_LONGEST_BLOCK * len(self.states) / (CHAINS * sweep), 16)
         length = int(min(max(counters.sweeps // 4, _FIRST_BLOCK), longest))
-        schedule = Schedule(
-            counters.sweeps, counters.sweeps + length, counters.thin, counters.thin_people
-        )
+        sweeps = counters.sweeps, counters.sweeps + length
+        schedule = Schedule(*sweeps, counters.thin, counters.thin_people, round=counters.round)
         states, records = zip(*self._each(partial(_block, schedule), self.states), strict=True)
         self.states = [_hastened(state) for state in states] if counters.round > 1 else [*states]
         for k, (old, *own) in enumerate(zip(self.kept, *records, strict=True)):
@@ -311,8 +310,12 @@ class Run:
         self.counters = self.counters._replace(
             sweeps=schedule.last, thin=thin, thin_people=thin_people
         )
-        for k in range(len(self.target.parts)) if counters.round > 1 else ():
+        for k, part in enumerate(self.target.parts) if counters.round > 1 else ():
             self._repair(k)
+            lines = self.states[0].parts[k].lines
+            lines = lattice.balanced(part, lines, self.kept[k].free, thin, weight)
+            for state in self.states:
+                state.parts[k] = state.parts[k]._replace(lines=lines)
 
     @property
     def _points(self) -> Array:

@@ -113,7 +113,7 @@ def begin(hierarchy: Hierarchy, rng: Generator, threads: int) -> Ensemble:
         1 if q else 2,
         sum(learner.evaluations for learner in learners) + n * CHAINS,
         0,
-        lattice.Lines(np.empty((0, q)), np.empty(0)),
+        lattice.Lines(np.empty((0, q)), unset, unset),
         np.zeros(n, np.int64),
     )
 
@@ -152,7 +152,8 @@ def relearn(
     if not hierarchy.sd_of:
         return ensemble
     learned = parallel.run(learn, _learners_after(hierarchy, past, rng), threads)
-    return adopt(hierarchy, ensemble, past, 1, learned, sum(each.evaluations for each in learned))
+    spent = ensemble.evaluations + sum(each.evaluations for each in learned)
+    return adopt(hierarchy, ensemble._replace(evaluations=spent), past, 1, learned)
 
 
 def search(
@@ -216,7 +217,7 @@ def repair(
     return parallel.run(learn, [learners[person] for person in people], threads)
 
 
-def with_repairs(ensemble: Ensemble, repairs: Mapping[int, Learned], spent: int) -> Ensemble:
+def with_repairs(ensemble: Ensemble, repairs: Mapping[int, Learned]) -> Ensemble:
     """The joint moves keep the approximations with which they were tuned."""
     own = [
         repairs[i].surrogate if i in repairs else surrogates.row_of(ensemble.surrogates, i)
@@ -227,17 +228,11 @@ def with_repairs(ensemble: Ensemble, repairs: Mapping[int, Learned], spent: int)
         surrogates=surrogates.stack(own),
         people=ensemble.people._replace(waiting=ensemble.people.waiting * ~repaired[:, None]),
         repairs=ensemble.repairs + repaired,
-        evaluations=ensemble.evaluations + spent,
     )
 
 
 def adopt(
-    hierarchy: Hierarchy,
-    ensemble: Ensemble,
-    past: Record,
-    level: int,
-    learned: list[Learned],
-    spent: int,
+    hierarchy: Hierarchy, ensemble: Ensemble, past: Record, level: int, learned: list[Learned]
 ) -> Ensemble:
     own, approximations = _stacked(learned)
     fewest = np.maximum(_steps_for(hierarchy, past) / 3, ensemble.fewest_steps / 2)
@@ -248,7 +243,6 @@ def adopt(
         approximations=approximations,
         fewest_steps=fewest if level > 2 else np.minimum(fewest, _PRECAUTION),
         people=ensemble.people._replace(waiting=np.zeros_like(ensemble.people.waiting)),
-        evaluations=ensemble.evaluations + spent,
     )
 
 
@@ -294,7 +288,7 @@ def choose_approximations(
         spent += repeats[block] * len(APPROXIMATIONS) * n * CHAINS
         noise = np.zeros((len(options), n))
         for _ in range(repeats[block]):
-            new = offer(hierarchy, ensemble, block, rng)[1]
+            new = offer(hierarchy, proposals, ensemble.free, block, rng)[1]
             for k, option in enumerate(options):
                 carried = transport.carry(
                     hierarchy.likelihoods,

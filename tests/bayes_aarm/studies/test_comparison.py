@@ -137,6 +137,20 @@ def test_searches_that_disagree_put_the_ranking_in_doubt(gap, monkeypatch):
     assert ("numerical error 2,000" in results.found) == bool(gap)
 
 
+def test_a_fit_without_a_gap_is_doubted_as_the_persons_other_fits_are(monkeypatch):
+    search = Surface.search
+
+    def disagreeing(surface, *arguments):
+        found, gap = search(surface, *arguments), 300 * ("theta" in surface.space.names)
+        return found._replace(runner_up=surface(found.point)[0] - gap)
+
+    monkeypatch.setattr(Surface, "search", disagreeing)
+    models = [ba.AARM("unconstrained", "none", fixed=fixed) for fixed in ({}, {"theta": 9})]
+    results = ba.compare(dict(zip("ab", models, strict=True)), SUBJECTS, workers=ba.Workers(1))
+    # For each of two subjects, a square of 300² and half of that, and then AIC's factor of 2.
+    assert results.tables["ranking"]["search_se"].max() == pytest.approx(2 * 300 * 3**0.5, abs=1)
+
+
 QUICK = {"searches": 4, "workers": ba.Workers(1)}
 PAPER = ba.AARM("unconstrained", "none", prior_set="paper")
 

@@ -90,6 +90,29 @@ def test_they_agree_after_a_search_which_brings_lattice_moves(monkeypatch):
     assert distance(two_strategies(), run) < Z_LIMIT
 
 
+def regrouped(monkeypatch, target):
+    """A run in which nothing else moves a population after warm-up's first rounds."""
+    fail_rounds(monkeypatch, 1)
+    monkeypatch.setattr(ensemble, "_REGROUPINGS", 4)
+    for snapshot in Hierarchical(min_ess=1000, budget=150_000).snapshots(target, 0):
+        if snapshot.facts["round"] == 2:
+            for name in ("move_population", "move_both", "leap"):
+                monkeypatch.setattr(ensemble._Part, name, lambda *_: None)
+    return snapshot
+
+
+def test_moves_with_the_classes_summed_out_are_exact(monkeypatch):
+    run = regrouped(monkeypatch, with_outsiders())
+    assert run.diagnosis.converged
+    assert distance(with_outsiders(), run) < Z_LIMIT
+
+
+def test_such_moves_are_found_out_if_they_ignore_the_other_classes(monkeypatch):
+    regroup = ensemble._Part.regroup
+    monkeypatch.setattr(ensemble._Part, "regroup", lambda p, m, e: regroup(p, m, e - 50))
+    assert distance(with_outsiders(), regrouped(monkeypatch, with_outsiders())) > Z_LIMIT
+
+
 def test_a_population_that_learns_from_those_outside_it_is_found(monkeypatch):
     monkeypatch.setattr(ensemble, "_with_others_redrawn", lambda vectors, *_: vectors)
     run = Hierarchical(min_ess=1000).sample(with_outsiders(), 0)
