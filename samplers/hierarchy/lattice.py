@@ -20,8 +20,10 @@ from numpy.random import Generator
 from scipy import linalg
 
 from samplers.base.target import Array
-from samplers.compute.lanes import WIDTH
-from samplers.hierarchy.conditional import Normal
+from samplers.compute.jit import kernel
+from samplers.compute.lane_math import exp, log
+from samplers.compute.lanes import WIDTH, filled, maximum
+from samplers.hierarchy.conditional import Normal, get, put
 from samplers.hierarchy.person_moves import People
 from samplers.hierarchy.population_moves import normal_of
 from samplers.hierarchy.sharing import share_out
@@ -93,18 +95,60 @@ def balanced(hierarchy: Hierarchy, lines: Lines, free: Array, thin: int, latest:
     return Lines(lines.directions, rate / max(rate.sum() / _MOST_IN_ALL, 1), usual)
 
 
-def _along(
-    normal: Normal, direction: Array, vectors: Array, members: Array
-) -> tuple[Array, Array, Array]:
-    """The log density of the members' vectors, the sd along a line, and everyone's z on theirs."""
-    q = len(direction)
-    gaps = vectors[:, :q] - normal.means[:, :q]
-    pull = np.einsum("ijw,j->iw", normal.precision, direction)
-    sd = (direction @ pull) ** -0.5
-    scatter = (gaps * members[:, None]).T @ gaps.transpose(2, 0, 1)
-    total = members.sum(axis=0) * normal.log_height
-    total -= np.einsum("wij,ijw->w", scatter, normal.precision) / 2
-    return total, sd, np.einsum("niw,iw->nw", gaps, pull) * sd
+class _Along:
+    """The people's normal density as the means shift and the sds grow, from sums taken once.
+
+    A person's gap from their mean, with the growth divided out, is a weighted sum of four fixed
+    vectors: the gap and the shift, each in the dimensions that grow and in the others.
+    """
+
+    def __init__(
+        self,
+        normal: Normal,
+        direction: Array,
+        gaps: Array,
+        shifts: Array,
+        grows: Array,
+        members: Array,
+    ) -> None:
+        both = gaps.transpose(2, 0, 1), np.broadcast_to(-shifts, (WIDTH, *shifts.shape))
+        parts = np.stack([each * mask for each in both for mask in (grows, ~grows)], axis=1)
+        pulls = parts @ normal.precision.T[:, None]
+        self.sd = (direction @ normal.precision.T @ direction) ** -0.5
+        self._z = pulls @ direction * self.sd[:, None, None]
+        pulls *= members.T[:, None, :, None]
+        self._squares = pulls.reshape(WIDTH, 4, -1) @ parts.reshape(WIDTH, 4, -1).mT
+        self._growing = members.sum(axis=0) * np.count_nonzero(grows)
+
+    def __call__(self, change: Array) -> tuple[Array, Array]:
+        """The members' log density less a constant, and everyone's z on their line."""
+        shift, shrink = change[0], np.exp(-change[1])
+        weights = np.array([shrink, np.ones(WIDTH), shift * shrink, shift]).T[:, None]
+        squares = (weights @ self._squares @ weights.mT)[:, 0, 0]
+        return -squares / 2 - self._growing * change[1], (weights @ self._z)[:, 0].T
+
+
+@kernel
+def _summed(
+    heights: Array, offsets: Array, z: Array, scale: Array, counted: Array, out: Array
+) -> Array:
+    """Over the people who are counted, the log of the sum over their places.
+
+    `out` gets each place's log weight. `scale` is one over the sd along the line.
+    """
+    n, total = len(z), filled(0.0)
+    for person in range(n):
+        top, summed = filled(0.0), filled(0.0)
+        for at in range(person, PLACES * n, n):
+            far = get(offsets, at) * get(scale, 0)
+            put(out, at, get(heights, at) - far * (get(z, person) + 0.5 * far))
+            top = maximum(top, get(out, at))
+        for at in range(person, PLACES * n, n):
+            summed += exp(get(out, at) - top)
+        total += get(counted, person) * (top + log(summed))
+    result = np.empty(WIDTH)
+    put(result, 0, total)
+    return result
 
 
 def _log_anchor(distances: Array) -> Array:
@@ -121,8 +165,8 @@ def move(
     threads: int = 1,
 ) -> int:
     """Shift the means along `direction` and scale its sds, in place. Returns the NaNs met."""
-    layout, (_, d, m) = hierarchy.layout, hierarchy.design.shape
-    step, (shift, scaled) = np.pad(direction, (0, d - len(direction))), _moved(hierarchy, direction)
+    layout, (n, d, m), q = hierarchy.layout, hierarchy.design.shape, len(direction)
+    step, (shift, scaled) = np.pad(direction, (0, d - q)), _moved(hierarchy, direction)
 
     def population(change: Array) -> Array:
         moved = free.copy()
@@ -130,52 +174,53 @@ def move(
         moved[:, scaled] *= np.exp(change[1] / 2)[:, None]  # They are the roots of the sds.
         return moved
 
-    def along(change: Array) -> tuple[Array, Array, Array]:
-        normal, log_prior = normal_of(layout, population(change))
-        total, sd, z = _along(normal, direction, people.vectors, members)
-        return total + log_prior + len(scaled) * change[1] / 2, sd, z
-
+    normal, nobody = normal_of(layout, free)[0], layout._replace(design=layout.design[:0])
+    gaps, shifts = (people.vectors - normal.means)[:, :q], hierarchy.design[:, :q] @ shift
+    along = _Along(normal, direction, gaps, shifts, np.isin(layout.sd_of, scaled), members)
     anchor = _ANCHOR[:, None] * rng.standard_normal((2, WIDTH))
-    unit = along(anchor * [[0], [1]])[1]
+    unit = along.sd * np.exp(anchor[1])
     anchor[0] *= unit
     reach = _ANCHOR[:, None] * [unit, np.ones(WIDTH)]
 
     # Each person's own place comes first. Someone beyond the last place has no other.
-    own = np.floor(along(anchor)[2] / _SPACING + PLACES / 2)
+    own = np.floor(along(anchor)[1] / _SPACING + PLACES / 2)
     offsets = (own + np.arange(PLACES)[:, None, None]) % PLACES - own
-    offsets = offsets * _SPACING * unit * ((own >= 0) & (own < PLACES))
+    offsets = np.ascontiguousarray(offsets * _SPACING * unit * ((own >= 0) & (own < PLACES)))
     logs = np.empty(offsets.shape)
     logs[0] = people.log_likelihood
+    places = people.vectors.mT[:, None] + offsets[1:].swapaxes(0, 1)[..., None] * step
+    places = places.reshape(n, -1, d)
 
     def evaluate(first: int, last: int) -> None:
         for i in range(first, last):
-            places = people.vectors[i].T + offsets[1:, i, :, None] * step
-            found = log_likelihood(hierarchy.likelihoods, i, places.reshape(-1, d))
-            logs[1:, i] = found.reshape(-1, WIDTH)
+            logs[1:, i] = log_likelihood(hierarchy.likelihoods, i, places[i]).reshape(-1, WIDTH)
 
     share_out(evaluate, (PLACES - 1) * hierarchy.likelihoods.costs, threads)
     n_nan, logs = int(np.sum(~(logs < np.inf))), floored(logs)
     possible = (logs > IMPOSSIBLE) & (offsets != 0)
     possible[0] = True
-    heights = np.where(possible, logs - logs[0], -np.inf)
+    heights = np.ascontiguousarray(np.where(possible, logs - logs[0], -np.inf))
+    weights, counted = np.empty(logs.shape), np.array(members, float, order="C")
 
-    def weigh(change: Array) -> tuple[Array, Array]:
-        total, sd, z = along(change)
-        weights = heights - offsets / sd * (z + offsets / (2 * sd))
-        top = weights.max(axis=0)
-        total += np.sum(top + np.log(np.exp(weights - top).sum(axis=0)), axis=0, where=members)
-        return total + _log_anchor((change - anchor) / reach), weights
+    def weigh(change: Array) -> Array:
+        total, z = along(change)
+        total += normal_of(nobody, population(change))[1] + len(scaled) * change[1] / 2
+        total += _summed(
+            heights, offsets, z.copy(), np.exp(-change[1]) / along.sd, counted, weights
+        )
+        return total + _log_anchor((change - anchor) / reach)
 
     change = np.zeros((2, WIDTH))
-    density = weigh(change)[0]
+    density = weigh(change)
     for _ in range(_STEPS):
         size = 2 * reach * _SMALLEST_STEP ** rng.random(WIDTH)
         proposed = change + size * rng.standard_normal((2, WIDTH))
-        other = weigh(proposed)[0]
+        other = weigh(proposed)
         moved = other - density > -rng.standard_exponential(WIDTH)
         change, density = np.where(moved, proposed, change), np.where(moved, other, density)
 
-    chosen = np.argmax(weigh(change)[1] + rng.gumbel(size=logs.shape), axis=0)[None]
+    weigh(change)
+    chosen = np.argmax(weights + rng.gumbel(size=logs.shape), axis=0)[None]
     free[:] = population(change)
     people.vectors[:] += np.take_along_axis(offsets, chosen, 0)[0][:, None] * step[:, None]
     people.log_likelihood[:] = np.take_along_axis(logs, chosen, 0)[0]
