@@ -14,8 +14,7 @@ from bayes_aarm.reports.page import Section, Table, saved
 _CAPTIONS = {
     "group": "mean, sd and the 95% HDI are on the unconstrained scale. On the natural scale, the "
     "row of a mean is the median person, and the row of an sd is half the distance between people "
-    "one sd above and one below. tau is the sd between people of an effect within people. "
-    "Contraction is 1 less the ratio of posterior to prior variance.",
+    "one sd above and one below. Contraction is 1 less the ratio of posterior to prior variance.",
     "contrasts": "The first level named less the second, or a slope for one sd of its covariate, "
     "on the unconstrained scale, such as the log of a rate or share. Bayes factors are natural "
     "logs in favour of an effect: 1.1 is a factor of 3, and -1.1 a factor of 3 against. They are "
@@ -34,6 +33,7 @@ _CAPTIONS = {
     "correlation of people's true values between the levels of a predictor within people. Both "
     "are on the unconstrained scale, with central 95% intervals.",
 }
+_TAU = " tau is the sd between people of an effect within people."
 
 
 class PopulationReport:
@@ -76,7 +76,9 @@ class PopulationReport:
 
     def _table(self, name: str, *dropped: str) -> Table:
         latex = "" if name in ("summary", "quantities") else name + self._suffix
-        return Table(self.tables[name].drop(columns=list(dropped)), _CAPTIONS[name], latex=latex)
+        rows = self.tables[name].drop(columns=list(dropped))
+        has_tau = name == "group" and "tau" in set(rows["statistic"])
+        return Table(rows, _CAPTIONS[name] + _TAU * has_tau, latex=latex)
 
     def estimates(self, figures: Path) -> Iterator[Section]:
         tables, table = self.tables, self._table
