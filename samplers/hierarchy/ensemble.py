@@ -1,5 +1,6 @@
 """One ensemble: eight chains that share what was learned in warm-up, and their sweeps."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -21,8 +22,6 @@ CHAINS = WIDTH
 _ACCEPTANCE = 0.3  # What the size of a joint move is tuned to.
 _LARGEST_STEP = 2.5
 _MOST_IN_A_LEAP = 64  # People's values. With more, the noise in their weights vetoes it.
-_ANCHOR = 1.15  # Of the roots of the usual sds, for offers that must suit any population.
-_MOST_TO_REGROUP = 16  # People. Among more, an extreme person is seldom in doubt.
 _REGROUPINGS, _WIDER = 12, 2.5  # Steps for each block, and their reach in posterior sds.
 
 
@@ -62,8 +61,10 @@ class Schedule(NamedTuple):
     thin_people: int
     adapt: bool = False
     """Tune the size of joint moves on the way, which only warm-up may do."""
-    round: int = 1
-    """In round 0, each part learns from everyone. Dearer moves wait until a round has failed."""
+    sort: bool = True
+    """Whether people have classes. At first, each part learns from everyone."""
+    anchors: Sequence[Array] = ()
+    """For each part, a free form that is wide enough for any that was seen, if it is to regroup."""
 
 
 def offer(
@@ -171,16 +172,15 @@ class _Part:
         ratio = floored(weights[:, 0]) - floored(logs) - log_weights + self.people.log_likelihood
         self._settle(proposed, Carried(vectors, logs, ratio), margin + other_prior, members, 0)
 
-    def regroup(self, members: Array, elsewhere: Array) -> Array:
+    def regroup(self, members: Array, elsewhere: Array, anchor: Array) -> Array:
         """Move the population with the classes summed out, and return what `move_people` does.
 
         Someone extreme is either an outlier, or a member of a population that is wider for it.
         Neither the class nor the sd can change first. `elsewhere` is the log weight that a person
-        must pass to be likelier here than not. The offers do not depend on the values that move.
+        must pass to be likelier here than not. Offers are drawn under the `anchor`, which stays.
         """
         layout, proposals = self.hierarchy.layout, self.ensemble.proposals
-        anchor, held = np.tile(proposals.centre, (CHAINS, 1)), np.flatnonzero(layout.reaches_shared)
-        anchor[:, np.unique(layout.sd_of)] *= _ANCHOR
+        anchor, held = np.tile(anchor, (CHAINS, 1)), np.flatnonzero(layout.reaches_shared)
         anchor[:, held] = self.free[:, held]
         normal = population_moves.normal_of(layout, anchor)[0]
         self.outcome = offers = self._fresh_people(normal)
@@ -287,8 +287,7 @@ def advance(
     form, and a person's class that of their vector. Its log-likelihood is that of all the data.
     """
     parts = [_Part(*pair, rng, threads) for pair in zip(target.parts, state.parts, strict=True)]
-    classes, sorting = state.classes, schedule.round > 0 and len(target.weights) > 1
-    regrouping = schedule.round > 1 and target.n_people <= _MOST_TO_REGROUP
+    classes, sorting = state.classes, schedule.sort and len(target.weights) > 1
     outsiders = np.broadcast_to(state.outsiders[..., :1], (*state.outsiders.shape[:2], CHAINS))
     kept: list[tuple[list[Array], ...]] = [([], [], []) for _ in range(len(parts) + 1)]
 
@@ -301,9 +300,11 @@ def advance(
         if sorting:
             log_shares, k = target.log_shares(shares), sweep // 2 % len(parts)
             odds = np.r_[weights, outsiders] + log_shares
-            if regrouping and not sweep % 2 and target.parts[k].sd_of:
+            if schedule.anchors and not sweep % 2 and target.parts[k].sd_of:
                 elsewhere = np.logaddexp.reduce(np.delete(odds, k, axis=0)) - log_shares[k]
-                odds[k] = parts[k].regroup(members(k), elsewhere) + log_shares[k]
+                odds[k] = (
+                    parts[k].regroup(members(k), elsewhere, schedule.anchors[k]) + log_shares[k]
+                )
             old, classes = classes, np.argmax(odds + rng.gumbel(size=odds.shape), axis=0)
             for k, part in enumerate(parts):
                 part.admit(members(k) & (old != k))

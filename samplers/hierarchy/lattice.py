@@ -44,6 +44,7 @@ class Lines(NamedTuple):
     directions: Array  # (lines, q)
     rate: Array  # (lines,) each one's moves in a sweep, up to 1
     usual: Array  # (lines,) its average rate while the kept draws were made
+    most: Array  # (lines,) beyond this rate, what holds the population back is something else
 
 
 def lines_from(hierarchy: Hierarchy, population: Array) -> Lines:
@@ -63,8 +64,10 @@ def lines_from(hierarchy: Hierarchy, population: Array) -> Lines:
     joined = np.count_nonzero(components, axis=1) > 1
     joined &= sweeps > 1.3 * np.max((components != 0) * np.diag(covariance), axis=1)
     directions = np.vstack([np.eye(q), components[joined]]) * typical
-    rate = 1 / _SLOW - 1 / np.maximum(np.r_[axes, sweeps[joined]], _SLOW)
-    return Lines(directions[rate > 0], rate[rate > 0], rate[rate > 0])
+    sweeps = np.r_[axes, sweeps[joined]]
+    directions, sweeps = directions[sweeps > _SLOW], sweeps[sweeps > _SLOW]
+    rate = 1 / _SLOW - 1 / sweeps
+    return Lines(directions, rate, rate, np.clip((sweeps - _SLOW) / _SLOW**2, _LEAST_RATE, 1))
 
 
 def _moved(hierarchy: Hierarchy, direction: Array) -> tuple[Array, Array]:
@@ -91,8 +94,8 @@ def balanced(hierarchy: Hierarchy, lines: Lines, free: Array, thin: int, latest:
         own[np.r_[np.flatnonzero(np.abs(shift) > 1e-9 * np.abs(shift).max()), scaled]] = True
     usual = lines.usual + latest * (lines.rate - lines.usual)
     rate = usual * np.max(moves * sweeps, axis=1) / sweeps.max(initial=_SLOW, where=~moves.any(0))
-    rate = np.clip(rate, _LEAST_RATE, 1)
-    return Lines(lines.directions, rate / max(rate.sum() / _MOST_IN_ALL, 1), usual)
+    rate = np.clip(rate, _LEAST_RATE, lines.most)
+    return lines._replace(rate=rate / max(rate.sum() / _MOST_IN_ALL, 1), usual=usual)
 
 
 class _Along:

@@ -200,7 +200,9 @@ class Learner:
         surrogate = self._fit(seen, size)
         return surrogate if old is None else remembering(surrogate, old, self.reference)
 
-    def pursue(self, particles: Particles, old: Surrogates, least: int) -> Surrogates:
+    def pursue(
+        self, particles: Particles, old: Surrogates, least: int
+    ) -> tuple[Surrogates, Particles]:
         """Refine `old` for at `least` these evaluations, and on while some particles stick."""
         n, began = int(np.clip(least // 256, 32, 256)) * WIDTH, self.evaluations
         seen = particles = self._move(particles.some(n, self.rng), old)[0]
@@ -218,7 +220,7 @@ class Learner:
             if accepted < _EASY:
                 size = max(size, min(2 * size, _BULK, self._affordable(2 * n)))
             surrogate = self._fit(seen, size)
-        return remembering(surrogate, old, self.reference)
+        return remembering(surrogate, old, self.reference), particles
 
     def _waits(self, particles: Particles, surrogate: Surrogates) -> Array:
         """About how long each particle would wait for a jump, where the median one waits 1."""

@@ -19,12 +19,11 @@ from samplers.base.draws import Draws
 from samplers.base.records import flatten, unflatten
 from samplers.base.target import Array, stream
 from samplers.compute import parallel
-from samplers.hierarchy import lattice, warm_up
+from samplers.hierarchy import lattice, search, warm_up
 from samplers.hierarchy.classes import Classes, stored_name
 from samplers.hierarchy.ensemble import CHAINS, Ensemble, Record, Schedule, State, advance
 from samplers.hierarchy.marginal import weigh_outsiders
 from samplers.hierarchy.surrogates import row_of
-from samplers.hierarchy.warm_up import Learned
 from samplers.run import Snapshot
 
 Map = Callable[[Callable[[Any], Any], list[Any]], Iterable[Any]]
@@ -37,8 +36,9 @@ _LONGEST_BLOCK = 5e6  # unless that would take more than about these microsecond
 _MOST_DRAWS, _MOST_DRAWS_OF_PEOPLE = 1024, 128  # For each chain. Beyond, every other is dropped.
 _HOPELESS = 4.0  # How many times its length a round may still need.
 _STUCK = 30.0  # Sweeps.
-_MOST_HASTENED = 64  # Steps.
-_STRANDED = 3000  # Steps without a jump, after which a person's surrogate is learned again.
+_MOST_HASTENED = 16, 64  # Steps. Between these, as many as there are people.
+_STRANDED = 500  # Steps without a jump, after which a person's surrogate is learned again.
+_MOST_TO_REGROUP = 16  # People. Among more, an extreme person is seldom in doubt.
 _DOUBTFUL = 0.002  # An error in the probability of being an outlier that is worth lowering.
 
 
@@ -66,7 +66,7 @@ def _window(
 ) -> tuple[State, Array]:
     """And the share of the time that each person was in the last class."""
     length = _WINDOW * min(2**level, 16)
-    schedule = Schedule(0, length, 1, max(length // 32, 1), adapt=True, round=level)
+    schedule = Schedule(0, length, 1, max(length // 32, 1), adapt=True, sort=level > 0)
     state, (*records, classes) = advance(target, state, schedule, rng, threads)
     for k, (part, past) in enumerate(zip(target.parts, records, strict=True)):
         ensemble = warm_up.tune(part, state.parts[k], past, level)
@@ -77,7 +77,7 @@ def _window(
             ensemble = warm_up.choose_approximations(part, ensemble, trials, rng, threads)
         state.parts[k] = ensemble
     if last and level > 0:
-        schedule = Schedule(0, length // 2, length, length, adapt=True, round=level)
+        schedule = Schedule(0, length // 2, length, length, adapt=True)
         state = advance(target, state, schedule, rng, threads)[0]
         for k, ensemble in enumerate(state.parts):
             warm_up.require_possible(ensemble, state.classes == k)
@@ -109,13 +109,14 @@ def _block(
 def _hastened(state: State) -> State:
     """Someone whom a chain has held in one place for long takes more steps from now on.
 
-    The number of steps leaves the posterior as it is. It only rises, and up to a limit, so after
-    some time the chain is an ordinary Markov chain.
+    The number of steps leaves the posterior as it is. Between repairs it only rises, and up to a
+    limit, so after some time the chain is an ordinary Markov chain.
     """
     parts = []
     for k, part in enumerate(state.parts):
         waited = np.max(part.people.waiting * (state.classes == k), axis=1)
-        more = np.minimum(4 * part.steps, _MOST_HASTENED) * (waited > 5 * _STUCK * part.steps)
+        most = np.clip(len(waited), *_MOST_HASTENED)
+        more = np.minimum(4 * part.steps, most) * (waited > 5 * _STUCK * part.steps)
         parts.append(part._replace(steps=np.maximum(part.steps, more)))
     return state._replace(parts=parts)
 
@@ -251,7 +252,7 @@ class Run:
 
     def _learn(
         self, k: int, people: Array, learn: Callable[..., Any], *given: Any
-    ) -> list[Learned]:
+    ) -> list[search.Learned]:
         """Each ensemble learns some of the people, for all of them to take."""
         ensembles = [state.parts[k] for state in self.states]
         work = partial(_in_part, k, partial(learn, ensembles, self.kept[k], *given))
@@ -263,7 +264,7 @@ class Run:
 
     def _search(self, k: int, level: int) -> None:
         part, past = self.target.parts[k], self.kept[k]
-        learned = self._learn(k, np.arange(part.n_people), warm_up.search, level)
+        learned = self._learn(k, np.arange(part.n_people), search.search, level)
         for state in self.states:
             state.parts[k] = warm_up.adopt(part, state.parts[k], past, level, learned)
 
@@ -277,11 +278,20 @@ class Run:
         waits = np.hstack([s.parts[k].people.waiting * (s.classes == k) for s in self.states])
         people = np.flatnonzero(waits.max(axis=1) > _STRANDED * 2.0**repairs)
         if people.size:
-            learned = dict(
-                zip(people.tolist(), self._learn(k, people, warm_up.repair), strict=True)
-            )
+            found = self._learn(k, people, search.repair, waits.argmax(axis=1))
+            learned = dict(zip(people.tolist(), found, strict=True))
             for state in self.states:
                 state.parts[k] = warm_up.with_repairs(state.parts[k], learned)
+
+    def _anchors(self) -> list[Array]:
+        """The means of the kept draws, with wider sds. They settle as the draws add up."""
+        counters = self.counters
+        if counters.round < 2 or not counters.sweeps or self.target.n_people > _MOST_TO_REGROUP:
+            return []
+        anchors = [kept.free.mean(axis=(0, 1)) for kept in self.kept[:-1]]
+        for anchor, part, kept in zip(anchors, self.target.parts, self.kept, strict=False):
+            anchor[[*part.sd_of]] += kept.free[..., [*part.sd_of]].std(axis=(0, 1))
+        return anchors
 
     def keep_block(self, min_ess: int) -> None:
         counters, costs = self.counters, cycle(part.likelihoods.costs for part in self.target.parts)
@@ -289,7 +299,7 @@ class Run:
         longest = max(_LONGEST_BLOCK * len(self.states) / (CHAINS * sweep), 16)
         length = int(min(max(counters.sweeps // 4, _FIRST_BLOCK), longest))
         sweeps = counters.sweeps, counters.sweeps + length
-        schedule = Schedule(*sweeps, counters.thin, counters.thin_people, round=counters.round)
+        schedule = Schedule(*sweeps, counters.thin, counters.thin_people, anchors=self._anchors())
         states, records = zip(*self._each(partial(_block, schedule), self.states), strict=True)
         self.states = [_hastened(state) for state in states] if counters.round > 1 else [*states]
         for k, (old, *own) in enumerate(zip(self.kept, *records, strict=True)):

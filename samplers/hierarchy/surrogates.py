@@ -20,7 +20,7 @@ APPROXIMATIONS = ("correlated", "separate", "stiff", "flat")
 """The surrogate's overall moments; without their correlations; also narrower; and no data."""
 _SAFEGUARD_WEIGHTS = 0.05, 0.02
 _MISSED, _FAINT = 2.0, -3.5  # The logs of a ratio of heights, and of a share of the mass.
-_MOST_REMEMBERED = 4
+_MOST_REMEMBERED, _MOST_MERGED = 4, 40
 _WIDENING = 2.5  # Of the wide component's variance.
 
 
@@ -127,6 +127,39 @@ def mixture_from(surrogate: Surrogates, reference: Reference) -> Mixture:
     return Mixture(weights / weights.sum(), means, covariances)
 
 
+def _logs_at(surrogate: Surrogates, vectors: Array) -> Array:
+    """(K, n) of each fitted component."""
+    centre, height, slope, curvature = (part[0, :-SAFEGUARDS] for part in surrogate[1:])
+    gaps = vectors - centre[:, None]
+    return np.asarray(
+        height[:, None] + np.sum(gaps * (slope[:, None] - gaps @ curvature / 2), axis=2)
+    )
+
+
+def levelled(surrogate: Surrogates, vectors: Array, log_likelihood: Array) -> Surrogates:
+    """As high as the likelihood at the median of these vectors, so that it can join another."""
+    shortfall = log_likelihood - np.logaddexp.reduce(_logs_at(surrogate, vectors))
+    return surrogate._replace(height=surrogate.height + np.median(shortfall))
+
+
+def merged(new: Surrogates, old: Surrogates, visited: Array, reference: Reference) -> Surrogates:
+    """With the old safeguards, and the old components that count most at the `visited` vectors.
+
+    A new component may rise steeply away from where it was fitted, so under the `reference` none
+    is allowed to outweigh the old ones.
+    """
+    excess = _times(new, reference)[0] - np.logaddexp.reduce(_times(old, reference)[0])
+    new = new._replace(height=new.height - np.pad(np.maximum(excess, 0), (0, SAFEGUARDS)))
+    logs = _logs_at(old, visited)
+    both = np.logaddexp.reduce(np.vstack([logs, _logs_at(new, visited)]))
+    kept = np.argsort(-np.exp(logs - both).sum(axis=1), kind="stable")[:_MOST_MERGED]
+    parts = [
+        np.ascontiguousarray(np.hstack([a[:, :-SAFEGUARDS], b[:, kept], b[:, -SAFEGUARDS:]]))
+        for a, b in zip(new[1:], old[1:], strict=True)
+    ]
+    return Surrogates(new.size + len(kept), *parts)
+
+
 def remembering(new: Surrogates, old: Surrogates, reference: Reference) -> Surrogates:
     """With the old modes that were not fitted again, as happens to those faint under a reference.
 
@@ -135,9 +168,7 @@ def remembering(new: Surrogates, old: Surrogates, reference: Reference) -> Surro
     mass = _times(old, reference)[0]
     total = np.logaddexp.reduce(mass)
     old = old._replace(height=old.height - total)
-    centre, height, slope, curvature = (part[0, :-SAFEGUARDS] for part in new[1:])
-    gaps = old.centre[0, :-SAFEGUARDS] - centre[:, None]
-    there = height[:, None] + np.sum(gaps * (slope[:, None] - gaps @ curvature / 2), axis=2)
+    there = _logs_at(new, old.centre[0, :-SAFEGUARDS])
     missed = old.height[0, :-SAFEGUARDS] > np.logaddexp.reduce(there) + _MISSED
     order = np.argsort(-mass)
     kept = order[missed[order]][:_MOST_REMEMBERED]

@@ -1,7 +1,6 @@
 """Starting an ensemble, and learning its moves from what its chains have done."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
 
 import numpy as np
 from numpy.random import Generator
@@ -11,16 +10,21 @@ from samplers.compute import parallel
 from samplers.hierarchy import joint_moves, lattice, population_moves, surrogates, transport
 from samplers.hierarchy.ensemble import CHAINS, Ensemble, Record, offer
 from samplers.hierarchy.joint_moves import Proposals
-from samplers.hierarchy.learning import Learner, Particles, joined, references, references_from
+from samplers.hierarchy.learning import Learner, Particles
 from samplers.hierarchy.person_moves import People
-from samplers.hierarchy.surrogates import APPROXIMATIONS, Reference, Surrogates
+from samplers.hierarchy.search import (
+    PARTICLES,
+    Learned,
+    learned_by,
+    learners_after,
+    learners_for,
+    prior_references,
+    settled_in,
+    with_visited,
+)
+from samplers.hierarchy.surrogates import APPROXIMATIONS, Surrogates
 from samplers.hierarchy.target import IMPOSSIBLE, Hierarchy, Impossible, floored, log_likelihood
 
-_PARTICLES = 256
-_SEARCH = 80_000  # Evaluations, at most, for a person whose waits are short.
-_SHORT_WAIT = 20  # Steps.
-_THOROUGH = 80_000  # Evaluations a person, once spent, after which a dear search is affordable.
-_MOST_FAR_SEARCHES = 80  # People, of those who wait longest, since rough likelihoods hide modes.
 _MOST_STEPS = 128
 _LEFT_BEHIND = 50  # Times the wait of a person's median chain.
 _PRECAUTION = 4  # The most steps that are taken for waits from before the first search.
@@ -28,31 +32,6 @@ _EFFORT = 0.6  # A person's steps grow with this power of their wait for a jump.
 # Few trials miss rare disasters, so the approximations that fail in those must win clearly: a flat
 # one where the likelihood falls away, and staying where an sd is small.
 _HANDICAPS = dict(enumerate([1.0, 1.0, 1.2, 1.5])) | {transport.STAY: 2.0}
-
-
-def _prior_references(hierarchy: Hierarchy) -> list[Reference]:
-    (middle, width), m = hierarchy.prior_width(), hierarchy.n_coefficients
-    within = np.diag(middle[list(hierarchy.sd_of)] ** 2)
-    return references(hierarchy, middle[:m], np.diag(width[:m] ** 2), within)
-
-
-def _learners(hierarchy: Hierarchy, normals: list[Reference], rng: Generator) -> list[Learner]:
-    """Each has a generator of its own, so that threads can take them in any order."""
-    pairs = enumerate(zip(normals, rng.spawn(len(normals)), strict=True))
-    return [Learner(hierarchy.likelihoods, person, *pair) for person, pair in pairs]
-
-
-class Learned(NamedTuple):
-    """Of one person."""
-
-    surrogate: Surrogates
-    approximations: Surrogates
-    evaluations: int
-
-
-def _learned(learner: Learner, surrogate: Surrogates) -> Learned:
-    approximations = surrogates.approximations_from(surrogate, learner.reference)
-    return Learned(surrogate, approximations, learner.evaluations)
 
 
 def _stacked(learned: list[Learned]) -> tuple[Surrogates, Surrogates]:
@@ -64,12 +43,12 @@ def begin(hierarchy: Hierarchy, rng: Generator, threads: int) -> Ensemble:
     """Each chain starts at its own draw of each person, fitted alone under the prior."""
     (n, _, m), q = hierarchy.design.shape, len(hierarchy.sd_of)
     middle, width = hierarchy.prior_width()
-    priors = _prior_references(hierarchy)
-    learners = _learners(hierarchy, priors, rng)
+    priors = prior_references(hierarchy)
+    learners = learners_for(hierarchy, priors, rng)
 
     def learn(learner: Learner) -> tuple[Learned, Particles]:
-        particles = learner.anneal(_PARTICLES // 2)
-        return _learned(learner, learner.refine(particles, _PARTICLES, 1)), particles
+        particles = learner.anneal(PARTICLES // 2)
+        return learned_by(learner, learner.refine(particles, PARTICLES, 1)), particles
 
     learned = parallel.run(learn, learners, threads)
     vectors = np.array([particles.vectors[:CHAINS].T for _, particles in learned], order="C")
@@ -113,7 +92,7 @@ def begin(hierarchy: Hierarchy, rng: Generator, threads: int) -> Ensemble:
         1 if q else 2,
         sum(learner.evaluations for learner in learners) + n * CHAINS,
         0,
-        lattice.Lines(np.empty((0, q)), unset, unset),
+        lattice.Lines(np.empty((0, q)), unset, unset, unset),
         np.zeros(n, np.int64),
     )
 
@@ -123,98 +102,21 @@ def _steps_for(hierarchy: Hierarchy, past: Record) -> Array:
     return np.asarray((past.waiting.mean(axis=0) / 1.5) ** _EFFORT * np.sqrt(costs.mean() / costs))
 
 
-def _settled(hierarchy: Hierarchy, past: Record) -> Array:
-    """The populations that the chains have found, (n, G)."""
-    free = past.free[:, past.free.shape[1] // 4 :].reshape(-1, len(hierarchy.names))
-    return hierarchy.to_population(free)
-
-
-def _learners_after(hierarchy: Hierarchy, past: Record, rng: Generator) -> list[Learner]:
-    return _learners(hierarchy, references_from(hierarchy, _settled(hierarchy, past)), rng)
-
-
-def _with_visited(learner: Learner, fresh: Particles, past: Record) -> Particles:
-    visited = past.vectors[:, past.vectors.shape[1] // 4 :, learner.person]
-    known = learner.evaluate(visited.reshape(-1, visited.shape[2]))
-    return joined(known.some(2 * len(fresh.vectors), learner.rng), fresh)
-
-
 def relearn(
     hierarchy: Hierarchy, ensemble: Ensemble, past: Record, rng: Generator, threads: int
 ) -> Ensemble:
     """Small surrogates, which are all that most groups need."""
 
     def learn(learner: Learner) -> Learned:
-        particles = _with_visited(learner, learner.anneal(_PARTICLES // 2), past)
+        particles = with_visited(learner, learner.anneal(PARTICLES // 2), past)
         old = surrogates.row_of(ensemble.surrogates, learner.person)
-        return _learned(learner, learner.refine(particles, 2 * _PARTICLES, 2, old))
+        return learned_by(learner, learner.refine(particles, 2 * PARTICLES, 2, old))
 
     if not hierarchy.sd_of:
         return ensemble
-    learned = parallel.run(learn, _learners_after(hierarchy, past, rng), threads)
+    learned = parallel.run(learn, learners_after(hierarchy, past, rng), threads)
     spent = ensemble.evaluations + sum(each.evaluations for each in learned)
     return adopt(hierarchy, ensemble._replace(evaluations=spent), past, 1, learned)
-
-
-def search(
-    ensembles: list[Ensemble],
-    past: Record,
-    level: int,
-    hierarchy: Hierarchy,
-    people: Array,
-    rng: Generator,
-    threads: int,
-) -> list[Learned]:
-    """Surrogates for some people, from where the chains of every ensemble have been.
-
-    The effort follows what the run has spent. Every other search is only for those who stuck.
-    """
-    spent = sum(each.evaluations for each in ensembles) // hierarchy.n_people
-    wide = _prior_references(hierarchy)
-    roughest = np.sort(past.waiting.max(axis=0))[-_MOST_FAR_SEARCHES:][0]
-
-    def learn(learner: Learner) -> Learned:
-        waiting = past.waiting[:, learner.person]
-        best = ensembles[waiting.reshape(-1, CHAINS).mean(axis=1).argmin()]
-        old = surrogates.row_of(best.surrogates, learner.person)
-        if level % 2 and waiting.max() < _SHORT_WAIT:
-            return _learned(learner, old)
-        thorough = spent > _THOROUGH and (level > 2 or waiting.max() >= _SHORT_WAIT)
-        fresh = learner.explore() if thorough else learner.anneal(_PARTICLES)
-        if spent > _THOROUGH and waiting.max() >= roughest:
-            # A mode far outside the population that was found may be worth widening it for.
-            alone = Learner(
-                hierarchy.likelihoods, learner.person, wide[learner.person], learner.rng
-            )
-            fresh = joined(fresh, alone.explore().some(len(fresh.vectors), learner.rng))
-            learner.evaluations += alone.evaluations
-        need = np.clip(np.sqrt(waiting.mean() / _SHORT_WAIT), 0.5, 5)
-        least = int(min(spent // 2, _SEARCH) * need)
-        return _learned(learner, learner.pursue(_with_visited(learner, fresh, past), old, least))
-
-    learners = _learners_after(hierarchy, past, rng)
-    return parallel.run(learn, [learners[person] for person in people], threads)
-
-
-def repair(
-    ensembles: list[Ensemble],
-    past: Record,
-    hierarchy: Hierarchy,
-    people: Array,
-    rng: Generator,
-    threads: int,
-) -> list[Learned]:
-    """Surrogates for people who are stuck in some chain, which also cover where they are now."""
-
-    def learn(learner: Learner) -> Learned:
-        now = np.vstack([each.people.vectors[learner.person].T for each in ensembles])
-        here = learner.evaluate(now).some(2 * _PARTICLES, learner.rng)
-        particles = joined(_with_visited(learner, learner.anneal(2 * _PARTICLES), past), here)
-        old = surrogates.row_of(ensembles[0].surrogates, learner.person)
-        return _learned(learner, learner.pursue(particles, old, _SEARCH))
-
-    learners = _learners_after(hierarchy, past, rng)
-    return parallel.run(learn, [learners[person] for person in people], threads)
 
 
 def with_repairs(ensemble: Ensemble, repairs: Mapping[int, Learned]) -> Ensemble:
@@ -227,6 +129,7 @@ def with_repairs(ensemble: Ensemble, repairs: Mapping[int, Learned]) -> Ensemble
     return ensemble._replace(
         surrogates=surrogates.stack(own),
         people=ensemble.people._replace(waiting=ensemble.people.waiting * ~repaired[:, None]),
+        steps=np.where(repaired, (ensemble.steps + 1) // 2, ensemble.steps),
         repairs=ensemble.repairs + repaired,
     )
 
@@ -237,10 +140,13 @@ def adopt(
     own, approximations = _stacked(learned)
     fewest = np.maximum(_steps_for(hierarchy, past) / 3, ensemble.fewest_steps / 2)
     if level > 1:
-        ensemble = ensemble._replace(lines=lattice.lines_from(hierarchy, _settled(hierarchy, past)))
+        ensemble = ensemble._replace(
+            lines=lattice.lines_from(hierarchy, settled_in(hierarchy, past))
+        )
     return ensemble._replace(
         surrogates=own,
         approximations=approximations,
+        repairs=ensemble.repairs * (level % 2),
         fewest_steps=fewest if level > 2 else np.minimum(fewest, _PRECAUTION),
         people=ensemble.people._replace(waiting=np.zeros_like(ensemble.people.waiting)),
     )

@@ -109,7 +109,7 @@ def test_moves_with_the_classes_summed_out_are_exact(monkeypatch):
 
 def test_such_moves_are_found_out_if_they_ignore_the_other_classes(monkeypatch):
     regroup = ensemble._Part.regroup
-    monkeypatch.setattr(ensemble._Part, "regroup", lambda p, m, e: regroup(p, m, e - 50))
+    monkeypatch.setattr(ensemble._Part, "regroup", lambda p, m, e, a: regroup(p, m, e - 50, a))
     assert distance(with_outsiders(), regrouped(monkeypatch, with_outsiders())) > Z_LIMIT
 
 

@@ -176,7 +176,7 @@ def _move_only_along(monkeypatch, *directions):
     begin = warm_up.begin
 
     def with_lines(*given):
-        lines = lattice.Lines(np.array(directions), *np.ones((2, len(directions))))
+        lines = lattice.Lines(np.array(directions), *np.ones((3, len(directions))))
         return begin(*given)._replace(lines=lines)
 
     def correlations_alone(layout, free, vectors, normal, rng):
@@ -225,10 +225,12 @@ def test_lines_are_used_as_often_as_they_need_to_keep_up():
     sweeps, noise = np.array([40, 5, 20, 2, 10, 2]), stream(0).standard_normal((6, 200, 2000))
     pairs = zip((sweeps - 1) / (sweeps + 1), noise, strict=True)
     free = np.dstack([signal.lfilter([1], [1, -r], each) for r, each in pairs])
-    lines = lattice.Lines(np.eye(3)[:2], np.array([0.1, 0.5]), np.array([0.1, 0.1]))
+    lines = lattice.Lines(np.eye(3)[:2], np.array([0.1, 0.5]), np.array([0.1, 0.1]), np.ones(2))
     found = lattice.balanced(hierarchy, lines, free, 1, 0.5)
     assert found.usual == pytest.approx([0.1, 0.3])
     assert found.rate == pytest.approx([0.1 * 40 / 20, 0.3 * 10 / 20], rel=0.2)
+    limited = lattice.balanced(hierarchy, lines._replace(most=np.full(2, 0.05)), free, 1, 0.5)
+    assert limited.rate.tolist() == [0.05, 0.05]
 
 
 def _without_the_surrogate_in_transport(monkeypatch):

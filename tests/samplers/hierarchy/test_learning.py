@@ -4,12 +4,13 @@ import numpy as np
 import pytest
 
 from samplers.base.target import stream
-from samplers.hierarchy import learning, patches, rounds, warm_up
+from samplers.hierarchy import learning, patches, rounds, search, surrogates, warm_up
 from samplers.hierarchy.classes import Classes
+from samplers.hierarchy.clusters import Mixture
 from samplers.hierarchy.ensemble import Record
 from samplers.hierarchy.marginal import log_marginal_likelihood
 from samplers.hierarchy.surrogates import Reference
-from tests.hierarchies import Bumps, build
+from tests.hierarchies import Bumps, build, exact_log_marginals
 
 D, THICKNESS, RIDGE = 6, 0.004, 9.0
 
@@ -34,7 +35,7 @@ def log_mass():
     vectors = rng.standard_normal((512, D)) * [0.5, 0.5, 1, 1, 1, 1]
     old = learner.refine(learner.evaluate(vectors), 512, 1)
     vectors[0, :2] = 2, -2
-    surrogate = learner.pursue(learner.evaluate(vectors), old, 16_384)
+    surrogate = learner.pursue(learner.evaluate(vectors), old, 16_384)[0]
     priors = {"mean": "normal(0, 1)", "sd": "halfnormal(1)"}
     hierarchy = build(priors, np.ones((1, D, 1)), (1,) * D, Ridged())
     return log_marginal_likelihood(hierarchy, 0, np.tile([0.0, 1], (16, 1)), surrogate, 250, rng)
@@ -86,9 +87,45 @@ def test_a_search_finds_a_mode_far_outside_the_population_that_was_found():
     free, vectors = np.tile([0.0, 0.5], (8, 16, 1)), rng.normal(0, 0.05, (8, 16, 2, 1))
     past = Record(free, np.zeros((8, 16)), vectors, np.ones((8, 2)), np.ones(8))
     ensembles = [ensemble._replace(surrogates=near)]
-    (found,) = warm_up.search(ensembles, past, 2, hierarchy, range(1), rng, 1)
+    (found,) = search.search(ensembles, past, 2, hierarchy, range(1), rng, 1)
     assert near.centre.max() < 1
     assert found.surrogate.centre.max() == pytest.approx(2.9, abs=0.3)
+
+
+def error_under_a_narrow_population():
+    """Person 0 lies 2 sds out. Their mode in the middle counts only if the sd is much smaller."""
+    centres = np.tile([[-3.0, 0, 0, 0], [0, 2, 2, 2]], (2, 1, 1))
+    covariances = np.tile([0.04 * np.eye(4), 0.04 * np.eye(4)], (2, 1, 1, 1))
+    bumps, rng = Bumps(centres, covariances, np.tile([1, 1e-4], (2, 1))), stream(0)
+    priors = {"mean": "normal(0, 0.1)", "first": "halfnormal(2)", "others": "halfnormal(2)"}
+    hierarchy = build(priors, np.ones((2, 4, 1)), (1, 2, 2, 2), bumps)
+    ensemble = warm_up.begin(hierarchy, rng, 1)._replace(evaluations=200_000)
+    free, vectors = np.tile([0, 1.1, 1], (8, 16, 1)), rng.normal(centres[:, 0], 0.2, (8, 16, 2, 4))
+    past = Record(free, np.zeros((8, 16)), vectors, np.ones((8, 2)), np.ones(8))
+    (found,) = search.search([ensemble], past, 2, hierarchy, range(1), rng, 1)
+    groups = np.array([[0, 1.2, 1], [0, 0.3, 1]])
+    estimates = log_marginal_likelihood(hierarchy, 0, groups, found.surrogate, 2000, rng)
+    return np.abs(estimates - exact_log_marginals(hierarchy, groups)[:, 0]).max()
+
+
+@pytest.mark.system
+def test_a_search_finds_the_mode_that_would_let_the_population_narrow(monkeypatch):
+    assert error_under_a_narrow_population() < 0.2
+    monkeypatch.setattr(search, "_EXTREME", np.inf)
+    assert error_under_a_narrow_population() > 1
+
+
+def test_a_merged_component_that_rises_for_ever_does_not_swamp_the_others():
+    """Draws as wide as a narrow reference, but beside it, make a surrogate that is exponential."""
+    usual, narrow = (Reference(np.zeros(1), np.full((1, 1), sd)) for sd in (1.0, 0.05))
+    old, new = (
+        surrogates.surrogate_from(
+            Mixture(np.ones(1), np.ones((1, 1)), np.full((1, 1, 1), v)), under
+        )
+        for v, under in ((0.25, usual), (1.0, narrow))
+    )
+    both = surrogates.merged(new, old, np.zeros((1, 1)), usual)
+    assert surrogates.mixture_from(both, usual).weights == pytest.approx([0.5, 0.5])
 
 
 def test_a_patch_on_a_normal_likelihood_is_the_posterior():

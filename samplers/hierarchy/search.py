@@ -1,0 +1,170 @@
+"""Searching a person's likelihood for the places that their surrogate must cover."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.random import Generator
+
+from samplers.base.target import Array
+from samplers.compute import parallel
+from samplers.hierarchy import surrogates
+from samplers.hierarchy.ensemble import CHAINS, Ensemble, Record
+from samplers.hierarchy.learning import Learner, Particles, joined, references, references_from
+from samplers.hierarchy.surrogates import Reference, Surrogates
+from samplers.hierarchy.target import Hierarchy
+
+PARTICLES = 256
+_SEARCH = 80_000  # Evaluations, at most, for a person whose waits are short.
+_SHORT_WAIT = 20  # Steps.
+_THOROUGH = 80_000  # Evaluations a person, once spent, after which a dear search is affordable.
+_MOST_FAR_SEARCHES = 80  # People, of those who wait longest, since rough likelihoods hide modes.
+_RECENT = 16  # Draws.
+_EXTREME, _WIDENS = 2.0, 1 / 12  # A squared z, and a share of the group's, that make an sd wider.
+_NARROWED = 0.35
+
+
+def prior_references(hierarchy: Hierarchy) -> list[Reference]:
+    (middle, width), m = hierarchy.prior_width(), hierarchy.n_coefficients
+    within = np.diag(middle[list(hierarchy.sd_of)] ** 2)
+    return references(hierarchy, middle[:m], np.diag(width[:m] ** 2), within)
+
+
+def learners_for(hierarchy: Hierarchy, normals: list[Reference], rng: Generator) -> list[Learner]:
+    """Each has a generator of its own, so that threads can take them in any order."""
+    pairs = enumerate(zip(normals, rng.spawn(len(normals)), strict=True))
+    return [Learner(hierarchy.likelihoods, person, *pair) for person, pair in pairs]
+
+
+class Learned(NamedTuple):
+    """Of one person."""
+
+    surrogate: Surrogates
+    approximations: Surrogates
+    evaluations: int
+
+
+def learned_by(learner: Learner, surrogate: Surrogates) -> Learned:
+    approximations = surrogates.approximations_from(surrogate, learner.reference)
+    return Learned(surrogate, approximations, learner.evaluations)
+
+
+def settled_in(hierarchy: Hierarchy, past: Record) -> Array:
+    """The populations that the chains have found, (n, G)."""
+    free = past.free[:, past.free.shape[1] // 4 :].reshape(-1, len(hierarchy.names))
+    return hierarchy.to_population(free)
+
+
+def learners_after(hierarchy: Hierarchy, past: Record, rng: Generator) -> list[Learner]:
+    return learners_for(hierarchy, references_from(hierarchy, settled_in(hierarchy, past)), rng)
+
+
+def with_visited(learner: Learner, fresh: Particles, past: Record) -> Particles:
+    visited = past.vectors[:, past.vectors.shape[1] // 4 :, learner.person]
+    known = learner.evaluate(visited.reshape(-1, visited.shape[2]))
+    return joined(known.some(2 * len(fresh.vectors), learner.rng), fresh)
+
+
+def _narrowed(learner: Learner, past: Record, hierarchy: Hierarchy) -> Learner | None:
+    """For someone who makes an sd wider, a learner under a population in which it is narrow.
+
+    A few such people may each have a faint mode among the others. In those modes together they let
+    the sd shrink, and that can be as likely as the population that was found.
+    """
+    (mean, root), person, q = learner.reference, learner.person, len(hierarchy.sd_of)
+    z = ((past.vectors[:, :, person].mean(axis=(0, 1)) - mean) / np.linalg.norm(root, axis=1))[:q]
+    if np.max(z**2) < max(_EXTREME, _WIDENS * hierarchy.n_people):
+        return None
+    narrow = root.copy()
+    narrow[np.abs(z).argmax()] *= _NARROWED
+    return Learner(learner.likelihoods, person, Reference(mean, narrow), learner.rng)
+
+
+def _extended(
+    old: Surrogates, learner: Learner, fresh: Particles, past: Record, usual: Reference
+) -> Surrogates:
+    """With what is learned under a reference that is not the `usual` one."""
+    visited = learner.evaluate(past.vectors[:, :, learner.person].reshape(-1, len(usual.mean)))
+    new, particles = learner.pursue(fresh, old, _SEARCH)
+    pair = surrogates.levelled(new, *particles), surrogates.levelled(old, *visited)
+    return surrogates.merged(*pair, visited.vectors, usual)
+
+
+def search(
+    ensembles: list[Ensemble],
+    past: Record,
+    level: int,
+    hierarchy: Hierarchy,
+    people: Array,
+    rng: Generator,
+    threads: int,
+) -> list[Learned]:
+    """Surrogates for some people, from where the chains of every ensemble have been.
+
+    The effort follows what the run has spent. Every other search is only for those who stuck and
+    have had no `repair`.
+    """
+    spent = sum(each.evaluations for each in ensembles) // hierarchy.n_people
+    wide = prior_references(hierarchy)
+    roughest = np.sort(past.waiting.max(axis=0))[-_MOST_FAR_SEARCHES:][0]
+
+    def learn(learner: Learner) -> Learned:
+        waiting = past.waiting[:, learner.person]
+        best = ensembles[waiting.reshape(-1, CHAINS).mean(axis=1).argmin()]
+        old = surrogates.row_of(best.surrogates, learner.person)
+        if level % 2 and (waiting.max() < _SHORT_WAIT or best.repairs[learner.person]):
+            return learned_by(learner, old)
+        thorough = spent > _THOROUGH and (level > 2 or waiting.max() >= _SHORT_WAIT)
+        fresh = learner.explore() if thorough else learner.anneal(PARTICLES)
+        if spent > _THOROUGH and waiting.max() >= roughest:
+            # A mode far outside the population that was found may be worth widening it for.
+            alone = Learner(
+                hierarchy.likelihoods, learner.person, wide[learner.person], learner.rng
+            )
+            fresh = joined(fresh, alone.explore().some(len(fresh.vectors), learner.rng))
+            learner.evaluations += alone.evaluations
+        need = np.clip(np.sqrt(waiting.mean() / _SHORT_WAIT), 0.5, 5)
+        least = int(min(spent // 2, _SEARCH) * need)
+        found = learner.pursue(with_visited(learner, fresh, past), old, least)[0]
+        if spent > _THOROUGH and (narrow := _narrowed(learner, past, hierarchy)):
+            found = _extended(found, narrow, narrow.explore(), past, learner.reference)
+            learner.evaluations += narrow.evaluations
+        return learned_by(learner, found)
+
+    learners = learners_after(hierarchy, past, rng)
+    return parallel.run(learn, [learners[person] for person in people], threads)
+
+
+def repair(
+    ensembles: list[Ensemble],
+    past: Record,
+    stuck: Array,
+    hierarchy: Hierarchy,
+    people: Array,
+    rng: Generator,
+    threads: int,
+) -> list[Learned]:
+    """Surrogates for people who are stuck in some chain, which also cover where they are now.
+
+    The new part is learned under that chain's population. If the group has several modes, the place
+    where a person sticks can have hardly any mass under the average population.
+    """
+    now = np.concatenate([each.people.vectors for each in ensembles], axis=2)
+    settled, m, sds = settled_in(hierarchy, past), hierarchy.n_coefficients, [*hierarchy.sd_of]
+    usual, overall = settled.mean(axis=0), references_from(hierarchy, settled)
+
+    def learn(task: tuple[int, Generator]) -> Learned:
+        person, own = task
+        recent = hierarchy.to_population(past.free[stuck[person], -_RECENT:]).mean(axis=0)
+        near = settled.copy()
+        near[:, :m] += recent[:m] - usual[:m]
+        near[:, sds] = np.maximum(recent, usual / 2)[sds]  # A surrogate is poor far beyond them.
+        reference = references_from(hierarchy, near)[person]
+        learner = Learner(hierarchy.likelihoods, person, reference, own)
+        here = learner.evaluate(now[person].T[[stuck[person]]]).some(PARTICLES, own)
+        old = surrogates.row_of(ensembles[0].surrogates, person)
+        fresh = joined(with_visited(learner, learner.anneal(2 * PARTICLES), past), here)
+        return learned_by(learner, _extended(old, learner, fresh, past, overall[person]))
+
+    return parallel.run(
+        learn, list(zip(people.tolist(), rng.spawn(len(people)), strict=True)), threads
+    )
