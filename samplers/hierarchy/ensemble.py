@@ -199,8 +199,10 @@ class _Part:
             size=np.ones(len(proposals.size)),
         )
         for block in np.tile(blocks, _REGROUPINGS):
-            proposed, *other, margin = offer(self.hierarchy, wide, self.free, block, self.rng)
-            then = density(*other)
+            proposed, other, log_prior, margin = offer(
+                self.hierarchy, wide, self.free, block, self.rng
+            )
+            then = density(other, log_prior)
             moved = then - now + margin > -self.rng.standard_exponential(CHAINS)
             self.free[moved], now[moved] = proposed[moved], then[moved]
         self._follow()
