@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -221,7 +221,19 @@ class GroupFit(Fit):
                     f"The chains disagree on the own parameters of subject {some(ids, 10)} (R-hat "
                     f"over {_UNSETTLED}). Do not report their estimates."
                 )
-        return said
+        return [*said, *(self._peaks() if self.converged else ())]
+
+    def _peaks(self) -> Iterator[str]:
+        from samplers.analysis.modes import valley  # Loads Numba.
+
+        for name in self.joint.names:
+            if (place := valley(draws := self.draws[name])) is not None:
+                low, high = draws[draws < place], draws[draws >= place]
+                yield (
+                    f"The posterior of {name} has two peaks, near {np.median(low):.2f} and "
+                    f"{np.median(high):.2f}, and {low.size / draws.size:.0%} is in the first. "
+                    "The data allow two accounts of the group, so report both and not the mean."
+                )
 
     def _stored(self) -> tuple[dict[str, xr.Dataset], dict[str, Any]]:
         joint, posterior = self.joint, xr.Dataset()

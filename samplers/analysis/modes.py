@@ -8,6 +8,17 @@ from samplers.base.target import Array
 
 _SMALLEST = 0.02
 _TOUCHING = 0.03  # The overlap of two normal distributions whose means are about 4 sd apart.
+_BINS, _DIP, _TAIL = 24, 0.65, 0.05  # A dip is relative to the lower peak, and not in a tail.
+
+
+def valley(draws: Array) -> float | None:
+    """The place of the deepest dip between two peaks of one quantity, if there is a clear one."""
+    counts, edges = np.histogram(draws, _BINS, tuple(np.quantile(draws, [0.001, 0.999])))
+    density = np.convolve(counts, [1, 2, 1], "same") + 1
+    peaks = np.minimum(np.maximum.accumulate(density), np.maximum.accumulate(density[::-1])[::-1])
+    below = (np.cumsum(counts) - counts / 2) / counts.sum()
+    depth = np.where(np.abs(below - 0.5) < 0.5 - _TAIL, density / peaks, 1)
+    return float(edges[depth.argmin() :][:2].mean()) if depth.min() < _DIP else None
 
 
 def label_modes(points: Array) -> Array:

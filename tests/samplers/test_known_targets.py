@@ -5,7 +5,7 @@ import pytest
 
 from samplers import DEMCMC, Emcee, SamplingError, Tempered
 from samplers.analysis.evidence import log_evidence
-from samplers.analysis.modes import label_modes
+from samplers.analysis.modes import label_modes, valley
 from samplers.base.target import evaluate
 from samplers.tempering import moves, steps
 from tests.support import TARGETS, Z_LIMIT, Known, two_modes, worst_z
@@ -128,3 +128,12 @@ def test_migration_rescues_strays_and_ends_before_draws_are_kept():
         DEMCMC(iterations=300, burn_in=2, migration=1).sample(TARGETS["banana"], 1).draws.points
     )
     assert always[:, -1].std(axis=0).min() > 0.3  # Migration throughout would leave one point.
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_a_valley_is_found_only_between_two_peaks(seed):
+    rng = np.random.default_rng(seed)
+    two = np.r_[rng.normal(0.4, 0.1, 400), rng.normal(1.1, 0.18, 1200)]
+    assert 0.5 < valley(two) < 0.8
+    for one in rng.normal(size=1600), rng.random(1600), rng.standard_cauchy(1600), np.ones(9):
+        assert valley(one) is None

@@ -1,5 +1,6 @@
 """Fits of groups from end to end: a user's model with a known posterior, and the draws file."""
 
+import re
 from dataclasses import dataclass, replace
 from typing import ClassVar
 
@@ -43,6 +44,11 @@ class Measured(ba.Model):
 
     def respond(self, values, data, rng):
         raise NotImplementedError
+
+
+class Unsigned(Measured):
+    def pointwise(self, values, data):
+        return {"measures": stats.norm.logpdf(data.value, np.abs(values["level"][:, None]))}
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -144,6 +150,16 @@ def test_a_pooled_fit_has_its_exact_posterior():
     mean = np.sum(SCHOOLS[0] / SCHOOLS[1] ** 2) / precision
     assert moment_z(fit.draws["mean[level]"][..., None], mean, 1 / precision) < Z_LIMIT
     assert fit.conditional({"mean[level]": 1}) is None
+
+
+def test_a_group_with_two_accounts_is_said_to_have_them(within):
+    """A population at 4 is as likely as one at -4 if only the size of a level is measured."""
+    assert not any("two peaks" in line for line in within[0].cautions())
+    fit = sample_group(Unsigned(), {n: measures(n, [4.0], [1.0]) for n in "ab"}, shared="all")
+    (said,) = (line for line in fit.cautions() if "two peaks" in line)
+    low, high, share = map(float, re.findall(r"-?\d[\d.]*", said))
+    assert (low, high) == pytest.approx((-3.92, 3.92), abs=0.15)
+    assert 40 < share < 60
 
 
 def test_a_person_who_cannot_be_fitted_is_named():
