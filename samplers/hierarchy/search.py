@@ -17,7 +17,6 @@ PARTICLES = 256
 _SEARCH = 80_000  # Evaluations, at most, for a person whose waits are short.
 _SHORT_WAIT = 20  # Steps.
 _THOROUGH = 80_000  # Evaluations a person, once spent, after which a dear search is affordable.
-_MOST_FAR_SEARCHES = 80  # People, of those who wait longest, since rough likelihoods hide modes.
 _RECENT = 16  # Draws.
 _EXTREME, _WIDENS = 2.0, 1 / 12  # A squared z, and a share of the group's, that make an sd wider.
 _NARROWED = 0.35
@@ -105,7 +104,6 @@ def search(
     """
     spent = sum(each.evaluations for each in ensembles) // hierarchy.n_people
     wide = prior_references(hierarchy)
-    roughest = np.sort(past.waiting.max(axis=0))[-_MOST_FAR_SEARCHES:][0]
 
     def learn(learner: Learner) -> Learned:
         waiting = past.waiting[:, learner.person]
@@ -115,8 +113,9 @@ def search(
             return learned_by(learner, old)
         thorough = spent > _THOROUGH and (level > 2 or waiting.max() >= _SHORT_WAIT)
         fresh = learner.explore() if thorough else learner.anneal(PARTICLES)
-        if spent > _THOROUGH and waiting.max() >= roughest:
-            # A mode far outside the population that was found may be worth widening it for.
+        if spent > _THOROUGH:
+            # A mode far outside the population that was found may be worth widening it for, and
+            # someone whose chains move freely can have one too.
             alone = Learner(
                 hierarchy.likelihoods, learner.person, wide[learner.person], learner.rng
             )

@@ -75,7 +75,7 @@ def stored_work(folder):
 
 # Wrong values that have been mended, and prose.
 CHANGED = {"ess_bulk", "ess_tail", "verdict", "frequency", "omnibus_risk"}
-CHANGED |= {"exceedance", "protected_exceedance", "elpd_loo_se"}
+CHANGED |= {"exceedance", "protected_exceedance", "elpd_loo_se", "search_se"}
 # A group's simulations have other random numbers.
 SIMULATED = {"predicted", "q025", "q975"}
 

@@ -74,18 +74,21 @@ def test_a_ridge_on_which_one_chain_is_stranded_gets_its_due_share_of_every_chai
 
 @pytest.mark.system
 def test_a_search_finds_a_mode_far_outside_the_population_that_was_found():
-    """It lies 12 of the population's sds away, and is so high that it holds the person's mass."""
-    centres, variances = np.tile([[0.0], [3.0]], (2, 1, 1)), np.full((2, 2, 1, 1), 0.003)
-    bumps = Bumps(centres, variances, np.tile([1.0, 1e40], (2, 1)))
+    """It lies 12 of the population's sds away, and is so high that it holds the person's mass.
+
+    Of a hundred people, they are the one whose chains have moved most freely.
+    """
+    centres, variances = np.tile([[0.0], [3.0]], (100, 1, 1)), np.full((100, 2, 1, 1), 0.003)
+    bumps = Bumps(centres, variances, np.tile([1.0, 1e40], (100, 1)))
     hierarchy = build(
-        {"mean": "normal(0, 2)", "sd": "halfnormal(2)"}, np.ones((2, 1, 1)), (1,), bumps
+        {"mean": "normal(0, 2)", "sd": "halfnormal(2)"}, np.ones((100, 1, 1)), (1,), bumps
     )
     rng = stream(0)
-    ensemble = warm_up.begin(hierarchy, rng, 1)._replace(evaluations=200_000)
+    ensemble = warm_up.begin(hierarchy, rng, 1)._replace(evaluations=10_000_000)
     learner = learning.Learner(bumps, 0, Reference(np.zeros(1), np.full((1, 1), 0.25)), rng)
     near = learner.refine(learner.anneal(128), 256, 1)
-    free, vectors = np.tile([0.0, 0.5], (8, 16, 1)), rng.normal(0, 0.05, (8, 16, 2, 1))
-    past = Record(free, np.zeros((8, 16)), vectors, np.ones((8, 2)), np.ones(8))
+    free, vectors = np.tile([0.0, 0.5], (8, 16, 1)), rng.normal(0, 0.05, (8, 16, 100, 1))
+    past = Record(free, np.zeros((8, 16)), vectors, np.tile(np.arange(100), (8, 1)), np.ones(8))
     ensembles = [ensemble._replace(surrogates=near)]
     (found,) = search.search(ensembles, past, 2, hierarchy, range(1), rng, 1)
     assert near.centre.max() < 1
