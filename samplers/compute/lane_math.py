@@ -90,10 +90,10 @@ def log(x: Lanes) -> Lanes:
     fraction = if_less(fraction, math.sqrt(2.0), fraction, fraction * 0.5)
     s = (fraction - 1.0) / (fraction + 1.0)
     square = s * s
-    series = filled(_ATANH[9])
-    for n in range(8, -1, -1):
-        series = fma(series, square, _ATANH[n])
-    return fma(power, LN2, series * s)
+    fourth, even, odd = square * square, filled(_ATANH[8]), filled(_ATANH[9])
+    for n in range(6, -1, -2):
+        even, odd = fma(even, fourth, _ATANH[n]), fma(odd, fourth, _ATANH[n + 1])
+    return fma(power, LN2, fma(odd, square, even) * s)
 
 
 @helper

@@ -7,9 +7,6 @@ Exemplars with the same stimulus and feedback share a slot. Their summed memory 
 `lasting + fading`, where `fading` shrinks by the recency parameter on each stored trial:
 
     m_i = [η + (1 - η) εp^i] + [(1 - η)(1 - εp^i) εr^(N - i + 1)]
-
-Activations are summed per category relative to that category's nearest exemplar, so that no
-distance can make a sum underflow.
 """
 
 import math
@@ -19,10 +16,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bayes_aarm.models.learners.exemplars import (
+    FAINTEST,
     Exemplars,
     arrange,
     choose_among_seen,
-    weigh_distances,
+    compare,
+    gap_to,
+    probe_of,
+    summed_again,
+    summed_for,
 )
 from bayes_aarm.models.learners.kernel import Rule
 from bayes_aarm.observations.observer import Observer, observe, wanted
@@ -30,8 +32,27 @@ from bayes_aarm.tasks.category.trials import Trials
 from samplers.base.target import Array
 from samplers.compute import lanes
 from samplers.compute.jit import helper
-from samplers.compute.lane_math import LN2, LOG2E, exp, exp2, log, probit, scaled_normal_tail
-from samplers.compute.lanes import Buffer, Lanes, filled, fma, if_less, maximum, minimum, skip
+from samplers.compute.lane_math import (
+    LN2,
+    LOG2E,
+    LOG_ZERO,
+    exp,
+    exp2,
+    log,
+    probit,
+    scaled_normal_tail,
+)
+from samplers.compute.lanes import (
+    Buffer,
+    Lanes,
+    any_less,
+    filled,
+    fma,
+    if_less,
+    maximum,
+    minimum,
+    skip,
+)
 
 # Rows of the parameter table. The starting state follows the last.
 SCALING, GAMMA0, BETA, LAMBDA, KAPPA, DELTA, RHO, ETA, PRIMACY, RECENCY, DECAY, START = range(12)
@@ -40,11 +61,12 @@ LOG_ATTENTION_CLIP = (-30.0, 10.0)
 PROBIT_CLIP = (-8.0, 8.0)
 
 _TINY = 1e-290  # Keeps decaying strengths out of the slow subnormal range.
-_FAINTEST = 1e-240  # A sum of activations under this has lost digits.
 
 
 class Layout(NamedTuple):
     memory: Exemplars
+    n_seen: Array  # (T,) of the categories that the feedback leaves, how many have an exemplar
+    n_unseen: Array  # (T,)
     constrained: bool
     scaled: bool
 
@@ -89,7 +111,7 @@ def _constrained_attention(
 
 @helper
 def _update_free(
-    state: Buffer, n_features: int, gradient: Buffer, alpha: Buffer, table: Buffer
+    state: Buffer, n_features: int, gradient: Buffer, alpha: Buffer, table: Buffer, before: Buffer
 ) -> None:
     leak = if_less(0.0, table[KAPPA], table[KAPPA] / table[GAMMA0], 0.0)
     for j in range(n_features):
@@ -97,11 +119,11 @@ def _update_free(
     # The other dimensions are summed from both sides: total minus own would lose digits.
     others = filled(0.0)
     for j in range(n_features):
-        alpha[j] = others
+        before[j] = others
         others += gradient[j]
     others = filled(0.0)
     for j in range(n_features - 1, -1, -1):
-        moved = state[j] + table[GAMMA0] * gradient[j] - table[BETA] * (alpha[j] + others)
+        moved = state[j] + table[GAMMA0] * gradient[j] - table[BETA] * (before[j] + others)
         state[j] = minimum(maximum(moved, LOG_ATTENTION_CLIP[0]), LOG_ATTENTION_CLIP[1])
         others += gradient[j]
 
@@ -126,65 +148,26 @@ def _update_constrained(
 
 
 @helper
-def _add(
-    c: int, to: int, weight: float, n_features: int, nearest: Buffer, sums: Buffer, moments: Buffer
-) -> None:
-    """Add a share of the activations in row c to those in the row `to`."""
-    top = maximum(nearest[to], nearest[c])
-    old, new = exp2(nearest[to] - top), weight * exp2(nearest[c] - top)
-    nearest[to], sums[to] = top, fma(old, sums[to], new * sums[c])
-    for j in range(n_features):
-        at = to * n_features + j
-        moments[at] = fma(old, moments[at], new * moments[c * n_features + j])
-
-
-@helper
-def _merge_possible(
-    memory: Exemplars, t: int, n_features: int, nearest: Buffer, sums: Buffer, moments: Buffer
-) -> tuple[int, int]:
-    """Add the categories that the feedback leaves into the first of them that has an exemplar.
-
-    Returns that one, or -1, and how many have none.
-    """
-    f, unseen = -1, 0
-    for c in range(memory.target.shape[1]):
-        if memory.target[t, c] == 0:
-            continue
-        if not memory.seen[t, c]:
-            unseen += 1
-        elif f < 0:
-            f = c
-        else:
-            _add(c, f, 1.0, n_features, nearest, sums, moments)
-    return f, unseen
-
-
-@helper
 def _learn(
     layout: Layout, table: Buffer, work: Buffer, gaps: Array, observer: Observer
 ) -> tuple[Lanes, Lanes, Lanes]:
     """Positive where memory is too faint for doubles, and where the lower and upper clip acted."""
-    (memory, constrained, scaled), per_feature = layout, observer.per_feature
-    _, target, lessons, slot, stimuli, first_slot, stored, seen, log_seen, _ = memory
-    n_features, (n_lessons, n_categories), n_slots = (
-        len(per_feature),
-        lessons.shape,
-        stimuli.shape[1],
-    )
+    (memory, n_seen, n_unseen, constrained, scaled), per_feature = layout, observer.per_feature
+    slot, shares, stored, log_seen = memory.slot, memory.shares, memory.stored, memory.log_seen
+    n_features, n_categories, n_slots = len(per_feature), memory.seen.shape[1], shares.shape[1]
     n_states = n_features - 1 if constrained else n_features
     zero, log_unseen = filled(0.0), filled(-math.log(n_categories))
 
-    lasting, fading, exponents = work, skip(work, n_slots), skip(work, 2 * n_slots)
-    nearest = skip(work, 3 * n_slots)
-    sums, log_choice = skip(nearest, n_lessons), skip(nearest, 2 * n_lessons)
-    moments = skip(nearest, 3 * n_lessons)
+    lasting, fading, strengths = work, skip(work, n_slots), skip(work, 2 * n_slots)
+    activations, log_choice = skip(work, 3 * n_slots), skip(work, 4 * n_slots)
+    probe = probe_of(per_feature, memory, gaps)
     state = lanes.local(per_feature)
     alpha = lanes.local(per_feature)
     log_alpha = lanes.local(per_feature)
     take = lanes.local(per_feature)
     leave = lanes.local(per_feature)
-    decay = lanes.local(per_feature)
     moment = lanes.local(per_feature)
+    own_moment = lanes.local(per_feature)
 
     for i in range(2 * n_slots):
         work[i] = zero
@@ -198,99 +181,87 @@ def _learn(
     fade = if_less(0.0, abs(table[DECAY] - 1.0), powered, fade)  # The paper's, to the last digit.
     faintest, highest, lowest = primacy, state[0], state[0]
 
-    for t in range(len(target)):
+    for t in range(np.uintp(len(slot))):
         if constrained:
             _constrained_attention(state, n_features, table[RHO], log_alpha, alpha, take, leave)
         else:
             _free_attention(state, n_features, log_alpha, alpha)
         for j in range(n_features):
-            decay[j] = alpha[j] * (table[DELTA] * -LOG2E)
+            probe.decay[j] = alpha[j] * (table[DELTA] * -LOG2E)
+            moment[j] = own_moment[j] = zero
             if j < n_states:
                 highest, lowest = maximum(highest, state[j]), minimum(lowest, state[j])
 
-        # Activations, summed by lesson and then by category.
+        # Activations of the categories that the feedback leaves, and of their rivals.
+        compare(probe, t, activations)
         recency = table[RECENCY] if slot[t] >= 0 else filled(1.0)
-        top = filled(-np.inf)
-        for c in range(n_lessons):
-            first, count = np.uintp(first_slot[c]), np.uintp(stored[t, c])
-            best = weigh_distances(memory, t, c, n_features, decay, gaps, exponents)
-            summed = zero
+        row = np.uintp(2 * memory.lesson[t])
+        other, own, rivals, top = row + np.uintp(1), zero, zero, zero
+        for i in range(stored[t]):
+            strengths[i] = strength = lasting[i] + fading[i]
+            fading[i] = fma(fading[i], recency, _TINY)
+            activations[i] = activation = activations[i] * strength
+            ours, theirs = activation * shares[row, i], activation * shares[other, i]
+            own, rivals = own + ours, rivals + theirs
             for j in range(n_features):
-                moment[j] = zero
-            for i in range(count):
-                faded = fading[first + i]
-                activation = exp2(exponents[i] - best) * (lasting[first + i] + faded)
-                fading[first + i] = fma(faded, recency, _TINY)
-                summed += activation
-                for j in range(n_features):
-                    moment[j] = fma(activation, gaps[np.uintp(j * n_slots) + i], moment[j])
-            nearest[c], sums[c] = best, summed
+                own_moment[j] = fma(ours, gap_to(probe, i, j), own_moment[j])
+                moment[j] = fma(theirs, gap_to(probe, i, j), moment[j])
+        odds, total, test = rivals / own, own + rivals, own if n_seen[t] else rivals
+        if stored[t] and any_less(test, FAINTEST):
+            near, own = summed_again(probe, t, row, strengths, test, own, own_moment)
+            far, rivals = summed_again(probe, t, other, strengths, test, rivals, moment)
+            least = minimum(if_less(LOG_ZERO, near, own, 1.0), if_less(LOG_ZERO, far, rivals, 1.0))
+            faintest = minimum(faintest, if_less(test, FAINTEST, least, 1.0))
+            top = maximum(near, far)
+            scale = exp2(far - top)
+            odds, own = scale * rivals / own, own * exp2(near - top)
+            total = own + scale * rivals
             for j in range(n_features):
-                moments[c * n_features + j] = moment[j]
-            if count == 0:
-                continue
-            top, faintest = maximum(top, best), minimum(faintest, summed)
-            for to in range(n_categories if c >= n_categories else 0):
-                if lessons[c, to] > 0:
-                    _add(c, to, lessons[c, to], n_features, nearest, sums, moments)
+                moment[j] *= scale
+        normaliser = 1.0 / total
 
-        # The categories on one scale: those that the feedback leaves, and their rivals.
-        own, rivals = zero, zero
-        for j in range(n_features):
-            moment[j] = zero
-        for c in range(n_categories):
-            if not seen[t, c]:
-                continue
-            scale = exp2(nearest[c] - top)
-            if target[t, c] > 0:
-                own = fma(scale, sums[c], own)
+        if slot[t] >= 0:
+            # E_all[d] - E_f[d], written over the rivals to keep its digits as P(f) nears 1.
+            if n_seen[t]:
+                gain = table[DELTA] * normaliser
+                if n_unseen[t]:  # Their 1/K in P(f) does not move with attention.
+                    known = own * normaliser * (n_categories * math.exp(log_seen[t]))
+                    gain *= known / (known + n_unseen[t])
+                for j in range(n_features):
+                    moment[j] = (moment[j] - odds * own_moment[j]) * gain
             else:
-                rivals = fma(scale, sums[c], rivals)
                 for j in range(n_features):
-                    moment[j] = fma(scale, moments[c * n_features + j], moment[j])
-        normaliser = 1.0 / (own + rivals)
+                    moment[j] = zero
+            if constrained:
+                _update_constrained(state, n_features, moment, alpha, table, take, leave)
+            else:
+                _update_free(state, n_features, moment, alpha, table, take)
 
+            primacy = fma(primacy, fade, _TINY)
+            spare = 1.0 - table[ETA]
+            lasting[slot[t]] += fma(spare, primacy, table[ETA])
+            fading[slot[t]] += spare * (1.0 - primacy) * recency
+
+        # Scoring comes last, since the next trial need not wait for it.
         for c in range(n_categories) if scaled else wanted(observer, t):
             log_choice[c] = log_unseen
-            if seen[t, c]:
-                log_choice[c] = fma(nearest[c] - top, LN2, log(sums[c] * normaliser)) + log_seen[t]
+            if memory.seen[t, c]:
+                power, summed = summed_for(probe, t, c, strengths, activations)
+                faintest = minimum(faintest, summed)
+                log_choice[c] = fma(power - top, LN2, log(summed * normaliser)) + log_seen[t]
         if scaled:
             for c in range(n_categories):
                 log_choice[c] *= table[SCALING]
             choose_among_seen(memory, t, log_choice)
         observe(observer, t, log_choice, alpha, log_alpha)
-        if slot[t] < 0:
-            continue
-
-        # E_all[d] - E_f[d], written over the rivals so that it keeps its digits as P(f) nears 1.
-        f, unseen = _merge_possible(memory, t, n_features, nearest, sums, moments)
-        if f >= 0:
-            odds, gain = rivals / sums[f], table[DELTA] * normaliser
-            if unseen:  # Their 1/K in P(f) does not move with attention.
-                known = own * normaliser * (n_categories * math.exp(log_seen[t]))
-                gain *= known / (known + unseen)
-            for j in range(n_features):
-                moment[j] = (moment[j] - odds * moments[f * n_features + j]) * gain
-        else:
-            for j in range(n_features):
-                moment[j] = zero
-        if constrained:
-            _update_constrained(state, n_features, moment, alpha, table, take, leave)
-        else:
-            _update_free(state, n_features, moment, alpha, table)
-
-        primacy = fma(primacy, fade, _TINY)
-        spare = 1.0 - table[ETA]
-        lasting[slot[t]] += fma(spare, primacy, table[ETA])
-        fading[slot[t]] += spare * (1.0 - primacy) * recency
 
     low, high = PROBIT_CLIP if constrained else LOG_ATTENTION_CLIP
-    return _FAINTEST - faintest, if_less(low, lowest, 0.0, 1.0), if_less(highest, high, 0.0, 1.0)
+    return FAINTEST - faintest, if_less(low, lowest, 0.0, 1.0), if_less(highest, high, 0.0, 1.0)
 
 
 def rule(trials: Trials, places: Mapping[str, Any], memory: str, scaled: bool) -> Rule:
     exemplars = arrange(trials.features, trials.target, trials.reach)
-    (n_features, n_slots), constrained = exemplars.stimuli.shape, "share0" in places
+    n_features, possible = len(exemplars.stimuli), exemplars.target > 0
     absent = {"scaling": 1.0, "gamma0": 0.0, "beta": 0.0, "lambda": 0.0, "kappa": 0.0}
     absent |= {"delta": 1.0, "rho": 1.0, "eta": 1.0}
     for end in ("primacy", "recency"):
@@ -299,9 +270,9 @@ def rule(trials: Trials, places: Mapping[str, Any], memory: str, scaled: bool) -
     rows = [(places.get(name, -1), value) for name, value in absent.items()]
     if memory == "both":
         rows[PRIMACY] = rows[RECENCY] = places["epsilon"], 0.0
-    start = np.broadcast_to(np.r_[places["share0" if constrained else "alpha0"]], n_features)
+    start = np.broadcast_to(np.r_[places["share0" if "share0" in places else "alpha0"]], n_features)
     rows += [(column, 0.0) for column in start.tolist()]
-    n_work = 3 * n_slots + len(exemplars.lessons) * (3 + n_features)
-    return Rule(
-        _learn, Layout(exemplars, constrained, scaled), rows, n_work, exemplars.stimuli.size
-    )
+    counts = (np.sum(possible & seen, axis=1) for seen in (exemplars.seen, ~exemplars.seen))
+    layout = Layout(exemplars, next(counts), next(counts), "share0" in places, scaled)
+    n_work = 4 * exemplars.shares.shape[1] + possible.shape[1]
+    return Rule(_learn, layout, rows, n_work, 2 * exemplars.stimuli.size)

@@ -1,7 +1,10 @@
 """An exemplar memory for kernels, in which repeats of a stimulus and its lesson share a slot.
 
 A *lesson* is what the feedback told: a category, or after an error with right/wrong feedback, the
-categories that are left. Kernels sum over a lesson's slots once, and share the sum among those.
+categories that are left.
+
+Similarities are summed as they are. In the rare lane where such a sum is too faint to keep its
+digits, it is taken again relative to its nearest exemplar, so that no distance makes it underflow.
 """
 
 import math
@@ -11,22 +14,49 @@ import numpy as np
 
 from bayes_aarm.observations.observer import normalise
 from samplers.base.target import Array
+from samplers.compute import lanes
 from samplers.compute.jit import helper
-from samplers.compute.lane_math import LOG_ZERO
-from samplers.compute.lanes import WIDTH, Buffer, Lanes, filled, fma, load, maximum, minimum, store
+from samplers.compute.lane_math import LOG_ZERO, exp2
+from samplers.compute.lanes import (
+    WIDTH,
+    Buffer,
+    Lanes,
+    any_less,
+    filled,
+    fma,
+    if_equal,
+    if_less,
+    load,
+    maximum,
+    minimum,
+    store,
+)
+
+FAINTEST = 1e-240
+"""A sum of activations under this has lost digits."""
 
 
 class Exemplars(NamedTuple):
     features: Array  # (T, D)
     target: Array  # (T, K) how much the trial counts towards each category
-    lessons: Array  # (L, K) each category by itself, and then the other rows of `target`
+    lesson: Array  # (T,) numbered so that each category by itself comes first
     slot: Array  # (T,) where the trial is stored, or -1 without feedback
-    stimuli: Array  # (D, slots + WIDTH), by lesson, each in order of first appearance
-    first_slot: Array  # (L,)
-    stored: Array  # (T, L) how many of a lesson's slots are in use before each trial
+    stimuli: Array  # (D, slots + WIDTH) in order of first appearance
+    shares: Array  # (2 * lessons, slots) a slot's part in a lesson's categories, then in the others
+    stored: Array  # (T,) how many slots are in use before each trial
     seen: Array  # (T, K) whether the category has an exemplar before each trial
     log_seen: Array  # (T,) log of the share of the categories that have one
     reach: Array  # (D,) the largest distance on each feature
+    step: Array  # (D,) each feature's only distance besides 0. Empty if some feature has more.
+
+
+class Probe(NamedTuple):
+    """One trial's stimulus, beside those in memory."""
+
+    per_feature: tuple[int, ...]
+    memory: Exemplars
+    gaps: Array  # (2 * stimuli.size,) each slot's distance on each feature, then whether it is 0
+    decay: Buffer  # For each feature, log2 of the similarity at a distance of 1.
 
 
 def _numbered(rows: Array) -> tuple[Array, Array]:
@@ -40,45 +70,114 @@ def _numbered(rows: Array) -> tuple[Array, Array]:
 def arrange(features: Array, target: Array, reach: Array) -> Exemplars:
     features, target = (np.array(each + 0.0, float, order="C") for each in (features, target))
     n_categories, trial = target.shape[1], np.flatnonzero(target.any(axis=1))
-    rows = np.vstack([np.eye(n_categories), target[trial]])
+    rows = np.vstack([np.eye(n_categories), target])
     distinct, lesson = _numbered(rows)
-    order = np.argsort(lesson[n_categories:], kind="stable")
-    lesson, trial, slot = lesson[n_categories:][order], trial[order], np.full(len(target), -1)
-    firsts, slot[trial] = _numbered(np.column_stack([features[trial], lesson]))
+    lesson, slot = lesson[n_categories:], np.full(len(target), -1)
+    firsts, slot[trial] = _numbered(np.column_stack([features, lesson])[trial])
     stimuli = np.zeros((features.shape[1], len(firsts) + WIDTH))
     stimuli[:, : len(firsts)] = features[trial[firsts]].T
-    new = np.zeros((len(target), len(distinct)), np.uint32)
-    new[trial[firsts], lesson[firsts]] = 1
-    stored = np.cumsum(new, axis=0, dtype=np.uint32) - new
-    first_slot = np.searchsorted(lesson[firsts], np.arange(len(distinct)))
-    seen = stored @ rows[distinct] > 0
-    log_seen = np.log(np.maximum(seen.sum(axis=1), 1) / n_categories)
+    sides = np.stack([rows[distinct] > 0, rows[distinct] == 0], axis=1).reshape(-1, n_categories)
+    seen = np.cumsum(target > 0, axis=0) - (target > 0) > 0
+    low, high = features.min(axis=0), features.max(axis=0)
+    stepped = np.all((features == low) | (features == high) | (reach == 1))
     return Exemplars(
-        features, target, rows[distinct], slot, stimuli, first_slot, stored, seen, log_seen, reach
+        features,
+        target,
+        lesson,
+        slot,
+        stimuli,
+        np.ascontiguousarray(sides @ target[trial[firsts]].T),
+        np.searchsorted(trial[firsts], np.arange(len(target))).astype(np.uintp),
+        seen,
+        np.log(np.maximum(seen.sum(axis=1), 1) / n_categories),
+        reach,
+        np.minimum(high - low, reach) if stepped else np.empty(0),
     )
 
 
 @helper
-def weigh_distances(
-    memory: Exemplars, t: int, c: int, n_features: int, decay: Buffer, gaps: Array, out: Buffer
-) -> Lanes:
-    """Σ_j decay_j |e_j - x_ij| for each slot i of lesson c, and the largest of them.
+def probe_of(per_feature: tuple[int, ...], memory: Exemplars, gaps: Array) -> Probe:
+    return Probe(per_feature, memory, gaps, lanes.local(per_feature))
 
-    `gaps[j * slots + i]` is left holding |e_j - x_ij|.
+
+@helper
+def gap_to(probe: Probe, i: int, j: int) -> float:
+    return probe.gaps[np.uintp(j * probe.memory.stimuli.shape[1]) + i]  # type: ignore[no-any-return]
+
+
+@helper
+def _exponent(probe: Probe, i: int) -> Lanes:
+    total = filled(0.0)
+    for j in range(len(probe.per_feature)):
+        total = fma(probe.decay[j], gap_to(probe, i, j), total)
+    return total
+
+
+@helper
+def compare(probe: Probe, t: int, similarities: Buffer) -> None:
+    """Trial t's similarity to each slot, once the probe's `decay` is set.
+
+    Where each feature either matches or not, it is a product, with one exponential a feature.
     """
-    n_slots, first = memory.stimuli.shape[1], memory.first_slot[c]
-    for i in range(0, memory.stored[t, c], WIDTH):
+    per_feature, memory, gaps, decay = probe
+    n_features, n_slots = len(per_feature), memory.stimuli.shape[1]
+    for i in range(0, np.intp(memory.stored[t]), WIDTH):
         for j in range(n_features):
-            gap = load(memory.stimuli, j * n_slots + first + i) - memory.features[t, j]
+            gap = load(memory.stimuli, j * n_slots + i) - memory.features[t, j]
             store(gaps, j * n_slots + i, minimum(abs(gap), filled(memory.reach[j])))
-    best = filled(-np.inf)
-    for i in range(np.uintp(memory.stored[t, c])):
-        exponent = decay[0] * gaps[i]
-        for j in range(1, n_features):
-            exponent = fma(decay[j], gaps[np.uintp(j * n_slots) + i], exponent)
-        out[i] = exponent
-        best = maximum(best, exponent)
-    return best
+            store(gaps, (n_features + j) * n_slots + i, if_equal(gap, 0.0, 1.0, 0.0))
+    if not len(memory.step):
+        for i in range(memory.stored[t]):
+            similarities[i] = exp2(_exponent(probe, i))
+        return
+    mismatch = lanes.local(per_feature)
+    for j in range(n_features):
+        mismatch[j] = exp2(decay[j] * memory.step[j])
+    for i in range(memory.stored[t]):
+        product = filled(1.0)
+        for j in range(n_features):
+            product *= maximum(mismatch[j], gap_to(probe, i, n_features + j))
+        similarities[i] = product
+
+
+@helper
+def summed_again(
+    probe: Probe, t: int, row: int, strengths: Buffer, test: Lanes, summed: Lanes, moment: Buffer
+) -> tuple[Lanes, Lanes]:
+    """A row's sum of activations, as a power of 2 and a factor. `moment` is that times the gaps.
+
+    The lanes in which `test` is not faint keep the `summed` and `moment` that they have.
+    """
+    shares, n_features = probe.memory.shares, len(probe.per_feature)
+    nearest, again = filled(LOG_ZERO), filled(0.0)
+    for i in range(probe.memory.stored[t]):
+        if shares[row, i]:
+            nearest = maximum(nearest, _exponent(probe, i))
+    for j in range(n_features):
+        moment[j] = if_less(test, FAINTEST, 0.0, moment[j])
+    for i in range(probe.memory.stored[t]):
+        if shares[row, i]:
+            activation = exp2(_exponent(probe, i) - nearest) * (strengths[i] * shares[row, i])
+            activation = if_less(test, FAINTEST, activation, 0.0)
+            again += activation
+            for j in range(n_features):
+                moment[j] = fma(activation, gap_to(probe, i, j), moment[j])
+    return if_less(test, FAINTEST, nearest, 0.0), if_less(test, FAINTEST, again, summed)
+
+
+@helper
+def summed_for(
+    probe: Probe, t: int, c: int, strengths: Buffer, activations: Buffer
+) -> tuple[Lanes, Lanes]:
+    """The summed activation of a category that is seen, as a power of 2 and a factor."""
+    summed, row = filled(0.0), np.uintp(2 * c)
+    for i in range(probe.memory.stored[t]):
+        summed = fma(activations[i], probe.memory.shares[row, i], summed)
+    if any_less(summed, FAINTEST):
+        return summed_again(
+            probe, t, row, strengths, summed, summed, lanes.local(probe.per_feature)
+        )
+    return filled(0.0), summed
 
 
 @helper

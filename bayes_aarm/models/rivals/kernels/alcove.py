@@ -5,14 +5,20 @@ from typing import Any
 
 import numpy as np
 
-from bayes_aarm.models.learners.exemplars import Exemplars, arrange, weigh_distances
+from bayes_aarm.models.learners.exemplars import (
+    Exemplars,
+    arrange,
+    compare,
+    gap_to,
+    probe_of,
+)
 from bayes_aarm.models.learners.kernel import Rule
 from bayes_aarm.observations.observer import Observer, normalise, observe, take_logs
 from bayes_aarm.tasks.category.trials import Trials
 from samplers.base.target import Array
 from samplers.compute import lanes
 from samplers.compute.jit import helper
-from samplers.compute.lane_math import LOG2E, exp2
+from samplers.compute.lane_math import LOG2E
 from samplers.compute.lanes import Buffer, Lanes, filled, fma, if_less, maximum, minimum, skip
 
 NAMES = ("c", "phi", "lambda_w", "lambda_alpha")
@@ -30,7 +36,7 @@ def _learn(
     activation = skip(work, 2 * n_categories)
     blame, weights = skip(activation, n_slots), skip(activation, 2 * n_slots)
     alpha, log_alpha = lanes.local(per_feature), lanes.local(per_feature)
-    decay, slope = lanes.local(per_feature), lanes.local(per_feature)
+    probe, slope = probe_of(per_feature, nodes, gaps), lanes.local(per_feature)
     zero, bound = filled(0.0), table[BOUND]
     step, largest = table[LAMBDA_ALPHA] * table[C] * (2.0 if n_kept == 1 else 1.0), zero
     for j in range(n_features):
@@ -39,13 +45,12 @@ def _learn(
         weights[i] = zero
 
     for t in range(len(nodes.target)):
-        n_nodes = np.uintp(nodes.stored[t, 0])
+        n_nodes = nodes.stored[t]
         for j in range(n_features):
-            decay[j] = alpha[j] * (table[C] * -LOG2E)
-        weigh_distances(nodes, t, 0, n_features, decay, gaps, activation)
+            probe.decay[j] = alpha[j] * (table[C] * -LOG2E)
+        compare(probe, t, activation)
         summed = zero
         for i in range(n_nodes):
-            activation[i] = exp2(activation[i])
             summed = fma(weights[i], activation[i], summed)
         output[0], output[1] = summed, -summed
         for k in range(1, n_kept):
@@ -75,7 +80,7 @@ def _learn(
         for i in range(n_nodes):
             weighted = blame[i] * activation[i]
             for j in range(n_features):
-                slope[j] = fma(weighted, gaps[np.uintp(j * n_slots) + i], slope[j])
+                slope[j] = fma(weighted, gap_to(probe, i, j), slope[j])
         for j in range(n_features):
             alpha[j] = minimum(maximum(alpha[j] - step * slope[j], 0.0), bound)
             largest = maximum(largest, alpha[j])
@@ -86,11 +91,11 @@ def rule(trials: Trials, places: Mapping[str, Any], nodes: str, bound: float) ->
     # Nodes belong to no category, so they are laid out as the exemplars of a single one.
     taught = trials.target.any(axis=1, keepdims=True)
     layout = arrange(trials.features, taught, trials.reach)
-    born = np.maximum.accumulate(layout.slot[:, None] + 1).astype(np.uint32)
+    born = np.maximum.accumulate(layout.slot + 1).astype(np.uintp)
     if nodes == "all":
         born[:] = born[-1]
     layout = layout._replace(target=trials.target, stored=born)
     n_categories, n_slots = len(trials.categories), layout.stimuli.shape[1]
     rows = [*((places[name], 0.0) for name in NAMES), (-1, bound)]
     n_work = 2 * n_categories + (2 + n_categories) * n_slots
-    return Rule(_learn, layout, rows, n_work, layout.stimuli.size)
+    return Rule(_learn, layout, rows, n_work, 2 * layout.stimuli.size)

@@ -10,7 +10,9 @@ from bayes_aarm.models.learners.exemplars import (
     Exemplars,
     arrange,
     choose_among_seen,
-    weigh_distances,
+    compare,
+    probe_of,
+    summed_for,
 )
 from bayes_aarm.models.learners.kernel import Rule
 from bayes_aarm.observations.observer import Observer, observe, take_logs
@@ -18,52 +20,37 @@ from bayes_aarm.tasks.category.trials import Trials
 from samplers.base.target import Array
 from samplers.compute import lanes
 from samplers.compute.jit import helper
-from samplers.compute.lane_math import LN2, LOG2E, LOG_ZERO, exp2, log, log_add
+from samplers.compute.lane_math import LN2, LOG2E, log
 from samplers.compute.lanes import Buffer, Lanes, filled, fma, skip
 
 C, GAMMA, SHARE = range(3)  # Rows of the parameter table. The shares run on from the last.
 
 
 @helper
-def _share_among(memory: Exemplars, lesson: int, log_sum: Lanes, evidence: Buffer) -> None:
-    """Add a lesson's summed similarity to that of its categories, in logs."""
-    if lesson < memory.lessons.shape[1]:
-        evidence[lesson] = log_sum
-        return
-    for c, weight in enumerate(memory.lessons[lesson]):
-        if weight > 0:
-            evidence[c] = log_add(log_sum + math.log(weight), evidence[c])
-
-
-@helper
 def _gcm(
-    memory: Exemplars, table: Buffer, work: Buffer, numbers: Array, observer: Observer
+    memory: Exemplars, table: Buffer, work: Buffer, gaps: Array, observer: Observer
 ) -> tuple[Lanes, Lanes, Lanes]:
-    n_features, (n_lessons, n_categories) = len(observer.per_feature), memory.lessons.shape
-    evidence, exponents, share = work, skip(work, n_categories), skip(table, SHARE)
-    decay, log_share = lanes.local(observer.per_feature), lanes.local(observer.per_feature)
-    repeats = numbers[memory.stimuli.size :]
-    for i in range(len(repeats)):
-        repeats[i] = 0.0
-    for j in range(n_features):
-        decay[j] = share[j] * (table[C] * -LOG2E)
+    n_slots, share = memory.shares.shape[1], skip(table, SHARE)
+    repeats, activations, evidence = work, skip(work, n_slots), skip(work, 2 * n_slots)
+    probe = probe_of(observer.per_feature, memory, gaps)
+    log_share = lanes.local(observer.per_feature)
+    for i in range(n_slots):
+        repeats[i] = filled(0.0)
+    for j in range(len(observer.per_feature)):
+        probe.decay[j] = share[j] * (table[C] * -LOG2E)
     take_logs(observer, share, log_share)
     for t in range(len(memory.target)):
-        for c in range(n_categories):
-            evidence[c] = filled(LOG_ZERO)
-        for c in range(n_lessons):
-            if memory.stored[t, c] > 0:
-                best = weigh_distances(memory, t, c, n_features, decay, numbers, exponents)
-                summed, first = filled(0.0), np.uintp(memory.first_slot[c])
-                for i in range(np.uintp(memory.stored[t, c])):
-                    summed = fma(exp2(exponents[i] - best), repeats[first + i], summed)
-                _share_among(memory, c, fma(best, LN2, log(summed)), evidence)
-        for c in range(n_categories):
-            evidence[c] *= table[GAMMA]
+        compare(probe, t, activations)
+        for i in range(memory.stored[t]):
+            activations[i] *= repeats[i]
+        for c in range(memory.seen.shape[1]):
+            if memory.seen[t, c]:
+                power, summed = summed_for(probe, t, c, repeats, activations)
+                evidence[c] = fma(power, LN2, log(summed)) * table[GAMMA]
         choose_among_seen(memory, t, evidence)
         observe(observer, t, evidence, share, log_share)
         if memory.slot[t] >= 0:
-            repeats[memory.slot[t]] += 1
+            repeats[memory.slot[t]] += 1.0
     return filled(0.0), filled(0.0), filled(0.0)
 
 
@@ -116,9 +103,8 @@ def _rows(places: Mapping[str, Any]) -> list[tuple[int, float]]:
 
 def gcm(trials: Trials, places: Mapping[str, Any]) -> Rule:
     memory = arrange(trials.features, trials.target, trials.reach)
-    n_slots = memory.stimuli.shape[1]
-    n_work = len(trials.categories) + n_slots
-    return Rule(_gcm, memory, _rows(places), n_work, memory.stimuli.size + n_slots)
+    n_work = len(trials.categories) + 2 * memory.shares.shape[1]
+    return Rule(_gcm, memory, _rows(places), n_work, 2 * memory.stimuli.size)
 
 
 def prototype(trials: Trials, places: Mapping[str, Any]) -> Rule:
