@@ -118,7 +118,7 @@ def sampler_state(state: Mapping[str, Any], attributes: Mapping[str, Any]) -> di
     for n in ensembles:
         state[f"{n}.classes"] = np.zeros(state[f"{n}.people.waiting"].shape, int)
         state[f"{n}.lines.directions"] = np.empty((0, 0))
-        state |= {f"{n}.lines.{name}": np.empty(0) for name in ("rate", "usual", "most")}
+        state |= {f"{n}.lines.{name}": np.empty(0) for name in ("rate", "usual", "unaided")}
         state[f"{n}.repairs"] = np.zeros(people.shape[2], np.int64)
         follows = state[f"{n}.proposals.follows"]  # Someone who could also stay now only follows.
         state[f"{n}.proposals.follows"] = np.where(follows < 4, follows, follows - 4)

@@ -34,17 +34,15 @@ _SPACING = 1.35  # In the anchor's sds.
 _ANCHOR = np.array([0.7, 0.3])  # The sd of its shift, in its own sds, and of its log scale.
 _STEPS = 24
 _SMALLEST_STEP = 0.1  # Of those sds.
-_SLOW = 6.0  # Sweeps.
+SLOW = 6.0  # Sweeps.
 _SLIGHT = 0.3  # A loading on a direction, relative to the largest, that is left out.
-_LEAST_RATE, _MOST_IN_ALL = 0.02, 2.0
-_BATCHES = 4  # Of each chain's draws.
 
 
 class Lines(NamedTuple):
     directions: Array  # (lines, q)
     rate: Array  # (lines,) each one's moves in a sweep, up to 1
     usual: Array  # (lines,) its average rate while the kept draws were made
-    most: Array  # (lines,) beyond this rate, what holds the population back is something else
+    unaided: Array  # (lines,) about how many sweeps it would take without these moves
 
 
 def lines_from(hierarchy: Hierarchy, population: Array) -> Lines:
@@ -65,37 +63,18 @@ def lines_from(hierarchy: Hierarchy, population: Array) -> Lines:
     joined &= sweeps > 1.3 * np.max((components != 0) * np.diag(covariance), axis=1)
     directions = np.vstack([np.eye(q), components[joined]]) * typical
     sweeps = np.r_[axes, sweeps[joined]]
-    directions, sweeps = directions[sweeps > _SLOW], sweeps[sweeps > _SLOW]
-    rate = 1 / _SLOW - 1 / sweeps
-    return Lines(directions, rate, rate, np.clip((sweeps - _SLOW) / _SLOW**2, _LEAST_RATE, 1))
+    directions, sweeps = directions[sweeps > SLOW], sweeps[sweeps > SLOW]
+    rate = 1 / SLOW - 1 / sweeps
+    return Lines(directions, rate, rate, sweeps)
 
 
-def _moved(hierarchy: Hierarchy, direction: Array) -> tuple[Array, Array]:
+def moved_by(hierarchy: Hierarchy, direction: Array) -> tuple[Array, Array]:
     """The change in the coefficients for a step along a line, and the places of its sds."""
     layout, (n, d, m) = hierarchy.layout, hierarchy.design.shape
     step = np.pad(direction, (0, d - len(direction)))
     shift = np.linalg.lstsq(hierarchy.design.reshape(-1, m), np.tile(step, n))[0]
     shift[layout.reaches_shared] = 0
     return shift, np.unique(layout.sd_of[direction != 0])
-
-
-def balanced(hierarchy: Hierarchy, lines: Lines, free: Array, thin: int, latest: float) -> Lines:
-    """With the rates at which each line would keep up with the slowest quantity that has none.
-
-    `free` is all the kept draws, of which the present rates made the share `latest`. So the changes
-    die out as the draws add up, and the posterior stays the target (Łatuszyński et al. 2013).
-    """
-    chains, length = len(free), free.shape[1] // _BATCHES
-    batches = free[:, -length * _BATCHES :].reshape(chains * _BATCHES, length, -1)
-    sweeps = thin * length * batches.mean(axis=1).var(axis=0) / (free.var(axis=(0, 1)) + 1e-300)
-    moves = np.zeros((len(lines.rate), len(sweeps)), bool)
-    for own, direction in zip(moves, lines.directions, strict=True):
-        shift, scaled = _moved(hierarchy, direction)
-        own[np.r_[np.flatnonzero(np.abs(shift) > 1e-9 * np.abs(shift).max()), scaled]] = True
-    usual = lines.usual + latest * (lines.rate - lines.usual)
-    rate = usual * np.max(moves * sweeps, axis=1) / sweeps.max(initial=_SLOW, where=~moves.any(0))
-    rate = np.clip(rate, _LEAST_RATE, lines.most)
-    return lines._replace(rate=rate / max(rate.sum() / _MOST_IN_ALL, 1), usual=usual)
 
 
 class _Along:
@@ -169,7 +148,7 @@ def move(
 ) -> int:
     """Shift the means along `direction` and scale its sds, in place. Returns the NaNs met."""
     layout, (n, d, m), q = hierarchy.layout, hierarchy.design.shape, len(direction)
-    step, (shift, scaled) = np.pad(direction, (0, d - q)), _moved(hierarchy, direction)
+    step, (shift, scaled) = np.pad(direction, (0, d - q)), moved_by(hierarchy, direction)
 
     def population(change: Array) -> Array:
         moved = free.copy()

@@ -19,7 +19,7 @@ from samplers.base.draws import Draws
 from samplers.base.records import flatten, unflatten
 from samplers.base.target import Array, stream
 from samplers.compute import parallel
-from samplers.hierarchy import lattice, search, warm_up
+from samplers.hierarchy import effort, search, warm_up
 from samplers.hierarchy.classes import Classes, stored_name
 from samplers.hierarchy.ensemble import CHAINS, Ensemble, Record, Schedule, State, advance
 from samplers.hierarchy.marginal import weigh_outsiders
@@ -36,8 +36,8 @@ _LONGEST_BLOCK = 5e6  # unless that would take more than about these microsecond
 _MOST_DRAWS, _MOST_DRAWS_OF_PEOPLE = 1024, 128  # For each chain. Beyond, every other is dropped.
 _HOPELESS = 4.0  # How many times its length a round may still need.
 _STUCK = 30.0  # Sweeps.
-_MOST_HASTENED = 16, 64  # Steps. Between these, as many as there are people.
 _STRANDED = 500  # Steps without a jump, after which a person's surrogate is learned again.
+_DECISIVE = 0.2  # The influence beyond which a person of a slow group is learned again.
 _MOST_TO_REGROUP = 16  # People. Among more, an extreme person is seldom in doubt.
 _DOUBTFUL = 0.002  # An error in the probability of being an outlier that is worth lowering.
 
@@ -89,11 +89,11 @@ def _in_part(k: int, work: Callable[..., Any], target: Classes, *rest: Any) -> A
 
 
 def _weigh(
-    state: State, effort: int, target: Classes, people: Array, rng: Generator, threads: int
+    state: State, size: int, target: Classes, people: Array, rng: Generator, threads: int
 ) -> list[tuple[Array, int]]:
     def weigh(task: tuple[int, Generator]) -> tuple[Array, int]:
         known = [row_of(part.surrogates, task[0]) for part in state.parts]
-        return weigh_outsiders(target, task[0], known, effort, task[1])
+        return weigh_outsiders(target, task[0], known, size, task[1])
 
     return parallel.run(
         weigh, list(zip(people.tolist(), rng.spawn(len(people)), strict=True)), threads
@@ -104,21 +104,6 @@ def _block(
     schedule: Schedule, target: Classes, state: State, rng: Generator, threads: int
 ) -> tuple[State, list[Record]]:
     return advance(target, state, schedule, rng, threads)
-
-
-def _hastened(state: State) -> State:
-    """Someone whom a chain has held in one place for long takes more steps from now on.
-
-    The number of steps leaves the posterior as it is. Between repairs it only rises, and up to a
-    limit, so after some time the chain is an ordinary Markov chain.
-    """
-    parts = []
-    for k, part in enumerate(state.parts):
-        waited = np.max(part.people.waiting * (state.classes == k), axis=1)
-        most = np.clip(len(waited), *_MOST_HASTENED)
-        more = np.minimum(4 * part.steps, most) * (waited > 5 * _STUCK * part.steps)
-        parts.append(part._replace(steps=np.maximum(part.steps, more)))
-    return state._replace(parts=parts)
 
 
 def _elsewhere(work: Callable[..., Any], task: tuple[Any, ...]) -> Any:
@@ -238,12 +223,12 @@ class Run:
             windows=self.counters.windows + 1, spent_before=self.evaluations
         )
 
-    def _weigh_outsiders(self, people: Array, effort: int) -> None:
+    def _weigh_outsiders(self, people: Array, size: int) -> None:
         """Every ensemble takes the same evidence, so that they have one target."""
         first, outsiders = self.states[0], self.states[0].outsiders.copy()
         if not (len(outsiders) and len(people)):
             return
-        rows, spent = zip(*self._shared_out(partial(_weigh, first, effort), people), strict=True)
+        rows, spent = zip(*self._shared_out(partial(_weigh, first, size), people), strict=True)
         outsiders[:, people] = np.stack(rows, axis=1)
         first.parts[0] = first.parts[0]._replace(
             evaluations=first.parts[0].evaluations + sum(spent)
@@ -251,11 +236,11 @@ class Run:
         self.states = [state._replace(outsiders=outsiders) for state in self.states]
 
     def _learn(
-        self, k: int, people: Array, learn: Callable[..., Any], *given: Any
+        self, k: int, past: Record, people: Array, learn: Callable[..., Any], *given: Any
     ) -> list[search.Learned]:
         """Each ensemble learns some of the people, for all of them to take."""
         ensembles = [state.parts[k] for state in self.states]
-        work = partial(_in_part, k, partial(learn, ensembles, self.kept[k], *given))
+        work = partial(_in_part, k, partial(learn, ensembles, past, *given))
         learned = self._shared_out(work, people)
         for n, (state, own) in enumerate(zip(self.states, ensembles, strict=True)):
             spent = sum(each.evaluations for each in learned[n :: len(ensembles)])
@@ -264,24 +249,39 @@ class Run:
 
     def _search(self, k: int, level: int) -> None:
         part, past = self.target.parts[k], self.kept[k]
-        learned = self._learn(k, np.arange(part.n_people), search.search, level)
+        learned = self._learn(k, past, np.arange(part.n_people), search.search, level)
         for state in self.states:
             state.parts[k] = warm_up.adopt(part, state.parts[k], past, level, learned)
 
-    def _repair(self, k: int) -> None:
+    def _repair(self, k: int, past: Record, decisive: Array) -> None:
         """A chain may find a narrow ridge that the search missed, and then hardly leaves it.
 
         A surrogate leaves the posterior as it is. Each repair of a person needs twice the wait of
-        the last, so repairs die out and the chain becomes an ordinary Markov chain.
+        the last, or for the `decisive` twice the draws, so repairs die out.
         """
         repairs = self.states[0].parts[k].repairs
         waits = np.hstack([s.parts[k].people.waiting * (s.classes == k) for s in self.states])
-        people = np.flatnonzero(waits.max(axis=1) > _STRANDED * 2.0**repairs)
-        if people.size:
-            found = self._learn(k, people, search.repair, waits.argmax(axis=1))
+        stuck = np.where(waits.max(axis=1) > _STRANDED * 2.0**repairs, waits.argmax(axis=1), -1)
+        if (people := np.flatnonzero((stuck >= 0) | decisive)).size:
+            found = self._learn(k, past, people, search.repair, stuck)
             learned = dict(zip(people.tolist(), found, strict=True))
             for state in self.states:
                 state.parts[k] = warm_up.with_repairs(state.parts[k], learned)
+
+    def _adapt(self, k: int, length: int) -> None:
+        """After a block of this length, mend surrogates and share out the next one's work."""
+        part, kept, counters = self.target.parts[k], self.kept[k], self.counters
+        slowness, sweeps = effort.slowness_of(kept.free, counters.thin), counters.sweeps
+        lines = effort.lines_for(part, self.states[0].parts[k].lines, slowness, length / sweeps)
+        paired = kept._replace(free=kept.free[:, :: counters.thin_people // counters.thin])
+        influence = effort.influence_of(part, paired, self.kept[-1].vectors[..., 0] == k, slowness)
+        doubled = sweeps.bit_length() > (sweeps - length).bit_length()
+        self._repair(k, paired, (influence > _DECISIVE) & (doubled and slowness.max() > 2 * _STUCK))
+        needs = influence, kept.waiting.mean(axis=0), slowness.max()
+        for state in self.states:
+            own = state.parts[k]._replace(lines=lines)
+            steps = effort.steps_for(part.likelihoods.costs + 0.1, own, *needs)
+            state.parts[k] = own._replace(steps=steps)
 
     def _anchors(self) -> list[Array]:
         """The means of the kept draws, with wider sds. They settle as the draws add up."""
@@ -301,7 +301,7 @@ class Run:
         sweeps = counters.sweeps, counters.sweeps + length
         schedule = Schedule(*sweeps, counters.thin, counters.thin_people, anchors=self._anchors())
         states, records = zip(*self._each(partial(_block, schedule), self.states), strict=True)
-        self.states = [_hastened(state) for state in states] if counters.round > 1 else [*states]
+        self.states = [*states]
         for k, (old, *own) in enumerate(zip(self.kept, *records, strict=True)):
             new = Record(*map(np.concatenate, zip(*own, strict=True)))
             free, totals, vectors = map(np.hstack, zip(old[:3], new[:3], strict=True))
@@ -320,12 +320,9 @@ class Run:
         self.counters = self.counters._replace(
             sweeps=schedule.last, thin=thin, thin_people=thin_people
         )
-        for k, part in enumerate(self.target.parts) if counters.round > 1 else ():
-            self._repair(k)
-            lines = self.states[0].parts[k].lines
-            lines = lattice.balanced(part, lines, self.kept[k].free, thin, weight)
-            for state in self.states:
-                state.parts[k] = state.parts[k]._replace(lines=lines)
+        for k, part in enumerate(self.target.parts):
+            if counters.round > 1 and part.sd_of:
+                self._adapt(k, length)
 
     @property
     def _points(self) -> Array:
@@ -346,13 +343,14 @@ class Run:
     def plan(self, shortfall: float, only_short: bool, budget: int) -> None:
         """Set the next check, and decide whether to give this round up."""
         patience = self.evaluations / self.counters.spent_before - 1
-        hopeless = (patience >= 1 and shortfall > _HOPELESS) or (
+        # Each search leaves less to learn.
+        hopeless = (patience >= 1 and shortfall > _HOPELESS * self.counters.round) or (
             patience >= 2 * _HOPELESS and shortfall > 1.5
         )
         hopeless |= patience >= 8 * _HOPELESS or (patience >= 0.25 and shortfall > 8 * _HOPELESS)
         # While someone sticks, R-hat falls more slowly than that, and learning more is cheaper.
-        # Each search leaves less to learn.
-        dear = (shortfall - 1) * patience > 2 * self.counters.round - 1
+        # After the first search, repairs do that without giving up the draws.
+        dear = (shortfall - 1) * patience > 1 and self.counters.round == 1
         hopeless |= patience >= 0.4 and dear and self._longest_wait > _STUCK
         self.counters = self.counters._replace(
             next_check=math.ceil(self.counters.sweeps * 1.1),

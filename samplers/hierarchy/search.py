@@ -17,7 +17,8 @@ PARTICLES = 256
 _SEARCH = 80_000  # Evaluations, at most, for a person whose waits are short.
 _SHORT_WAIT = 20  # Steps.
 _THOROUGH = 80_000  # Evaluations a person, once spent, after which a dear search is affordable.
-_RECENT = 16  # Draws.
+_RECENT = 4  # Draws.
+_WORST = 8  # One draw in so many.
 _EXTREME, _WIDENS = 2.0, 1 / 12  # A squared z, and a share of the group's, that make an sd wider.
 _NARROWED = 0.35
 
@@ -79,10 +80,9 @@ def _narrowed(learner: Learner, past: Record, hierarchy: Hierarchy) -> Learner |
 
 
 def _extended(
-    old: Surrogates, learner: Learner, fresh: Particles, past: Record, usual: Reference
+    old: Surrogates, learner: Learner, fresh: Particles, visited: Particles, usual: Reference
 ) -> Surrogates:
     """With what is learned under a reference that is not the `usual` one."""
-    visited = learner.evaluate(past.vectors[:, :, learner.person].reshape(-1, len(usual.mean)))
     new, particles = learner.pursue(fresh, old, _SEARCH)
     pair = surrogates.levelled(new, *particles), surrogates.levelled(old, *visited)
     return surrogates.merged(*pair, visited.vectors, usual)
@@ -125,7 +125,8 @@ def search(
         least = int(min(spent // 2, _SEARCH) * need)
         found = learner.pursue(with_visited(learner, fresh, past), old, least)[0]
         if spent > _THOROUGH and (narrow := _narrowed(learner, past, hierarchy)):
-            found = _extended(found, narrow, narrow.explore(), past, learner.reference)
+            visited = learner.evaluate(np.concatenate(past.vectors[:, :, learner.person]))
+            found = _extended(found, narrow, narrow.explore(), visited, learner.reference)
             learner.evaluations += narrow.evaluations
         return learned_by(learner, found)
 
@@ -142,10 +143,11 @@ def repair(
     rng: Generator,
     threads: int,
 ) -> list[Learned]:
-    """Surrogates for people who are stuck in some chain, which also cover where they are now.
+    """Surrogates that also cover where people are `stuck` in some chain, or with -1 in its place,
+    the kept draws that were covered worst. `past.free` has the draws that go with `past.vectors`.
 
-    The new part is learned under that chain's population. If the group has several modes, the place
-    where a person sticks can have hardly any mass under the average population.
+    The new part is learned under the population of those draws. If the group has several modes,
+    such a place can have hardly any mass under the average population.
     """
     now = np.concatenate([each.people.vectors for each in ensembles], axis=2)
     settled, m, sds = settled_in(hierarchy, past), hierarchy.n_coefficients, [*hierarchy.sd_of]
@@ -153,16 +155,24 @@ def repair(
 
     def learn(task: tuple[int, Generator]) -> Learned:
         person, own = task
-        recent = hierarchy.to_population(past.free[stuck[person], -_RECENT:]).mean(axis=0)
-        near = settled.copy()
+        old = surrogates.row_of(ensembles[0].surrogates, person)
+        visitor = Learner(hierarchy.likelihoods, person, overall[person], own)
+        visited = visitor.evaluate(np.concatenate(past.vectors[:, :, person]))
+        if (chain := stuck[person]) >= 0:
+            free = past.free[chain, -_RECENT:]
+            here = visitor.evaluate(now[person].T[[chain]]).some(PARTICLES, own)
+        else:
+            worst = np.argsort(-surrogates.shortfall(old, *visited))[: len(visited[0]) // _WORST]
+            free = past.free.reshape(-1, len(usual))[worst]
+            here = visited.take(worst).some(4 * PARTICLES, own)
+        recent, near = hierarchy.to_population(free).mean(axis=0), settled.copy()
         near[:, :m] += recent[:m] - usual[:m]
         near[:, sds] = np.maximum(recent, usual / 2)[sds]  # A surrogate is poor far beyond them.
         reference = references_from(hierarchy, near)[person]
         learner = Learner(hierarchy.likelihoods, person, reference, own)
-        here = learner.evaluate(now[person].T[[stuck[person]]]).some(PARTICLES, own)
-        old = surrogates.row_of(ensembles[0].surrogates, person)
-        fresh = joined(with_visited(learner, learner.anneal(2 * PARTICLES), past), here)
-        return learned_by(learner, _extended(old, learner, fresh, past, overall[person]))
+        learner.evaluations = visitor.evaluations
+        fresh = joined(visited.some(4 * PARTICLES, own), learner.anneal(2 * PARTICLES), here)
+        return learned_by(learner, _extended(old, learner, fresh, visited, overall[person]))
 
     return parallel.run(
         learn, list(zip(people.tolist(), rng.spawn(len(people)), strict=True)), threads

@@ -136,10 +136,15 @@ def _logs_at(surrogate: Surrogates, vectors: Array) -> Array:
     )
 
 
+def shortfall(surrogate: Surrogates, vectors: Array, log_likelihood: Array) -> Array:
+    """The log of the likelihood over the fitted components."""
+    return np.asarray(log_likelihood - np.logaddexp.reduce(_logs_at(surrogate, vectors)))
+
+
 def levelled(surrogate: Surrogates, vectors: Array, log_likelihood: Array) -> Surrogates:
     """As high as the likelihood at the median of these vectors, so that it can join another."""
-    shortfall = log_likelihood - np.logaddexp.reduce(_logs_at(surrogate, vectors))
-    return surrogate._replace(height=surrogate.height + np.median(shortfall))
+    rise = np.median(shortfall(surrogate, vectors, log_likelihood))
+    return surrogate._replace(height=surrogate.height + rise)
 
 
 def merged(new: Surrogates, old: Surrogates, visited: Array, reference: Reference) -> Surrogates:

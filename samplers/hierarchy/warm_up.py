@@ -129,7 +129,6 @@ def with_repairs(ensemble: Ensemble, repairs: Mapping[int, Learned]) -> Ensemble
     return ensemble._replace(
         surrogates=surrogates.stack(own),
         people=ensemble.people._replace(waiting=ensemble.people.waiting * ~repaired[:, None]),
-        steps=np.where(repaired, (ensemble.steps + 1) // 2, ensemble.steps),
         repairs=ensemble.repairs + repaired,
     )
 

@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from scipy import signal
 from scipy.special import logsumexp
 
 from samplers.base.target import stream
@@ -215,22 +214,6 @@ def test_lines_are_laid_along_what_the_people_leave_open():
     directions /= directions[np.arange(3), np.abs(directions).argmax(axis=1), None]
     np.testing.assert_allclose(np.abs(directions), [[1, 0, 0], [0, 1, 0], [1, 1, 0]], atol=0.05)
     assert directions[2, :2].prod() < 0
-
-
-def test_lines_are_used_as_often_as_they_need_to_keep_up():
-    """An autoregression with the correlation r takes (1 + r) / (1 - r) steps for each draw."""
-    flat = Bumps(np.zeros((5, 1, 3)), np.tile(np.eye(3), (5, 1, 1, 1)), np.ones((5, 1)))
-    priors = dict.fromkeys("abc", "normal(0, 1)") | dict.fromkeys("def", "halfnormal(1)")
-    hierarchy = build(priors, np.tile(np.eye(3), (5, 1, 1)), (3, 4, 5), flat)
-    sweeps, noise = np.array([40, 5, 20, 2, 10, 2]), stream(0).standard_normal((6, 200, 2000))
-    pairs = zip((sweeps - 1) / (sweeps + 1), noise, strict=True)
-    free = np.dstack([signal.lfilter([1], [1, -r], each) for r, each in pairs])
-    lines = lattice.Lines(np.eye(3)[:2], np.array([0.1, 0.5]), np.array([0.1, 0.1]), np.ones(2))
-    found = lattice.balanced(hierarchy, lines, free, 1, 0.5)
-    assert found.usual == pytest.approx([0.1, 0.3])
-    assert found.rate == pytest.approx([0.1 * 40 / 20, 0.3 * 10 / 20], rel=0.2)
-    limited = lattice.balanced(hierarchy, lines._replace(most=np.full(2, 0.05)), free, 1, 0.5)
-    assert limited.rate.tolist() == [0.05, 0.05]
 
 
 def _without_the_surrogate_in_transport(monkeypatch):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from samplers.base.target import stream
-from samplers.hierarchy import learning, patches, rounds, search, surrogates, warm_up
+from samplers.hierarchy import effort, learning, patches, rounds, search, surrogates, warm_up
 from samplers.hierarchy.classes import Classes
 from samplers.hierarchy.clusters import Mixture
 from samplers.hierarchy.ensemble import Record
@@ -49,7 +49,12 @@ def test_one_particle_on_a_ridge_is_enough_to_cover_it(monkeypatch):
 
 
 @pytest.mark.system
-def test_a_ridge_on_which_one_chain_is_stranded_gets_its_due_share_of_every_chain():
+@pytest.mark.parametrize("reason", ["stranded", "decisive"])
+def test_a_ridge_that_one_chain_found_gets_its_due_share_of_every_chain(reason, monkeypatch):
+    if reason == "decisive":
+        for name, value in {"_STRANDED": np.inf, "_DECISIVE": -1, "_STUCK": 0}.items():
+            monkeypatch.setattr(rounds, name, value)
+    monkeypatch.setattr(effort, "steps_for", lambda *_: np.array([30]))
     priors = {"mean": "normal(0, 0.001)", "sd": "uniform(0.999, 1.001)"}
     hierarchy, rng = build(priors, np.ones((1, D, 1)), (1,) * D, Ridged()), stream(0)
     run = rounds.Run(Classes((hierarchy,)), 2, 0, 1, None, None)
@@ -67,7 +72,7 @@ def test_a_ridge_on_which_one_chain_is_stranded_gets_its_due_share_of_every_chai
     for _ in range(2):
         run.keep_block(400)
         shares.append(np.mean(run.kept[0].vectors[:, -48:, 0, 1] < -1.5))
-    assert run.ensembles[0].repairs.tolist() == [1]
+    assert run.ensembles[0].repairs.tolist() == [1 if reason == "stranded" else 2]
     assert shares[0] < 0.4
     assert shares[1] == pytest.approx(RIDGE / (1 + RIDGE), abs=0.04)
 

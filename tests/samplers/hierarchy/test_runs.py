@@ -10,7 +10,7 @@ from scipy import integrate
 from samplers import InputError, SamplingError
 from samplers.base.priors import Prior
 from samplers.base.target import stream
-from samplers.hierarchy import Classes, Hierarchical, population_moves, rounds, warm_up
+from samplers.hierarchy import Hierarchical, population_moves, rounds, warm_up
 from tests.hierarchies import build, eight_schools, fail_rounds
 
 pytestmark = pytest.mark.system  # The sampler is slow to compile.
@@ -175,10 +175,3 @@ def test_no_random_stream_serves_twice(monkeypatch):
     run = Hierarchical(min_ess=6000).sample(eight_schools(), 0)
     assert run.facts["sweeps"] > 500
     assert len(set(keys)) == len(keys)
-
-
-def test_only_a_member_who_has_stuck_for_long_is_given_more_steps():
-    state = rounds.begin(Classes((eight_schools(),)), None, stream(0), 1)
-    (part,), state.classes[3] = state.parts, 1
-    part.steps[:4], part.people.waiting[:4, 5] = [2, 2, 100, 2], [200, 400, 10**6, 400]
-    assert rounds._hastened(state).parts[0].steps[:5].tolist() == [2, 8, 100, 2, 1]

@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -76,6 +77,23 @@ def test_runaway_attention_and_underflow(link):
     assert ba.simulate(model, values, trials).flags["runaway"]
     assert fast < -1e5
     assert fast == pytest.approx(reference(model, values, trials), rel=1e-9)
+
+
+@pytest.mark.parametrize("name", ["competitive-lasso", "gcm"])
+@pytest.mark.parametrize("levels", [2, 3])
+def test_faint_sums_keep_their_digits_whatever_the_other_lanes_hold(name, levels):
+    """Two levels take the product of matches. The stimuli repeat under changing categories."""
+    rng = np.random.default_rng(5)
+    features = 7.0 * rng.integers(levels, size=(60, 3))
+    trials = replace(random_trials(rng, 60, k=3), features=features)
+    model, scaled = (ba.GCM(), "c") if name == "gcm" else (ba.AARM(name), "alpha0")
+    target, example = model.target(trials), model.example(trials)
+    slow = {"gamma0": 1e-4, "beta": 1e-5} if scaled == "alpha0" else {}
+    sets = [example | slow | {scaled: size} for size in np.geomspace(0.1, 2000, 16)]
+    points = np.vstack([target.to_unconstrained(each) for each in sets])
+    together = target.log_likelihood(points)
+    assert together == pytest.approx([reference(model, each, trials) for each in sets], rel=1e-9)
+    assert together.tolist() == [target.log_likelihood(point)[0] for point in points]
 
 
 @pytest.mark.parametrize("memory", ["primacy", "recency", "both"])
