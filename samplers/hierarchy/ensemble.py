@@ -276,6 +276,25 @@ class _Part:
         )
 
 
+def _sorted(
+    parts: list[_Part],
+    classes: Array,
+    weights: Array,
+    log_shares: Array,
+    anchors: Sequence[Array],
+    sweep: int,
+) -> Array:
+    """Everyone's new class. With `anchors`, the part whose turn it is regroups first."""
+    odds, k = weights + log_shares, sweep // 2 % len(parts)
+    if anchors and parts[k].hierarchy.sd_of:
+        elsewhere = np.logaddexp.reduce(np.delete(odds, k, axis=0)) - log_shares[k]
+        odds[k] = parts[k].regroup(classes == k, elsewhere, anchors[k]) + log_shares[k]
+    new = np.argmax(odds + parts[0].rng.gumbel(size=odds.shape), axis=0)
+    for k, part in enumerate(parts):
+        part.admit((new == k) & (classes != k))
+    return np.asarray(new)
+
+
 def _by_chain(kept: list[Array], like: Array) -> Array:
     return np.array(kept, like.dtype).reshape(len(kept), *like.shape).swapaxes(0, 1)
 
@@ -300,16 +319,8 @@ def advance(
         weights = [part.move_people(members(k)) for k, part in enumerate(parts)]
         shares = target.draw_shares(classes, rng)
         if sorting:
-            log_shares, k = target.log_shares(shares), sweep // 2 % len(parts)
-            odds = np.r_[weights, outsiders] + log_shares
-            if schedule.anchors and not sweep % 2 and target.parts[k].sd_of:
-                elsewhere = np.logaddexp.reduce(np.delete(odds, k, axis=0)) - log_shares[k]
-                odds[k] = (
-                    parts[k].regroup(members(k), elsewhere, schedule.anchors[k]) + log_shares[k]
-                )
-            old, classes = classes, np.argmax(odds + rng.gumbel(size=odds.shape), axis=0)
-            for k, part in enumerate(parts):
-                part.admit(members(k) & (old != k))
+            given = np.r_[weights, outsiders], target.log_shares(shares)
+            classes = _sorted(parts, classes, *given, () if sweep % 2 else schedule.anchors, sweep)
         for k, part in enumerate(parts):
             if sweep % 2 and not schedule.adapt:
                 part.leap(members(k), weights[k])
