@@ -1,5 +1,6 @@
 """Figures of a group's fit."""
 
+import textwrap
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -94,7 +95,7 @@ def classes_plot(
     order = np.lexsort([*(-chances.to_numpy().round(1).T[::-1]), cells])
     sorted_, edges = chances.iloc[order], np.arange(len(order) + 1) - 0.5
     for name, top in sorted_.cumsum(axis=1).items():
-        own = {"color": colours[name], "label": style.literal(str(name)[:40])}
+        own = {"color": colours[name], "label": style.literal(textwrap.fill(str(name)[:120], 32))}
         people.stairs(top, edges, baseline=top - sorted_[name], fill=True, **own)
     for edge in np.flatnonzero(np.diff(cells[order])):
         people.axvline(edge + 0.5, color="k", linewidth=1)
@@ -108,8 +109,8 @@ def classes_plot(
     places, own = np.arange(len(shares)), shares["class"].map(colours).tolist()
     below.hlines(places, shares["q025"], shares["q975"], colors=own)
     below.scatter(shares["mean"], places, c=own, s=16)
-    names = shares["class"] + ", " + shares["condition"].replace("", "everyone")
-    below.set_yticks(places, [style.literal(each[:48]) for each in names])
+    names = shares["class"].str[:70] + ", " + shares["condition"].replace("", "everyone").str[:30]
+    below.set_yticks(places, list(map(style.literal, names)))
     below.set(xlim=(0, 1), ylim=(len(places) - 0.4, -0.6), xlabel="Share, with 95% interval")
     figure.suptitle(style.literal(heading), fontsize=9)
     return figure
