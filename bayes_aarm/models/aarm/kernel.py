@@ -3,8 +3,8 @@
 One kernel serves every variant. Each SIMD lane runs a learner with its own parameters through the
 same trials, so all branches depend on the data and the variant alone.
 
-Exemplars with the same stimulus and feedback share a slot. Their summed memory strength is
-`lasting + fading`, where `fading` shrinks by the recency parameter on each stored trial:
+Exemplars with the same stimulus and feedback share a slot. Their summed memory strength has a
+lasting part, and a part that shrinks by the recency parameter on each stored trial:
 
     m_i = [η + (1 - η) εp^i] + [(1 - η)(1 - εp^i) εr^(N - i + 1)]
 """
@@ -23,6 +23,7 @@ from bayes_aarm.models.learners.exemplars import (
     compare,
     gap_to,
     probe_of,
+    similarity,
     summed_again,
     summed_for,
 )
@@ -158,8 +159,8 @@ def _learn(
     n_states = n_features - 1 if constrained else n_features
     zero, log_unseen = filled(0.0), filled(-math.log(n_categories))
 
-    lasting, fading, strengths = work, skip(work, n_slots), skip(work, 2 * n_slots)
-    activations, log_choice = skip(work, 3 * n_slots), skip(work, 4 * n_slots)
+    lasting, strengths = work, skip(work, n_slots)
+    activations, log_choice = skip(work, 2 * n_slots), skip(work, 3 * n_slots)
     probe = probe_of(per_feature, memory, gaps)
     state = lanes.local(per_feature)
     alpha = lanes.local(per_feature)
@@ -179,7 +180,7 @@ def _learn(
     primacy, fade = filled(1.0), table[PRIMACY]
     powered = if_less(0.0, fade, exp(table[DECAY] * log(maximum(fade, _TINY))), 0.0)
     fade = if_less(0.0, abs(table[DECAY] - 1.0), powered, fade)  # The paper's, to the last digit.
-    faintest, highest, lowest = primacy, state[0], state[0]
+    recency, faintest, highest, lowest = primacy, primacy, state[0], state[0]
 
     for t in range(np.uintp(len(slot))):
         if constrained:
@@ -193,19 +194,20 @@ def _learn(
                 highest, lowest = maximum(highest, state[j]), minimum(lowest, state[j])
 
         # Activations of the categories that the feedback leaves, and of their rivals.
-        compare(probe, t, activations)
-        recency = table[RECENCY] if slot[t] >= 0 else filled(1.0)
-        row = np.uintp(2 * memory.lesson[t])
+        compare(probe, t)
+        lesson = memory.lesson[t]
+        row = np.uintp(2 * lesson)
         other, own, rivals, top = row + np.uintp(1), zero, zero, zero
         for i in range(stored[t]):
-            strengths[i] = strength = lasting[i] + fading[i]
-            fading[i] = fma(fading[i], recency, _TINY)
-            activations[i] = activation = activations[i] * strength
-            ours, theirs = activation * shares[row, i], activation * shares[other, i]
+            strengths[i] = fma(strengths[i], recency, lasting[i] * (1.0 - recency))
+            activations[i] = similarity(probe, i) * strengths[i]
+        for i in range(stored[t]):  # In one loop, these sums would not stay in registers.
+            ours, theirs = activations[i] * shares[row, i], activations[i] * shares[other, i]
             own, rivals = own + ours, rivals + theirs
             for j in range(n_features):
                 own_moment[j] = fma(ours, gap_to(probe, i, j), own_moment[j])
                 moment[j] = fma(theirs, gap_to(probe, i, j), moment[j])
+        sums = own, rivals
         odds, total, test = rivals / own, own + rivals, own if n_seen[t] else rivals
         if stored[t] and any_less(test, FAINTEST):
             near, own = summed_again(probe, t, row, strengths, test, own, own_moment)
@@ -237,16 +239,14 @@ def _learn(
             else:
                 _update_free(state, n_features, moment, alpha, table, take)
 
-            primacy = fma(primacy, fade, _TINY)
-            spare = 1.0 - table[ETA]
-            lasting[slot[t]] += fma(spare, primacy, table[ETA])
-            fading[slot[t]] += spare * (1.0 - primacy) * recency
-
         # Scoring comes last, since the next trial need not wait for it.
         for c in range(n_categories) if scaled else wanted(observer, t):
             log_choice[c] = log_unseen
             if memory.seen[t, c]:
-                power, summed = summed_for(probe, t, c, strengths, activations)
+                power, summed = zero, sums[0] if c == lesson else sums[1]
+                is_summed = c == lesson or (n_categories == 2 and lesson < 2)
+                if not is_summed or any_less(summed, FAINTEST):
+                    power, summed = summed_for(probe, t, c, strengths, activations)
                 faintest = minimum(faintest, summed)
                 log_choice[c] = fma(power - top, LN2, log(summed * normaliser)) + log_seen[t]
         if scaled:
@@ -254,6 +254,12 @@ def _learn(
                 log_choice[c] *= table[SCALING]
             choose_among_seen(memory, t, log_choice)
         observe(observer, t, log_choice, alpha, log_alpha)
+
+        recency = filled(1.0)
+        if slot[t] >= 0:
+            recency, primacy = table[RECENCY], fma(primacy, fade, _TINY)
+            lasting[slot[t]] += fma(1.0 - table[ETA], primacy, table[ETA])
+            strengths[slot[t]] += 1.0
 
     low, high = PROBIT_CLIP if constrained else LOG_ATTENTION_CLIP
     return FAINTEST - faintest, if_less(low, lowest, 0.0, 1.0), if_less(highest, high, 0.0, 1.0)
@@ -274,5 +280,5 @@ def rule(trials: Trials, places: Mapping[str, Any], memory: str, scaled: bool) -
     rows += [(column, 0.0) for column in start.tolist()]
     counts = (np.sum(possible & seen, axis=1) for seen in (exemplars.seen, ~exemplars.seen))
     layout = Layout(exemplars, next(counts), next(counts), "share0" in places, scaled)
-    n_work = 4 * exemplars.shares.shape[1] + possible.shape[1]
+    n_work = 3 * exemplars.shares.shape[1] + possible.shape[1]
     return Rule(_learn, layout, rows, n_work, 2 * exemplars.stimuli.size)

@@ -57,6 +57,7 @@ class Probe(NamedTuple):
     memory: Exemplars
     gaps: Array  # (2 * stimuli.size,) each slot's distance on each feature, then whether it is 0
     decay: Buffer  # For each feature, log2 of the similarity at a distance of 1.
+    mismatch: Buffer  # For each feature, the similarity at a distance of its `step`.
 
 
 def _numbered(rows: Array) -> tuple[Array, Array]:
@@ -97,7 +98,7 @@ def arrange(features: Array, target: Array, reach: Array) -> Exemplars:
 
 @helper
 def probe_of(per_feature: tuple[int, ...], memory: Exemplars, gaps: Array) -> Probe:
-    return Probe(per_feature, memory, gaps, lanes.local(per_feature))
+    return Probe(per_feature, memory, gaps, lanes.local(per_feature), lanes.local(per_feature))
 
 
 @helper
@@ -114,30 +115,29 @@ def _exponent(probe: Probe, i: int) -> Lanes:
 
 
 @helper
-def compare(probe: Probe, t: int, similarities: Buffer) -> None:
-    """Trial t's similarity to each slot, once the probe's `decay` is set.
-
-    Where each feature either matches or not, it is a product, with one exponential a feature.
-    """
-    per_feature, memory, gaps, decay = probe
+def compare(probe: Probe, t: int) -> None:
+    """Hold trial t's stimulus against each slot, once the probe's `decay` is set."""
+    per_feature, memory, gaps, decay, mismatch = probe
     n_features, n_slots = len(per_feature), memory.stimuli.shape[1]
     for i in range(0, np.intp(memory.stored[t]), WIDTH):
         for j in range(n_features):
             gap = load(memory.stimuli, j * n_slots + i) - memory.features[t, j]
             store(gaps, j * n_slots + i, minimum(abs(gap), filled(memory.reach[j])))
-            store(gaps, (n_features + j) * n_slots + i, if_equal(gap, 0.0, 1.0, 0.0))
-    if not len(memory.step):
-        for i in range(memory.stored[t]):
-            similarities[i] = exp2(_exponent(probe, i))
-        return
-    mismatch = lanes.local(per_feature)
+            if len(memory.step):
+                store(gaps, (n_features + j) * n_slots + i, if_equal(gap, 0.0, 1.0, 0.0))
     for j in range(n_features):
-        mismatch[j] = exp2(decay[j] * memory.step[j])
-    for i in range(memory.stored[t]):
-        product = filled(1.0)
-        for j in range(n_features):
-            product *= maximum(mismatch[j], gap_to(probe, i, n_features + j))
-        similarities[i] = product
+        mismatch[j] = exp2(decay[j] * memory.step[j]) if len(memory.step) else filled(0.0)
+
+
+@helper
+def similarity(probe: Probe, i: int) -> Lanes:
+    """Where each feature either matches or not, it is a product, and needs no exponential."""
+    if not len(probe.memory.step):
+        return exp2(_exponent(probe, i))
+    product, n_features = filled(1.0), len(probe.per_feature)
+    for j in range(n_features):
+        product *= maximum(probe.mismatch[j], gap_to(probe, i, n_features + j))
+    return product
 
 
 @helper

@@ -11,6 +11,7 @@ from bayes_aarm.models.learners.exemplars import (
     compare,
     gap_to,
     probe_of,
+    similarity,
 )
 from bayes_aarm.models.learners.kernel import Rule
 from bayes_aarm.observations.observer import Observer, normalise, observe, take_logs
@@ -48,9 +49,10 @@ def _learn(
         n_nodes = nodes.stored[t]
         for j in range(n_features):
             probe.decay[j] = alpha[j] * (table[C] * -LOG2E)
-        compare(probe, t, activation)
+        compare(probe, t)
         summed = zero
         for i in range(n_nodes):
+            activation[i] = similarity(probe, i)
             summed = fma(weights[i], activation[i], summed)
         output[0], output[1] = summed, -summed
         for k in range(1, n_kept):

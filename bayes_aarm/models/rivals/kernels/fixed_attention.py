@@ -12,6 +12,7 @@ from bayes_aarm.models.learners.exemplars import (
     choose_among_seen,
     compare,
     probe_of,
+    similarity,
     summed_for,
 )
 from bayes_aarm.models.learners.kernel import Rule
@@ -40,9 +41,9 @@ def _gcm(
         probe.decay[j] = share[j] * (table[C] * -LOG2E)
     take_logs(observer, share, log_share)
     for t in range(len(memory.target)):
-        compare(probe, t, activations)
+        compare(probe, t)
         for i in range(memory.stored[t]):
-            activations[i] *= repeats[i]
+            activations[i] = similarity(probe, i) * repeats[i]
         for c in range(memory.seen.shape[1]):
             if memory.seen[t, c]:
                 power, summed = summed_for(probe, t, c, repeats, activations)
