@@ -17,7 +17,10 @@ from samplers.maximise import Box, Maximum, maximise, successive_halving
 
 Estimates = Sequence[tuple[Model[Any], Mapping[str, Any]]]
 """Models, each with values of its parameters."""
+SAME_PEAK = 0.1
+"""Maxima of the log-likelihood that are this close count as one."""
 _GUESSES_A_SEARCH = 128
+_REACHES = (3, 3, 6, 6, 3, 3, 6, 6)  # Of each try's guesses, in multiples of the prior's spread.
 _POLISHED = 16  # Starts of each kind.
 _CROSSES = 2  # For each guess.
 _APART = 0.02  # The steps between a parameter's elements, relative to their steps together.
@@ -99,26 +102,26 @@ class Surface:
             covariance=covariance
         )
 
-    def _guesses(self, rng: Generator, n: int) -> Array:
+    def _guesses(self, rng: Generator, n: int, reach: float) -> Array:
         """Estimates lie further out than priors allow for, so most guesses do too."""
         offsets = self.space.sample_prior(rng, n) - self._middle
-        return self._middle + offsets * rng.uniform(1, 3, (n, 1))
+        return self._middle + offsets * rng.uniform(1, reach, (n, 1))
 
     def search(self, rng: Generator, n_searches: int) -> Maximum:
-        """The better of two independent maximisations, one of them from equalised guesses."""
-        n = _GUESSES_A_SEARCH * n_searches
-        found = [
-            maximise(self, guesses, box, rng, n_searches)
-            for guesses, box in [
-                (self._guesses(rng, n), self.box),
-                self._equalised(self._guesses(rng, n)),
-            ]
-        ]
-        values = np.fmax(self(np.array([each.point for each in found])), -np.inf)
-        if not np.isfinite(values.max()):
+        """Maximise afresh until the best value is found twice. Every other try is equalised."""
+        found: list[tuple[float, Maximum]] = []
+        for attempt, reach in enumerate(_REACHES):
+            guesses = self._guesses(rng, _GUESSES_A_SEARCH * n_searches, reach)
+            guesses, box = self._equalised(guesses) if attempt % 2 else (guesses, self.box)
+            maximum = maximise(self, guesses, box, rng, n_searches)
+            found.append((float(np.fmax(self(maximum.point[None])[0], -np.inf)), maximum))
+            found.sort(key=lambda each: -each[0])
+            if attempt and found[1][0] >= found[0][0] - SAME_PEAK:
+                break
+        (value, best), (second, _) = found[:2]
+        if not np.isfinite(value):
             raise SamplingError("The likelihood is zero at every point that was tried.")
-        point, runner_up = found[values.argmax()]
-        return Maximum(point, max(runner_up, float(values.min())))
+        return Maximum(best.point, max(best.runner_up, second))
 
     def polish(self, own: Array, guesses: Array, rng: Generator) -> Array:
         """The best point near the best guesses, or near crosses of them with the point `own`."""

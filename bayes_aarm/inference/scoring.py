@@ -17,7 +17,7 @@ from bayes_aarm.core.seeds import generator
 from bayes_aarm.inference import transfer
 from bayes_aarm.inference.fitting import fit
 from bayes_aarm.inference.loo import DRAWS, loo_by_kind
-from bayes_aarm.inference.maximum import Estimates, Surface
+from bayes_aarm.inference.maximum import SAME_PEAK, Estimates, Surface
 from bayes_aarm.inference.predictive import batch_size
 from bayes_aarm.inference.soundness import observed_trials
 from bayes_aarm.io.identity import Identity
@@ -32,7 +32,6 @@ from samplers.run import Sampler
 Record = dict[str, Any]
 """JSON values."""
 _MOST_SWEEPS = 6
-_SAME_PEAK = 0.1  # In log-likelihood.
 _MISSED = 1.0  # A search that ended this far below another estimate is made once more.
 _MEAN_OF = 400  # Draws.
 
@@ -152,7 +151,7 @@ def with_search_gap(own: Record, polished: Record) -> Record:
     Over many fits, it is the scale of what another seed would find. One fit can miss with no gap.
     """
     best, searched = polished["log_likelihood"], own["log_likelihood"]
-    second = searched if best > searched + _SAME_PEAK else own.get("runner_up", searched)
+    second = searched if best > searched + SAME_PEAK else own.get("runner_up", searched)
     return polished | {"search_gap": max(best - second, 0.0)}
 
 
@@ -322,7 +321,7 @@ class Scorer:
             for report in reports:
                 if report["log_likelihood"] > records[label]["log_likelihood"]:
                     records[label] = records[label] | report
-            if (gain := records[label]["log_likelihood"] - before) > _SAME_PEAK:
+            if (gain := records[label]["log_likelihood"] - before) > SAME_PEAK:
                 for names in untried.values():
                     names.add(label)
             return float(gain)

@@ -6,6 +6,7 @@ import pytest
 import bayes_aarm as ba
 from bayes_aarm.inference.maximum import Surface
 from bayes_aarm.inference.scoring import Scorer
+from samplers.maximise import Maximum
 from tests.support import learner
 
 DATA = learner("a", 20, 0)
@@ -38,3 +39,20 @@ def test_only_a_model_whose_search_is_shown_to_have_missed_is_searched_again(mon
     records = scorer.reconcile({"a": model, "b": model}, DATA, {"a": poor, "b": good})
     assert records["a"]["log_likelihood"] > good["log_likelihood"] - 1e-6
     assert len(searched) == 1
+
+
+@pytest.mark.parametrize(
+    ("heights", "best", "runner_up"),
+    [([1, 1.05], 1.05, 1), ([1, 3, 2, 2, 3], 3, 3), ([1, 2, 8, 4, 5, 6, 7, 3], 8, 7)],
+)
+def test_the_search_goes_on_until_the_best_value_is_found_twice(
+    monkeypatch, heights, best, runner_up
+):
+    class Height(Surface):
+        def __call__(self, points):
+            return points[:, 0]
+
+    tries = [Maximum(np.array([height]), -np.inf) for height in heights]
+    monkeypatch.setattr("bayes_aarm.inference.maximum.maximise", lambda *_: tries.pop(0))
+    found = Height(ba.AARM(), DATA).search(np.random.default_rng(0), 4)
+    assert (found.point[0], found.runner_up, tries) == (best, runner_up, [])
