@@ -27,8 +27,21 @@ def slowness_of(free: Array, thin: int) -> Array:
     return np.asarray(thin * length * spread)
 
 
+def lines_anew(hierarchy: Hierarchy, lines: Lines, past: Record) -> Lines:
+    """From the kept draws, since the failed round before them had seen too little of the posterior.
+
+    A line that moves the same parameters as an earlier one takes over its record of rates.
+    """
+    new = lattice.lines_from(hierarchy, hierarchy.to_population(np.concatenate(past.free)))
+    earlier = {(own != 0).tobytes(): k for k, own in enumerate(lines.directions)}
+    for line, direction in enumerate(new.directions):
+        if (k := earlier.get((direction != 0).tobytes())) is not None:
+            new.rate[line], new.usual[line] = lines.rate[k], lines.usual[k]
+    return new
+
+
 def lines_for(hierarchy: Hierarchy, lines: Lines, slowness: Array, latest: float) -> Lines:
-    """With the rates at which each line would keep up with the slowest quantity that has none.
+    """With the rates at which each line keeps up with the slowest quantity that cannot be hastened.
 
     The present rates made the share `latest` of the draws. A line that is much slower than it
     would be unaided is held back by something else, such as a second mode, and gets few moves.
@@ -38,9 +51,10 @@ def lines_for(hierarchy: Hierarchy, lines: Lines, slowness: Array, latest: float
         shift, scaled = lattice.moved_by(hierarchy, direction)
         own[np.r_[np.flatnonzero(np.abs(shift) > 1e-9 * np.abs(shift).max()), scaled]] = True
     usual, slowest = lines.usual + latest * (lines.rate - lines.usual), np.max(moves * slowness, 1)
-    rate = usual * slowest / slowness.max(initial=SLOW, where=~moves.any(axis=0))
     most = (lines.unaided - SLOW) / SLOW**2 / np.maximum(slowest / lines.unaided / 2, 1)
-    rate = np.clip(np.minimum(rate, most), _LEAST_RATE, 1)
+    most = np.clip(most, _LEAST_RATE, 1)
+    at_best = np.r_[SLOW, slowness[~moves.any(axis=0)], slowest * np.minimum(usual / most, 1)]
+    rate = np.clip(usual * slowest / at_best.max(), _LEAST_RATE, most)
     return lines._replace(rate=rate / max(rate.sum() / _MOST_IN_ALL, 1), usual=usual)
 
 

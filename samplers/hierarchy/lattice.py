@@ -65,7 +65,7 @@ def lines_from(hierarchy: Hierarchy, population: Array) -> Lines:
     sweeps = np.r_[axes, sweeps[joined]]
     directions, sweeps = directions[sweeps > SLOW], sweeps[sweeps > SLOW]
     rate = 1 / SLOW - 1 / sweeps
-    return Lines(directions, rate, rate, sweeps)
+    return Lines(directions, rate, rate.copy(), sweeps)
 
 
 def moved_by(hierarchy: Hierarchy, direction: Array) -> tuple[Array, Array]:

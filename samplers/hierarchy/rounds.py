@@ -272,10 +272,12 @@ class Run:
         """After a block of this length, mend surrogates and share out the next one's work."""
         part, kept, counters = self.target.parts[k], self.kept[k], self.counters
         slowness, sweeps = effort.slowness_of(kept.free, counters.thin), counters.sweeps
-        lines = effort.lines_for(part, self.states[0].parts[k].lines, slowness, length / sweeps)
+        lines = self.states[0].parts[k].lines
+        if doubled := sweeps.bit_length() > (sweeps - length).bit_length():
+            lines = effort.lines_anew(part, lines, kept)
+        lines = effort.lines_for(part, lines, slowness, length / sweeps)
         paired = kept._replace(free=kept.free[:, :: counters.thin_people // counters.thin])
         influence = effort.influence_of(part, paired, self.kept[-1].vectors[..., 0] == k, slowness)
-        doubled = sweeps.bit_length() > (sweeps - length).bit_length()
         self._repair(k, paired, (influence > _DECISIVE) & (doubled and slowness.max() > 2 * _STUCK))
         needs = influence, kept.waiting.mean(axis=0), slowness.max()
         for state in self.states:

@@ -36,6 +36,23 @@ def test_lines_are_used_as_often_as_they_need_to_keep_up():
     assert held_back_otherwise.rate[0] < 0.05
 
 
+def test_a_line_is_not_made_quicker_than_one_that_is_at_its_limit():
+    lines = lattice.Lines(np.eye(2), np.ones(2), np.ones(2), np.full(2, 50.0))
+    found = effort.lines_for(flat_group(5, 2), lines, np.array([60, 15, 2, 2]), 0.5)
+    assert found.rate == pytest.approx([1, 15 / 60])
+
+
+def test_lines_follow_the_spread_of_the_kept_draws():
+    """Given n people with an sd of 1, a mean's variance is 1 / n."""
+    means = stream(0).standard_normal((16, 2000, 3)) * np.sqrt(np.array([30, 1, 12]) / 5)
+    past = Record(np.dstack([means, np.ones(means.shape)]), None, None, None, None)
+    old = lattice.Lines(np.eye(3)[:2], np.full(2, 0.7), np.full(2, 0.4), np.full(2, 8.0))
+    found = effort.lines_anew(flat_group(5, 3), old, past)
+    assert found.directions.tolist() == [[1, 0, 0], [0, 0, 1]]
+    assert found.unaided == pytest.approx([30, 12], rel=0.03)
+    assert found.usual == pytest.approx([0.4, 1 / 6 - 1 / 12], rel=0.03)
+
+
 def test_only_someone_whose_mode_goes_with_the_population_has_influence():
     """The first has weak data, the second strong data, and the third changes modes."""
     rng, shape = stream(0), (16, 200)
