@@ -83,9 +83,9 @@ def exprel(x: Lanes) -> Lanes:
 
 @helper
 def log(x: Lanes) -> Lanes:
-    """The natural logarithm of a positive, finite, normal x."""
+    """The natural logarithm of a positive, normal x, and NaN for one that is not finite."""
     fraction = mantissa(x)
-    power = exponent_field(x) - (2.0**52 + 1023)
+    power = exponent_field(x) - fma(x, 0.0, 2.0**52 + 1023)
     power = if_less(fraction, math.sqrt(2.0), power, power + 1.0)
     fraction = if_less(fraction, math.sqrt(2.0), fraction, fraction * 0.5)
     s = (fraction - 1.0) / (fraction + 1.0)
@@ -100,7 +100,7 @@ def log(x: Lanes) -> Lanes:
 def log_or_zero(x: Lanes) -> Lanes:
     """The logarithm, with LOG_ZERO for 0, and NaN for an x that is negative or not finite."""
     scale = if_less(x, 1e-300, 2.0**100, 1.0)  # `log` cannot take subnormal numbers.
-    result = log(x * scale) - if_less(x, 1e-300, 100 * LN2, x * 0.0)
+    result = log(x * scale) - if_less(x, 1e-300, 100 * LN2, 0.0)
     return if_less(0.0, x, result, if_less(x, 0.0, np.nan, x + LOG_ZERO))
 
 

@@ -96,6 +96,19 @@ def test_faint_sums_keep_their_digits_whatever_the_other_lanes_hold(name, levels
     assert together.tolist() == [target.log_likelihood(point)[0] for point in points]
 
 
+@pytest.mark.parametrize("model", [ba.AARM(), ba.AARM("sum-to-one"), ba.GCM(), ba.ALCOVE()])
+@pytest.mark.parametrize("repeats", [False, True])
+def test_an_overflow_never_gives_choices_a_probability_above_one(model, repeats):
+    """A group's chains would follow such a value out to an sd in the hundreds."""
+    rng = np.random.default_rng(0)
+    target = model.target(random_trials(rng, 25, repeats=repeats, fixations=False))
+    points = target.sample_prior(rng, 400)
+    with np.errstate(all="ignore"):
+        found = target.log_likelihood(points + rng.uniform(-700, 700, points.shape))
+    assert np.isfinite(found).any()
+    assert not np.any(found > 0)
+
+
 @pytest.mark.parametrize("memory", ["primacy", "recency", "both"])
 @pytest.mark.parametrize(("eta", "epsilon"), [(0, 1e-30), (0, 0.5), (1e-280, 1e-9), (1, 0), (0, 1)])
 def test_memory_at_its_limits(memory, eta, epsilon):
