@@ -49,7 +49,11 @@ def test_the_notebook_runs_and_finds_what_the_text_says(tmp_path, monkeypatch):
     assert (steady["expected"] - steady["observed"]).abs().max() < 0.15
     *close, last = pd.read_csv("comparison/ranking.csv").itertuples()
     assert (last.model, last.delta_aic > 3 * last.delta_se) == ("gcm", True)
-    assert close[1].delta_aic < 3 * close[1].delta_se
+    assert [(row.model, row.contender) for row in close] == [
+        ("alcove", True),
+        ("unconstrained", True),
+    ]
+    assert close[1].bic < close[0].bic
     (effect,) = pd.read_csv("group/contrasts.csv").itertuples()
     assert np.exp([effect.hdi_low, effect.mean, effect.hdi_high]) == pytest.approx(
         [2.5, 6, 14], rel=0.2

@@ -103,7 +103,7 @@ def probe_of(per_feature: tuple[int, ...], memory: Exemplars, gaps: Array) -> Pr
 
 @helper
 def gap_to(probe: Probe, i: int, j: int) -> float:
-    return probe.gaps[np.uintp(j * probe.memory.stimuli.shape[1]) + i]  # type: ignore[no-any-return]
+    return probe.gaps[np.uintp(j * probe.memory.stimuli.shape[1]) + i]
 
 
 @helper

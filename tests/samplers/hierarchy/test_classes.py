@@ -84,7 +84,8 @@ def test_classes_shares_and_populations_agree_with_enumeration(case):
 
 def test_they_agree_after_a_search_which_brings_lattice_moves(monkeypatch):
     fail_rounds(monkeypatch, 1)
-    monkeypatch.setattr("samplers.hierarchy.lattice._SLOW", 1.0)
+    for module in ("lattice", "effort"):
+        monkeypatch.setattr(f"samplers.hierarchy.{module}.SLOW", 1.0)
     run = Hierarchical(min_ess=1500).sample(two_strategies(), 0)
     assert run.state["0.lines.rate"].sum() > 0.3
     assert distance(two_strategies(), run) < Z_LIMIT
@@ -94,6 +95,7 @@ def regrouped(monkeypatch, target):
     """A run in which nothing else moves a population after warm-up's first rounds."""
     fail_rounds(monkeypatch, 1)
     monkeypatch.setattr(ensemble, "_REGROUPINGS", 4)
+    monkeypatch.setattr("samplers.hierarchy.effort._OVERHEAD", 0)  # So the budget buys sweeps.
     for snapshot in Hierarchical(min_ess=1000, budget=150_000).snapshots(target, 0):
         if snapshot.facts["round"] == 2:
             for name in ("move_population", "move_both", "leap"):
