@@ -20,7 +20,7 @@ _THOROUGH = 80_000  # Evaluations a person, once spent, after which a dear searc
 _RECENT = 4  # Draws.
 _WORST = 8  # One draw in so many.
 _EXTREME, _WIDENS = 2.0, 1 / 12  # A squared z, and a share of the group's, that make an sd wider.
-_NARROWED = 0.35
+_NARROWED, _WIDENED = 0.35, 2.0  # Factors of an sd, and of a variance.
 
 
 def prior_references(hierarchy: Hierarchy) -> list[Reference]:
@@ -62,6 +62,13 @@ def with_visited(learner: Learner, fresh: Particles, past: Record) -> Particles:
     visited = past.vectors[:, past.vectors.shape[1] // 4 :, learner.person]
     known = learner.evaluate(visited.reshape(-1, visited.shape[2]))
     return joined(known.some(2 * len(fresh.vectors), learner.rng), fresh)
+
+
+def _widened(learner: Learner, prior: Reference) -> Learner:
+    """Under a population as wide as the prior, and well beyond the found one in every direction."""
+    mean, root = learner.reference
+    root = np.linalg.cholesky(_WIDENED * root @ root.T + prior.root @ prior.root.T)
+    return Learner(learner.likelihoods, learner.person, Reference(mean, root), learner.rng)
 
 
 def _narrowed(learner: Learner, past: Record, hierarchy: Hierarchy) -> Learner | None:
@@ -116,9 +123,7 @@ def search(
         if spent > _THOROUGH:
             # A mode far outside the population that was found may be worth widening it for, and
             # someone whose chains move freely can have one too.
-            alone = Learner(
-                hierarchy.likelihoods, learner.person, wide[learner.person], learner.rng
-            )
+            alone = _widened(learner, wide[learner.person])
             fresh = joined(fresh, alone.explore().some(len(fresh.vectors), learner.rng))
             learner.evaluations += alone.evaluations
         need = np.clip(np.sqrt(waiting.mean() / _SHORT_WAIT), 0.5, 5)

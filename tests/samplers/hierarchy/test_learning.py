@@ -100,6 +100,15 @@ def test_a_search_finds_a_mode_far_outside_the_population_that_was_found():
     assert found.surrogate.centre.max() == pytest.approx(2.9, abs=0.3)
 
 
+def test_that_search_surrounds_the_found_population_wherever_the_prior_lies():
+    bumps = Bumps(np.zeros((1, 1, 2)), np.eye(2)[None, None], np.ones((1, 1)))
+    found = Reference(np.array([-7.0, 0]), np.diag([3.0, 0.01]))
+    learner = learning.Learner(bumps, 0, found, stream(0))
+    mean, root = search._widened(learner, Reference(np.zeros(2), np.eye(2))).reference
+    assert mean.tolist() == [-7, 0]
+    assert np.all(np.diag(root) > [1.4 * 3, 1])
+
+
 def error_under_a_narrow_population():
     """Person 0 lies 2 sds out. Their mode in the middle counts only if the sd is much smaller."""
     centres = np.tile([[-3.0, 0, 0, 0], [0, 2, 2, 2]], (2, 1, 1))
