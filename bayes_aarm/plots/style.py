@@ -33,6 +33,7 @@ _STYLE: Any = {
     "axes.titlesize": 10,
     "axes.spines.top": False,
     "axes.spines.right": False,
+    "figure.constrained_layout.w_pad": 0.1,  # It is laid out for a PDF, whose text is narrower.
     "legend.frameon": False,
     "lines.linewidth": 1.3,
     "pdf.fonttype": 42,
