@@ -18,12 +18,12 @@ import numpy as np
 from bayes_aarm.models.learners.exemplars import (
     FAINTEST,
     Exemplars,
+    Strengths,
     arrange,
     choose_among_seen,
     compare,
-    gap_to,
     probe_of,
-    similarity,
+    summed,
     summed_again,
     summed_for,
 )
@@ -62,6 +62,7 @@ LOG_ATTENTION_CLIP = (-30.0, 10.0)
 PROBIT_CLIP = (-8.0, 8.0)
 
 _TINY = 1e-290  # Keeps decaying strengths out of the slow subnormal range.
+_LEAST_SCALE = 1e-100
 
 
 class Layout(NamedTuple):
@@ -149,18 +150,31 @@ def _update_constrained(
 
 
 @helper
+def _forget(strengths: Strengths, n_slots: int, rate: Lanes) -> Strengths:
+    """Shrink the scale, and pass it on to the slots before it can underflow."""
+    lasting, fading, scale = strengths
+    scale *= rate
+    if any_less(scale, _LEAST_SCALE):
+        factor = if_less(scale, _LEAST_SCALE, scale, 1.0)
+        for i in range(n_slots):
+            fading[i] = if_less(fading[i] * factor, _TINY, 0.0, fading[i] * factor)
+        scale = if_less(scale, _LEAST_SCALE, 1.0, scale)
+    return Strengths(lasting, fading, scale)
+
+
+@helper
 def _learn(
     layout: Layout, table: Buffer, work: Buffer, gaps: Array, observer: Observer
 ) -> tuple[Lanes, Lanes, Lanes]:
     """Positive where memory is too faint for doubles, and where the lower and upper clip acted."""
     (memory, n_seen, n_unseen, constrained, scaled), per_feature = layout, observer.per_feature
-    slot, shares, stored, log_seen = memory.slot, memory.shares, memory.stored, memory.log_seen
-    n_features, n_categories, n_slots = len(per_feature), memory.seen.shape[1], shares.shape[1]
+    slot, log_seen, n_slots = memory.slot, memory.log_seen, memory.shares.shape[1]
+    n_features, n_categories = len(per_feature), memory.seen.shape[1]
     n_states = n_features - 1 if constrained else n_features
     zero, log_unseen = filled(0.0), filled(-math.log(n_categories))
 
-    lasting, strengths = work, skip(work, n_slots)
-    activations, log_choice = skip(work, 2 * n_slots), skip(work, 3 * n_slots)
+    strengths = Strengths(work, skip(work, n_slots), filled(1.0))
+    log_choice = skip(work, 2 * n_slots)
     probe = probe_of(per_feature, memory, gaps)
     state = lanes.local(per_feature)
     alpha = lanes.local(per_feature)
@@ -180,7 +194,8 @@ def _learn(
     primacy, fade = filled(1.0), table[PRIMACY]
     powered = if_less(0.0, fade, exp(table[DECAY] * log(maximum(fade, _TINY))), 0.0)
     fade = if_less(0.0, abs(table[DECAY] - 1.0), powered, fade)  # The paper's, to the last digit.
-    recency, faintest, highest, lowest = primacy, primacy, state[0], state[0]
+    faintest, highest, lowest = primacy, state[0], state[0]
+    recency = if_less(0.0, table[RECENCY], table[RECENCY], 1.0)  # At 0, nothing is left to fade.
 
     for t in range(np.uintp(len(slot))):
         if constrained:
@@ -189,7 +204,6 @@ def _learn(
             _free_attention(state, n_features, log_alpha, alpha)
         for j in range(n_features):
             probe.decay[j] = alpha[j] * (table[DELTA] * -LOG2E)
-            moment[j] = own_moment[j] = zero
             if j < n_states:
                 highest, lowest = maximum(highest, state[j]), minimum(lowest, state[j])
 
@@ -197,19 +211,12 @@ def _learn(
         compare(probe, t)
         lesson = memory.lesson[t]
         row = np.uintp(2 * lesson)
-        other, own, rivals, top = row + np.uintp(1), zero, zero, zero
-        for i in range(stored[t]):
-            strengths[i] = fma(strengths[i], recency, lasting[i] * (1.0 - recency))
-            activations[i] = similarity(probe, i) * strengths[i]
-        for i in range(stored[t]):  # In one loop, these sums would not stay in registers.
-            ours, theirs = activations[i] * shares[row, i], activations[i] * shares[other, i]
-            own, rivals = own + ours, rivals + theirs
-            for j in range(n_features):
-                own_moment[j] = fma(ours, gap_to(probe, i, j), own_moment[j])
-                moment[j] = fma(theirs, gap_to(probe, i, j), moment[j])
+        other, top = row + np.uintp(1), zero
+        own = summed(probe, t, row, strengths, own_moment)
+        rivals = summed(probe, t, other, strengths, moment)
         sums = own, rivals
         odds, total, test = rivals / own, own + rivals, own if n_seen[t] else rivals
-        if stored[t] and any_less(test, FAINTEST):
+        if memory.stored[t] and any_less(test, FAINTEST):
             near, own = summed_again(probe, t, row, strengths, test, own, own_moment)
             far, rivals = summed_again(probe, t, other, strengths, test, rivals, moment)
             least = minimum(if_less(LOG_ZERO, near, own, 1.0), if_less(LOG_ZERO, far, rivals, 1.0))
@@ -243,23 +250,24 @@ def _learn(
         for c in range(n_categories) if scaled else wanted(observer, t):
             log_choice[c] = log_unseen
             if memory.seen[t, c]:
-                power, summed = zero, sums[0] if c == lesson else sums[1]
                 is_summed = c == lesson or (n_categories == 2 and lesson < 2)
-                if not is_summed or any_less(summed, FAINTEST):
-                    power, summed = summed_for(probe, t, c, strengths, activations)
-                faintest = minimum(faintest, summed)
-                log_choice[c] = fma(power - top, LN2, log(summed * normaliser)) + log_seen[t]
+                factor = sums[0] if c == lesson else sums[1]
+                power, factor = summed_for(probe, t, c, strengths, factor, is_summed)
+                faintest = minimum(faintest, factor)
+                log_choice[c] = fma(power - top, LN2, log(factor * normaliser)) + log_seen[t]
         if scaled:
             for c in range(n_categories):
                 log_choice[c] *= table[SCALING]
             choose_among_seen(memory, t, log_choice)
         observe(observer, t, log_choice, alpha, log_alpha)
 
-        recency = filled(1.0)
         if slot[t] >= 0:
-            recency, primacy = table[RECENCY], fma(primacy, fade, _TINY)
-            lasting[slot[t]] += fma(1.0 - table[ETA], primacy, table[ETA])
-            strengths[slot[t]] += 1.0
+            primacy = fma(primacy, fade, _TINY)
+            kept = fma(1.0 - table[ETA], primacy, table[ETA])
+            strengths.lasting[slot[t]] += kept
+            fading = if_less(0.0, table[RECENCY], (1.0 - kept) / strengths.scale, 0.0)
+            strengths.fading[slot[t]] += fading
+            strengths = _forget(strengths, n_slots, recency)
 
     low, high = PROBIT_CLIP if constrained else LOG_ATTENTION_CLIP
     return FAINTEST - faintest, if_less(low, lowest, 0.0, 1.0), if_less(highest, high, 0.0, 1.0)
@@ -280,5 +288,5 @@ def rule(trials: Trials, places: Mapping[str, Any], memory: str, scaled: bool) -
     rows += [(column, 0.0) for column in start.tolist()]
     counts = (np.sum(possible & seen, axis=1) for seen in (exemplars.seen, ~exemplars.seen))
     layout = Layout(exemplars, next(counts), next(counts), "share0" in places, scaled)
-    n_work = 3 * exemplars.shares.shape[1] + possible.shape[1]
+    n_work = 2 * exemplars.shares.shape[1] + possible.shape[1]
     return Rule(_learn, layout, rows, n_work, 2 * exemplars.stimuli.size)

@@ -42,7 +42,9 @@ class Exemplars(NamedTuple):
     lesson: Array  # (T,) numbered so that each category by itself comes first
     slot: Array  # (T,) where the trial is stored, or -1 without feedback
     stimuli: Array  # (D, slots + WIDTH) in order of first appearance
-    shares: Array  # (2 * lessons, slots) a slot's part in a lesson's categories, then in the others
+    members: Array  # (rows, slots) those in a lesson's categories, and in the next row the others
+    shares: Array  # (rows, slots) each member's part in the row's categories
+    n_members: Array  # (rows, T) how many are in use before each trial
     stored: Array  # (T,) how many slots are in use before each trial
     seen: Array  # (T, K) whether the category has an exemplar before each trial
     log_seen: Array  # (T,) log of the share of the categories that have one
@@ -58,6 +60,14 @@ class Probe(NamedTuple):
     gaps: Array  # (2 * stimuli.size,) each slot's distance on each feature, then whether it is 0
     decay: Buffer  # For each feature, log2 of the similarity at a distance of 1.
     mismatch: Buffer  # For each feature, the similarity at a distance of its `step`.
+
+
+class Strengths(NamedTuple):
+    """A slot's strength is lasting + scale × fading, so forgetting need only change the scale."""
+
+    lasting: Buffer
+    fading: Buffer
+    scale: Lanes
 
 
 def _numbered(rows: Array) -> tuple[Array, Array]:
@@ -81,14 +91,21 @@ def arrange(features: Array, target: Array, reach: Array) -> Exemplars:
     seen = np.cumsum(target > 0, axis=0) - (target > 0) > 0
     low, high = features.min(axis=0), features.max(axis=0)
     stepped = np.all((features == low) | (features == high) | (reach == 1))
+    shares = sides @ target[trial[firsts]].T
+    members = np.argsort(shares == 0, axis=1, kind="stable")
+    stored = np.searchsorted(trial[firsts], np.arange(len(target)))
+    counts = np.zeros((len(shares), len(firsts) + 1), np.uintp)
+    counts[:, 1:] = np.cumsum(shares > 0, axis=1)
     return Exemplars(
         features,
         target,
         lesson,
         slot,
         stimuli,
-        np.ascontiguousarray(sides @ target[trial[firsts]].T),
-        np.searchsorted(trial[firsts], np.arange(len(target))).astype(np.uintp),
+        members.astype(np.uintp, order="C"),
+        np.ascontiguousarray(np.take_along_axis(shares, members, axis=1)),
+        counts.take(stored, axis=1),
+        stored.astype(np.uintp),
         seen,
         np.log(np.maximum(seen.sum(axis=1), 1) / n_categories),
         reach,
@@ -141,43 +158,61 @@ def similarity(probe: Probe, i: int) -> Lanes:
 
 
 @helper
-def summed_again(
-    probe: Probe, t: int, row: int, strengths: Buffer, test: Lanes, summed: Lanes, moment: Buffer
-) -> tuple[Lanes, Lanes]:
-    """A row's sum of activations, as a power of 2 and a factor. `moment` is that times the gaps.
+def _weight(memory: Exemplars, row: int, k: int, strengths: Strengths) -> Lanes:
+    i = memory.members[row, k]
+    return fma(strengths.fading[i], strengths.scale, strengths.lasting[i]) * memory.shares[row, k]
 
-    The lanes in which `test` is not faint keep the `summed` and `moment` that they have.
+
+@helper
+def summed(probe: Probe, t: int, row: int, strengths: Strengths, moment: Buffer) -> Lanes:
+    """A row's sum of activations. `moment` gets their sum times the gaps, for each feature."""
+    memory, n_features, total = probe.memory, len(probe.per_feature), filled(0.0)
+    for j in range(n_features):
+        moment[j] = total
+    for k in range(memory.n_members[row, t]):
+        i = memory.members[row, k]
+        activation = similarity(probe, i) * _weight(memory, row, k, strengths)
+        total += activation
+        for j in range(n_features):
+            moment[j] = fma(activation, gap_to(probe, i, j), moment[j])
+    return total
+
+
+@helper
+def summed_again(
+    probe: Probe, t: int, row: int, strengths: Strengths, test: Lanes, total: Lanes, moment: Buffer
+) -> tuple[Lanes, Lanes]:
+    """As `summed`, but as a power of 2 and a factor.
+
+    The lanes in which `test` is not faint keep the `total` and `moment` that they have.
     """
-    shares, n_features = probe.memory.shares, len(probe.per_feature)
+    memory, n_features = probe.memory, len(probe.per_feature)
     nearest, again = filled(LOG_ZERO), filled(0.0)
-    for i in range(probe.memory.stored[t]):
-        if shares[row, i]:
-            nearest = maximum(nearest, _exponent(probe, i))
+    for k in range(memory.n_members[row, t]):
+        nearest = maximum(nearest, _exponent(probe, memory.members[row, k]))
     for j in range(n_features):
         moment[j] = if_less(test, FAINTEST, 0.0, moment[j])
-    for i in range(probe.memory.stored[t]):
-        if shares[row, i]:
-            activation = exp2(_exponent(probe, i) - nearest) * (strengths[i] * shares[row, i])
-            activation = if_less(test, FAINTEST, activation, 0.0)
-            again += activation
-            for j in range(n_features):
-                moment[j] = fma(activation, gap_to(probe, i, j), moment[j])
-    return if_less(test, FAINTEST, nearest, 0.0), if_less(test, FAINTEST, again, summed)
+    for k in range(memory.n_members[row, t]):
+        i = memory.members[row, k]
+        activation = exp2(_exponent(probe, i) - nearest) * _weight(memory, row, k, strengths)
+        activation = if_less(test, FAINTEST, activation, 0.0)
+        again += activation
+        for j in range(n_features):
+            moment[j] = fma(activation, gap_to(probe, i, j), moment[j])
+    return if_less(test, FAINTEST, nearest, 0.0), if_less(test, FAINTEST, again, total)
 
 
 @helper
 def summed_for(
-    probe: Probe, t: int, c: int, strengths: Buffer, activations: Buffer
+    probe: Probe, t: int, c: int, strengths: Strengths, total: Lanes, known: bool
 ) -> tuple[Lanes, Lanes]:
-    """The summed activation of a category that is seen, as a power of 2 and a factor."""
-    summed, row = filled(0.0), np.uintp(2 * c)
-    for i in range(probe.memory.stored[t]):
-        summed = fma(activations[i], probe.memory.shares[row, i], summed)
-    if any_less(summed, FAINTEST):
-        return summed_again(
-            probe, t, row, strengths, summed, summed, lanes.local(probe.per_feature)
-        )
-    return filled(0.0), summed
+    """A seen category's activation, as a power of 2 and a factor. Its `total` may be `known`."""
+    row, moment = np.uintp(2 * c), lanes.local(probe.per_feature)
+    if not known:
+        total = summed(probe, t, row, strengths, moment)
+    if any_less(total, FAINTEST):
+        return summed_again(probe, t, row, strengths, total, total, moment)
+    return filled(0.0), total
 
 
 @helper

@@ -8,11 +8,11 @@ import numpy as np
 
 from bayes_aarm.models.learners.exemplars import (
     Exemplars,
+    Strengths,
     arrange,
     choose_among_seen,
     compare,
     probe_of,
-    similarity,
     summed_for,
 )
 from bayes_aarm.models.learners.kernel import Rule
@@ -32,7 +32,8 @@ def _gcm(
     memory: Exemplars, table: Buffer, work: Buffer, gaps: Array, observer: Observer
 ) -> tuple[Lanes, Lanes, Lanes]:
     n_slots, share = memory.shares.shape[1], skip(table, SHARE)
-    repeats, activations, evidence = work, skip(work, n_slots), skip(work, 2 * n_slots)
+    repeats, evidence, zero = work, skip(work, n_slots), filled(0.0)
+    strengths = Strengths(repeats, repeats, zero)
     probe = probe_of(observer.per_feature, memory, gaps)
     log_share = lanes.local(observer.per_feature)
     for i in range(n_slots):
@@ -42,11 +43,9 @@ def _gcm(
     take_logs(observer, share, log_share)
     for t in range(len(memory.target)):
         compare(probe, t)
-        for i in range(memory.stored[t]):
-            activations[i] = similarity(probe, i) * repeats[i]
         for c in range(memory.seen.shape[1]):
             if memory.seen[t, c]:
-                power, summed = summed_for(probe, t, c, repeats, activations)
+                power, summed = summed_for(probe, t, c, strengths, zero, False)
                 evidence[c] = fma(power, LN2, log(summed)) * table[GAMMA]
         choose_among_seen(memory, t, evidence)
         observe(observer, t, evidence, share, log_share)
@@ -104,7 +103,7 @@ def _rows(places: Mapping[str, Any]) -> list[tuple[int, float]]:
 
 def gcm(trials: Trials, places: Mapping[str, Any]) -> Rule:
     memory = arrange(trials.features, trials.target, trials.reach)
-    n_work = len(trials.categories) + 2 * memory.shares.shape[1]
+    n_work = len(trials.categories) + memory.shares.shape[1]
     return Rule(_gcm, memory, _rows(places), n_work, 2 * memory.stimuli.size)
 
 
