@@ -16,7 +16,7 @@ from bayes_aarm.observations.observer import normalise
 from samplers.base.target import Array
 from samplers.compute import lanes
 from samplers.compute.jit import helper
-from samplers.compute.lane_math import LOG_ZERO, exp2
+from samplers.compute.lane_math import LOG_ZERO, SMALLEST_POWER, exp2
 from samplers.compute.lanes import (
     WIDTH,
     Buffer,
@@ -194,11 +194,13 @@ def summed_again(
         moment[j] = if_less(test, FAINTEST, 0.0, moment[j])
     for k in range(memory.n_members[row, t]):
         i = memory.members[row, k]
-        activation = exp2(_exponent(probe, i) - nearest) * _weight(memory, row, k, strengths)
-        activation = if_less(test, FAINTEST, activation, 0.0)
-        again += activation
-        for j in range(n_features):
-            moment[j] = fma(activation, gap_to(probe, i, j), moment[j])
+        power = if_less(test, FAINTEST, _exponent(probe, i) - nearest, LOG_ZERO)
+        if any_less(SMALLEST_POWER, power):  # Attention this high leaves few slots in sight.
+            activation = exp2(power) * _weight(memory, row, k, strengths)
+            activation = if_less(SMALLEST_POWER, power, activation, 0.0)
+            again += activation
+            for j in range(n_features):
+                moment[j] = fma(activation, gap_to(probe, i, j), moment[j])
     return if_less(test, FAINTEST, nearest, 0.0), if_less(test, FAINTEST, again, total)
 
 
