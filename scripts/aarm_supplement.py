@@ -103,7 +103,8 @@ def over_penalty(learner: Learner, name: str, frames: int) -> Frame:
 def main(out: str, frames: str = "60") -> None:
     figures = [memory_figure(), accuracy_figure(), *map(paths_figure, ENVIRONMENTS)]
     for n, figure in enumerate(figures, 1):
-        print(style.save(figure, Path(out) / f"figure_{n}"))
+        style.save(figure, Path(out) / f"figure_{n}")
+        print(Path(out) / f"figure_{n}.png")
 
     n = int(frames)
     films = {

@@ -130,7 +130,8 @@ def main(out: str, file: str | None = None) -> None:
         "figures_s4_s5": s4_and_s5(),
         "figure_s3": s3(pooled),
     }.items():
-        print(style.save(figure, Path(out) / name))
+        style.save(figure, Path(out) / name)
+        print(Path(out) / f"{name}.png")
 
 
 if __name__ == "__main__":

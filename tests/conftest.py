@@ -1,4 +1,3 @@
-import io
 import shlex
 import sys
 
@@ -23,9 +22,8 @@ settings.load_profile("seeded")
 @pytest.fixture
 def undrawn(monkeypatch):
     """Figures are built but saved blank. Drawing is most of the time of a small run."""
-    blank = io.BytesIO()
-    Image.new("RGB", (1, 1)).save(blank, "PNG")
-    monkeypatch.setattr("bayes_aarm.plots.style.render", lambda figure, kind: blank.getvalue())
+    monkeypatch.setattr("bayes_aarm.plots.style.as_pdf", lambda figure: b"")
+    monkeypatch.setattr("bayes_aarm.plots.style.pixels", lambda figure: Image.new("RGB", (1, 1)))
 
 
 @pytest.fixture

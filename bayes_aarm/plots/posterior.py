@@ -83,8 +83,7 @@ def corner_plot(marginals: Sequence[Marginal], heading: str, **options: Any) -> 
 
     n, known = len(marginals), any(each.truth is not None for each in marginals)
     side = max(1.15 * n + 1.2, 5.5)
-    figure = style.new_figure(side, side, layout=None)
-    grid = figure.subplots(n, n, squeeze=False)
+    figure, grid = style.triangle(n, side)
     given = {
         "no_fill_contours": not options,  # A white layer, which only hides what options may add.
         "range": [each.limits for each in marginals],
@@ -95,9 +94,7 @@ def corner_plot(marginals: Sequence[Marginal], heading: str, **options: Any) -> 
     corner.corner(np.column_stack([each.draws for each in marginals]), fig=figure, **options)
     top = 1 - (1.1 if n == 1 else 0.4 if options.get("show_titles") else 0.1) / side
     figure.subplots_adjust(1.2 / side, 1.2 / side, 0.985, top)
-    for (row, column), axes in np.ndenumerate(grid):
-        # An axis without ticks or a label still takes time to draw.
-        axes.set_visible(column <= row)
+    for axes in grid.flat:  # An axis without ticks or a label still takes time to draw.
         axes.xaxis.set_visible(False)
         axes.yaxis.set_visible(False)
     offset = -0.62 * n / (side - 1.3)

@@ -15,8 +15,10 @@ import matplotlib as mpl
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
+from PIL import Image
 
 from bayes_aarm.core.parameters import Parameter, Space
 from bayes_aarm.core.transforms import Identity
@@ -46,7 +48,16 @@ Arguments = ParamSpec("Arguments")
 class _Figure(Figure):
     def _repr_png_(self) -> bytes:
         """Notebooks show this even if pyplot was never imported."""
-        return render(self, "png")
+        return as_png(pixels(self))
+
+
+class _Triangle(_Figure):
+    grid: Any = None
+
+    @property
+    def axes(self) -> list[Axes]:  # type: ignore[override]
+        """All n² places, which is how `corner` and its users find a panel."""
+        return super().axes if self.grid is None else list(self.grid.flat)
 
 
 @contextmanager
@@ -72,6 +83,22 @@ def styled(draw: Callable[Arguments, Figure]) -> Callable[Arguments, Figure]:
 
 def new_figure(width: float, height: float, layout: Any = "constrained") -> Figure:
     return _Figure(figsize=(width, height), layout=layout)
+
+
+def triangle(n: int, side: float) -> tuple[Figure, Any]:
+    """A figure and its grid of n by n panels. Those above the diagonal are one hidden panel.
+
+    Making a panel takes longer than drawing in it.
+    """
+    figure, grid = _Triangle(figsize=(side, side)), np.empty((n, n), object)
+    figure.set_layout_engine("none")
+    places = figure.add_gridspec(n, n)
+    if n > 1:
+        grid.fill(figure.add_subplot(places[0, -1], visible=False))
+    for place in zip(*np.tril_indices(n), strict=True):
+        grid[place] = figure.add_subplot(places[place])
+    figure.grid = grid
+    return figure, grid
 
 
 def panels(
@@ -139,18 +166,30 @@ def legend_above(axes: Axes, columns: int = 4) -> None:
     axes.legend(ncols=columns, fontsize=8, **place | spacing)
 
 
-def render(figure: Figure, kind: str) -> bytes:
+def as_pdf(figure: Figure) -> bytes:
     content = io.BytesIO()
-    quick: Any = {"pil_kwargs": {"compress_type": zlib.Z_RLE}} if kind == "png" else {}
     with _drawing(), fonts.without_layout_tables():
-        figure.savefig(content, format=kind, dpi=DPI, **quick)
+        figure.savefig(content, format="pdf", dpi=DPI)
     return content.getvalue()
 
 
-def save(figure: Figure, stem: Path) -> Path:
-    """Write a PNG and a PDF, and return the PNG's path."""
-    for kind in ("pdf", "png"):
-        path = stem.with_name(f"{stem.name}.{kind}")
-        write_atomically(path, render(figure, kind))
-        figure.set_layout_engine("none")  # Once is enough, and it is slow.
-    return path
+def pixels(figure: Figure) -> Image.Image:
+    with _drawing():
+        figure.set_dpi(DPI)
+        content, size = FigureCanvasAgg(figure).print_to_buffer()
+    return Image.frombytes("RGB", size, content, "raw", "RGBX")
+
+
+def as_png(image: Image.Image) -> bytes:
+    content = io.BytesIO()
+    image.save(content, "PNG", dpi=(DPI, DPI), compress_type=zlib.Z_RLE)
+    return content.getvalue()
+
+
+def save(figure: Figure, stem: Path) -> Image.Image:
+    """Write a PDF and a PNG, and return what the PNG shows."""
+    write_atomically(stem.with_name(f"{stem.name}.pdf"), as_pdf(figure))
+    figure.set_layout_engine("none")  # Once is enough, and it is slow.
+    image = pixels(figure)
+    write_atomically(stem.with_name(f"{stem.name}.png"), as_png(image))
+    return image

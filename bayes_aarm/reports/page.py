@@ -65,18 +65,16 @@ class Verdict(NamedTuple):
         return "\n".join([self.headline, *self.on_fit, *self.details])
 
 
-def picture(png: Path, caption: str, width: int = 1300) -> Picture:
+def picture(image: Image.Image, stem: Path, caption: str, width: int) -> Picture:
     """A saved figure, shrunk for embedding."""
-    with Image.open(png) as full:
-        image = full.convert("RGB")
-    image.thumbnail((width, 16_000), Image.Resampling.BICUBIC)
+    image.thumbnail((width, 16_000), Image.Resampling.HAMMING)
     content = io.BytesIO()
     image.save(content, "WEBP", quality=70 if width > 1000 else 40, method=2)
-    return Picture(caption, content.getvalue(), *image.size, png)
+    return Picture(caption, content.getvalue(), *image.size, stem.with_name(f"{stem.name}.png"))
 
 
-def saved(figure: Figure, stem: Path, caption: str) -> Picture:
-    return picture(style.save(figure, stem), caption)
+def saved(figure: Figure, stem: Path, caption: str, width: int = 1300) -> Picture:
+    return picture(style.save(figure, stem), stem, caption, width)
 
 
 def format_cell(value: Any, column: str = "") -> str:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import pandas as pd
+from PIL import Image
 
 from bayes_aarm.core import tallies
 from bayes_aarm.inference.person_fit import PersonFit
@@ -126,11 +127,16 @@ def _figures(
             for kind in ("png", "pdf"):
                 (folder / f"{name}.{kind}").unlink(missing_ok=True)
         return []
+    pictures = []
     for name, draw in drawers.items():
-        if redraw or not (current and (folder / f"{name}.png").exists()):
-            style.save(draw(), folder / name)
+        if current and not redraw and (png := folder / f"{name}.png").exists():
+            with Image.open(png) as stored:
+                image = stored.convert("RGB")
+        else:
+            image = style.save(draw(), folder / name)
+        pictures.append(picture(image, folder / name, captions[name], width))
     write_atomically(stamp_file, stamp.encode())
-    return [picture(folder / f"{name}.png", captions[name], width) for name in drawers]
+    return pictures
 
 
 def report_subject(

@@ -27,3 +27,13 @@ def test_the_prior_is_on_the_scale_of_the_histogram_whatever_corner_is_asked(opt
 def test_a_constant_column_can_be_drawn(n):
     figure = corner_plot([Marginal("x", np.ones(50), None)] * n, "")
     assert figure.axes[0].get_xlim() == pytest.approx((0.999, 1.001))
+
+
+def test_corner_can_add_to_the_figure_that_it_drew():
+    import corner
+
+    figure = corner_plot([*BOTH, Marginal("noise", NOISE, None)], "")
+    corner.overplot_points(figure, [[1.0, 2.0, 3.0]])
+    grid = np.reshape(figure.axes, (3, 3))
+    assert grid[2, 1].lines[-1].get_xydata().tolist() == [[2.0, 3.0]]
+    assert [[axes.get_visible() for axes in row] for row in grid] == np.tri(3, dtype=bool).tolist()

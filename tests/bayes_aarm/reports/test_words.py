@@ -95,7 +95,7 @@ def test_a_script_without_a_font_gives_one_note_and_no_warning(monkeypatch):
         return figure
 
     with warnings.catch_warnings(action="error"):
-        assert style.render(named(), "png").startswith(b"\x89PNG")
+        assert named()._repr_png_().startswith(b"\x89PNG")
 
 
 def test_each_effect_gets_a_sentence_with_its_meaning_levels_and_ratio():
