@@ -54,7 +54,7 @@ class _Figure(Figure):
 class _Triangle(_Figure):
     grid: Any = None
 
-    @property
+    @property  # type: ignore[misc]
     def axes(self) -> list[Axes]:  # type: ignore[override]
         """All n² places, which is how `corner` and its users find a panel."""
         return super().axes if self.grid is None else list(self.grid.flat)
@@ -95,8 +95,8 @@ def triangle(n: int, side: float) -> tuple[Figure, Any]:
     places = figure.add_gridspec(n, n)
     if n > 1:
         grid.fill(figure.add_subplot(places[0, -1], visible=False))
-    for place in zip(*np.tril_indices(n), strict=True):
-        grid[place] = figure.add_subplot(places[place])
+    for row, column in np.argwhere(np.tri(n)).tolist():
+        grid[row, column] = figure.add_subplot(places[row, column])
     figure.grid = grid
     return figure, grid
 
