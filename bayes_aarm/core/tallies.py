@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from samplers.base.target import Array
 
@@ -48,10 +49,9 @@ class Blocks(NamedTuple):
 
 def gather(tally: Tally, positions: Array, places: Array) -> Tally:
     """Add each column into the last of `places` that is not beyond its position."""
-    sums = np.zeros((2, len(places), len(tally.total)))
-    for part, into in zip(tally, sums, strict=True):
-        np.add.at(into, np.searchsorted(places, positions, side="right") - 1, part.T)
-    return Tally(sums[0].T, sums[1].T)
+    n, place = len(positions), np.searchsorted(places, positions, side="right") - 1
+    adding = sparse.csc_array((np.ones(n), place, np.arange(n + 1)), (len(places), n))
+    return Tally(*((adding @ part.T).T for part in tally))
 
 
 def pool(first: Check | None, second: Check) -> Check:

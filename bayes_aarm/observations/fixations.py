@@ -36,7 +36,7 @@ def _times(counts: Array, logs: Array) -> Array:
 
 
 def _log_sum(logs: Array) -> Array:
-    top = np.nan_to_num(logs.max(axis=-1), neginf=0.0)
+    top = np.maximum(logs.max(axis=-1), -1e300)
     with np.errstate(divide="ignore"):
         return top + np.log(np.exp(logs - top[..., None]).sum(axis=-1))
 

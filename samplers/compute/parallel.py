@@ -5,6 +5,7 @@ be used from several callers at once and after a fork.
 """
 
 import os
+from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from functools import cache
@@ -38,16 +39,21 @@ def _pool(process: int) -> ThreadPoolExecutor:
 
 def run(function: Callable[[Item], Result], items: Sequence[Item], threads: int) -> list[Result]:
     """`function` of each item, in order, on up to `threads` threads including the caller's."""
-    threads = max(1, min(threads, len(items)))
+    waiting, results = enumerate(items), dict[int, Result]()
 
-    def share(first: int) -> list[Result]:
-        return [function(item) for item in items[first::threads]]
+    def take_turns() -> None:
+        try:
+            for index, item in waiting:
+                results[index] = function(item)
+        finally:
+            deque(waiting, maxlen=0)  # After an error, no thread starts another item.
 
-    others = [_pool(os.getpid()).submit(share, first) for first in range(1, threads)]
+    others = [_pool(os.getpid()).submit(take_turns) for _ in range(min(threads, len(items)) - 1)]
     try:
-        shares = [share(0)]
+        take_turns()
     except Exception:
         wait(others)
         raise
-    shares += [other.result() for other in others]
-    return [shares[index % threads][index // threads] for index in range(len(items))]
+    for other in others:
+        other.result()
+    return [results[index] for index in range(len(items))]

@@ -91,13 +91,13 @@ def _in_part(k: int, work: Callable[..., Any], target: Classes, *rest: Any) -> A
 def _weigh(
     state: State, size: int, target: Classes, people: Array, rng: Generator, threads: int
 ) -> list[tuple[Array, int]]:
-    def weigh(task: tuple[int, Generator]) -> tuple[Array, int]:
-        known = [row_of(part.surrogates, task[0]) for part in state.parts]
-        return weigh_outsiders(target, task[0], known, size, task[1])
+    streams = rng.spawn(target.n_people)
 
-    return parallel.run(
-        weigh, list(zip(people.tolist(), rng.spawn(len(people)), strict=True)), threads
-    )
+    def weigh(person: int) -> tuple[Array, int]:
+        known = [row_of(part.surrogates, person) for part in state.parts]
+        return weigh_outsiders(target, person, known, size, streams[person])
+
+    return parallel.run(weigh, people.tolist(), threads)
 
 
 def _block(
@@ -182,20 +182,23 @@ class Run:
             for place, size in zip(self.target.places, sizes, strict=True)
         ]
 
-    def _each(self, work: Callable[..., Any], items: list[Any]) -> list[Any]:
+    def _each(self, work: Callable[..., Any], items: list[Any], apart: bool = True) -> list[Any]:
+        """Each item has its own random stream, unless they are not `apart`."""
         tick = self.counters.tick
         self.counters = self.counters._replace(tick=tick + 1)
         threads = self.threads if self.map else max(self.threads // len(items), 1)
-        tasks = [(item, stream(self.seed, n, tick), threads) for n, item in enumerate(items)]
+        tasks = [
+            (item, stream(self.seed, n * apart, tick), threads) for n, item in enumerate(items)
+        ]
         work = partial(work, self.target)
         if self.map:
             return list(self.map(partial(_elsewhere, work), tasks))
         return parallel.run(lambda task: work(*task), tasks, self.threads)
 
     def _shared_out(self, work: Callable[..., Any], people: Array) -> list[Any]:
-        """Each ensemble takes some of the people. The results are in their order."""
-        k = len(self.states)
-        results = self._each(work, [people[first::k] for first in range(k)])
+        """The results in the people's order. `work` must spawn a stream for each of the group."""
+        k = len(self.states) if self.map else 1
+        results = self._each(work, [people[first::k] for first in range(k)], apart=False)
         return [results[place % k][place // k] for place in range(len(people))]
 
     def warm_up(self) -> None:
@@ -238,7 +241,7 @@ class Run:
     def _learn(
         self, k: int, past: Record, people: Array, learn: Callable[..., Any], *given: Any
     ) -> list[search.Learned]:
-        """Each ensemble learns some of the people, for all of them to take."""
+        """Learn these people once, for every ensemble to take."""
         ensembles = [state.parts[k] for state in self.states]
         work = partial(_in_part, k, partial(learn, ensembles, past, *given))
         learned = self._shared_out(work, people)

@@ -157,10 +157,10 @@ def repair(
     now = np.concatenate([each.people.vectors for each in ensembles], axis=2)
     settled, m, sds = settled_in(hierarchy, past), hierarchy.n_coefficients, [*hierarchy.sd_of]
     usual, overall = settled.mean(axis=0), references_from(hierarchy, settled)
+    streams = rng.spawn(hierarchy.n_people)
 
-    def learn(task: tuple[int, Generator]) -> Learned:
-        person, own = task
-        old = surrogates.row_of(ensembles[0].surrogates, person)
+    def learn(person: int) -> Learned:
+        old, own = surrogates.row_of(ensembles[0].surrogates, person), streams[person]
         visitor = Learner(hierarchy.likelihoods, person, overall[person], own)
         visited = visitor.evaluate(np.concatenate(past.vectors[:, :, person]))
         if (chain := stuck[person]) >= 0:
@@ -179,6 +179,4 @@ def repair(
         fresh = joined(visited.some(4 * PARTICLES, own), learner.anneal(2 * PARTICLES), here)
         return learned_by(learner, _extended(old, learner, fresh, visited, overall[person]))
 
-    return parallel.run(
-        learn, list(zip(people.tolist(), rng.spawn(len(people)), strict=True)), threads
-    )
+    return parallel.run(learn, people.tolist(), threads)

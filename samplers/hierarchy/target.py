@@ -139,6 +139,12 @@ class Hierarchy:
         unit = np.linalg.svd(unseen, full_matrices=False)[0].T
         return np.pad(unit * width, ((0, 0), (0, len(self.names) - m)))
 
+    @cached_property
+    def shifting(self) -> Array:
+        """(m, Q) the change of coefficients that comes nearest to adding 1 to everyone's value."""
+        n, d, m = self.design.shape
+        return np.linalg.lstsq(self.design.reshape(-1, m), np.tile(np.eye(d), (n, 1)))[0]
+
     def to_population(self, free: Array) -> Array:
         """(..., G) -> (..., G)."""
         population, q = free.copy(), len(self.sd_of)

@@ -8,6 +8,7 @@ digits, it is taken again relative to its nearest exemplar, so that no distance 
 """
 
 import math
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -79,7 +80,18 @@ def _numbered(rows: Array) -> tuple[Array, Array]:
 
 
 def arrange(features: Array, target: Array, reach: Array) -> Exemplars:
-    features, target = (np.array(each + 0.0, float, order="C") for each in (features, target))
+    """The last is kept, since a predictive check asks for it again with each simulation."""
+    return _arranged(
+        *(
+            (np.add(each, 0.0, dtype=float).tobytes(), each.shape)
+            for each in (features, target, reach)
+        )
+    )
+
+
+@lru_cache(maxsize=1)
+def _arranged(*packed: tuple[bytes, tuple[int, ...]]) -> Exemplars:
+    features, target, reach = (np.frombuffer(raw).reshape(shape).copy() for raw, shape in packed)
     n_categories, trial = target.shape[1], np.flatnonzero(target.any(axis=1))
     rows = np.vstack([np.eye(n_categories), target])
     distinct, lesson = _numbered(rows)
