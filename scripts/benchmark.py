@@ -388,7 +388,7 @@ def peers(arguments: argparse.Namespace) -> None:
                 rates[f"{label} under"] = chains_run * length / run.seconds
             else:
                 rates[label] = worth(*run, interacting=chains_run > 1)[0]
-        rate, finished = others.poco(data, max(arguments.peer_seconds, 4 * spent))
+        rate, finished = others.poco(data, max(arguments.peer_seconds, 8 * spent))
         rates["pocoMC" if finished else "pocoMC under"] = rate
         theirs = ", ".join(f"{label} {rate:.1f}" for label, rate in rates.items())
         show(

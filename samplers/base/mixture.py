@@ -81,15 +81,20 @@ def membership(mixtures: Mixtures, which: int, points: Array, row: int, out: Arr
 
 @kernel
 def _memberships(mixture: Mixtures, points: Array, density: Array, found: Array) -> None:
-    for row in range(len(points)):
-        density[row] = membership(mixture, np.intp(0), points, row, found[row])
+    n, size = found.shape[1:]
+    own = np.empty((2, size))
+    for row in range(n):
+        density[row] = membership(mixture, np.intp(0), points, row, own)
+        for first in range(0, size, WIDTH):
+            store(found, row * size + first, load(own, first))
+            store(found, (n + row) * size + first, load(own, size + first))
 
 
 def log_density(mixture: Mixtures, points: Array) -> tuple[Array, Array, Array]:
     """The first mixture's log density, (n,), and each component's share and squared distance."""
-    density, found = np.empty(len(points)), np.empty((len(points), 2, mixture.weight.shape[1]))
+    density, found = np.empty(len(points)), np.empty((2, len(points), mixture.weight.shape[1]))
     _memberships(mixture, np.ascontiguousarray(points), density, found)
-    return density, found[:, 0], found[:, 1]
+    return density, found[0], found[1]
 
 
 def _assemble(weight: Array, centre: Array, cholesky: Array) -> Mixtures:
@@ -105,6 +110,20 @@ def _assemble(weight: Array, centre: Array, cholesky: Array) -> Mixtures:
     return Mixtures(*(np.array(part[None], order="C") for part in parts))
 
 
+def _denoised(scales: Array, weight: Array, noise: Array) -> Array:
+    """Scale matrices, (K, p, p), without the departures from their average that may be chance.
+
+    `noise`, (K,), is the variance that chance gives to the log of an eigenvalue. Far larger
+    departures, as along a thin ridge, are kept. Only the lower triangles are read.
+    """
+    scales = np.tril(scales) + np.tril(scales, -1).mT
+    root = np.linalg.cholesky(np.tensordot(weight, scales, 1))
+    inverse = np.linalg.inv(root)
+    values, vectors = np.linalg.eigh(inverse @ scales @ inverse.T)
+    logs, axes = np.log(np.maximum(values, 1e-14)), root @ vectors
+    return np.asarray(axes * np.exp(logs**3 / (logs**2 + noise[:, None]))[:, None] @ axes.mT)
+
+
 def fit(
     points: Array,
     size: int,
@@ -113,13 +132,15 @@ def fit(
     heights: Array | None = None,
     outlying: int = 0,
     widening: float = 1.0,
+    denoising: float = 0.0,
 ) -> Mixtures:
     """One mixture of `size` components for `points`, (n, p).
 
     With `heights`, the target's log density at the points, a point counts for more the longer the
     mixture has fallen short there. That sends components to the thin ridges on which chains would
     stick. The last `outlying` points never count for less, and a quarter of the components
-    start among them. `widening` multiplies every component's scale at the end.
+    start among them. `widening` multiplies every component's scale at the end. With
+    `denoising`, components differ in shape only as far as their points can show it.
     """
     starts = rng.integers(len(points) - outlying, size=size)
     if outlying:
@@ -145,14 +166,19 @@ def fit(
             shortfall = np.clip(shortfall - np.median(shortfall), -_MOST_SHORTFALL, _MOST_SHORTFALL)
             stress = np.maximum(_KEPT_STRESS * stress + _STRESS_RATE * shortfall, least)
         worth = copies * np.exp(stress)
-        shares = shares * (worth * (len(points) / worth.sum()))[:, None]
-        counts = shares.sum(axis=0)
-        sums[:, rows, columns] = (products @ (shares * (DOF + p) / (DOF + squared))).T
+        shares *= (worth * (len(points) / worth.sum()))[:, None]
+        counts = np.ones(len(shares)) @ shares
+        squared += DOF
+        sums[:, rows, columns] = (DOF + p) * (products @ np.divide(shares, squared, squared)).T
         centre = sums[:, 1:, 0] / (sums[:, :1, 0] + 1e-9)
         scatter = sums[:, 1:, 1:] - sums[:, 1:, :1] * centre[:, None, :]
         # A trace of the overall covariance keeps a component with few points from collapsing.
-        cholesky = np.linalg.cholesky((scatter + 0.1 * overall) / (counts + 0.5)[:, None, None])
+        scales = (scatter + 0.1 * overall) / (counts + 0.5)[:, None, None]
         weight = (counts + 1) / (counts.sum() + size)
+        if denoising:
+            effective = counts**2 / (np.einsum("nk,nk->k", shares, shares) + 1e-300)
+            scales = _denoised(scales, weight, denoising * p / (effective + 1))
+        cholesky = np.linalg.cholesky(scales)
     return _assemble(weight, centre + middle, widening * cholesky)
 
 

@@ -17,7 +17,6 @@ BLOCK = 128
 POOL = 4096
 """Points in the sample at each temperature."""
 _PACKED_POOL = 512
-_WIDENING = 1.08  # Chains stick wherever the mixture's tails are too light.
 _MOST_ACCEPTANCE = 0.3  # Local moves keep a third of the steps, since only they follow thin ridges.
 
 
@@ -59,7 +58,7 @@ def tune(
         chains=chains,
         betas=betas,
         proposals=moves.learn(
-            samples, betas, 32 if ensemble.blocks else 16, rng, ensemble.local_chains, _WIDENING
+            samples, betas, 32 if ensemble.blocks else 16, rng, ensemble.local_chains, lasting=True
         ),
         pool=layers.above(ensemble.pool),
         evaluations=ensemble.evaluations + len(chains.points),

@@ -6,7 +6,7 @@ all chains move at once and keeps them independent. A move only proposes; `metro
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.random import Generator
@@ -25,6 +25,8 @@ _ARCHIVE = 1024
 _FULL_JUMPS = 0.1
 _JITTER = 1e-3  # Relative to the step in each coordinate, so that it suits any scale.
 _SHORTEST = 0.1
+# Chains stick wherever the mixture's tails are too light.
+_LASTING: dict[str, Any] = {"iterations": 24, "widening": 1.08, "denoising": 2.0}
 
 
 class Proposals(NamedTuple):
@@ -48,18 +50,21 @@ def learn(
     n_components: int,
     rng: Generator,
     also_cover: State | None = None,
-    widening: float = 1.0,
+    lasting: bool = False,
 ) -> Proposals:
     """The proposals of each rung from its sample, which is in random order.
 
-    The first rung's mixture is also fitted to the points in `also_cover`.
+    The first rung's mixture is also fitted to the points in `also_cover`. Proposals that are
+    `lasting` will serve a whole round, and repay a more careful fit.
     """
-    fitted = []
+    fitted, care = [], _LASTING if lasting else {}
     for rung, (sample, beta) in enumerate(zip(samples, betas, strict=True)):
         both = sample if rung or also_cover is None else concatenate([sample, also_cover])
         heights = both.log_prior + beta * both.log_likelihood
         outlying = len(heights) - len(sample.points)
-        fitted.append(mixture.fit(both.points, n_components, rng, 8, heights, outlying, widening))
+        fitted.append(
+            mixture.fit(both.points, n_components, rng, heights=heights, outlying=outlying, **care)
+        )
     return Proposals(np.array([each.points[:_ARCHIVE] for each in samples]), mixture.stack(fitted))
 
 

@@ -6,6 +6,8 @@ import importlib
 import logging
 import os
 import sys
+import threading
+import time
 from collections import namedtuple
 
 import loky
@@ -134,3 +136,28 @@ def test_a_containers_quota_limits_the_cores(monkeypatch):
     monkeypatch.setattr(loky, "cpu_count", lambda: 3)
     monkeypatch.setattr(parallel, "_allowed_cores", parallel._allowed_cores.__wrapped__)
     assert parallel.available() == 3
+
+
+def test_one_slow_item_holds_up_no_other():
+    finished = threading.Event()
+
+    def work(item):
+        if item == 4:
+            finished.set()
+        return item or finished.wait(30)
+
+    assert parallel.run(work, range(6), 2) == [True, 1, 2, 3, 4, 5]
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+def test_no_item_starts_long_after_one_has_failed(threads):
+    started = []
+
+    def work(item):
+        started.append(item)
+        time.sleep(0.01 * (item != 4))
+        return 1 / (item - 4)
+
+    with pytest.raises(ZeroDivisionError):
+        parallel.run(work, range(1000), threads)
+    assert len(started) < 500

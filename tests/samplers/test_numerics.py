@@ -57,6 +57,24 @@ def test_mixture_density_matches_scipy(p, size):
     np.testing.assert_allclose(mixture.log_density(fitted, points)[0], np.log(expected), atol=1e-8)
 
 
+@pytest.mark.parametrize("thinness", [1.0, 1e-3])
+def test_denoising_lowers_the_divergence_and_keeps_a_thin_ridge(thinness):
+    """A fifth of the points lie apart, in a mode that is this thin in one direction."""
+    rng = np.random.default_rng(0)
+    modes = [stats.norm(np.zeros(11), 1), stats.norm(8 * np.eye(11)[0], [*[1] * 10, thinness])]
+    either = [mode.rvs((21_500, 11), random_state=rng) for mode in modes]
+    points = np.where(rng.random((21_500, 1)) < 0.8, *either)
+    heights = np.logaddexp(
+        *(np.log(w) + m.logpdf(points).sum(axis=1) for w, m in zip((0.8, 0.2), modes, strict=True))
+    )
+
+    def divergence(denoising):
+        fitted = mixture.fit(points[:1500], 16, rng, 24, denoising=denoising)
+        return np.mean(heights[1500:] - mixture.log_density(fitted, points[1500:])[0])
+
+    assert 0 < divergence(2.0) < 0.92 * divergence(0.0)
+
+
 def test_a_mixture_that_is_told_the_density_covers_a_funnel_better():
     rng = np.random.default_rng(0)
     white = rng.standard_normal((22_000, 8))

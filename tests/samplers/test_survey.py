@@ -100,10 +100,11 @@ def test_a_point_where_a_chain_stuck_is_enough_to_learn_its_mode(blind):
     target, rng = with_narrow_mode(0.1), np.random.default_rng(1)
     seen = evaluate(target, np.vstack([np.full(8, 3.1), blind.chains.points[:500]]))
     patched = annealing.patch(blind, target, seen, 4, rng)
-    tuned = tune(patched, target, 16, 1.0, rng)
-    blocks = [advance(tuned, target, rng)[1] for _ in range(8)]
-    visits = np.array([block.history.points[64:, :, 0] > 0 for block in blocks])
-    assert visits.mean() == pytest.approx(0.1, abs=0.04)
+    ensemble, visits = tune(patched, target, 16, 1.0, rng), []
+    for _ in range(200):  # A chain crosses between the modes once in several hundred steps.
+        ensemble, block = advance(ensemble, target, rng)
+        visits.append(np.mean(block.history.points[..., 0] > 0))
+    assert np.mean(visits[20:]) == pytest.approx(0.1, abs=0.04)
 
 
 def three_wide_modes_and_a_narrow_one(power):

@@ -199,7 +199,8 @@ def test_moves_along_a_lattice_are_exact(name, direction, monkeypatch):
 @pytest.mark.slow
 def test_a_lattice_whose_anchor_is_left_out_of_the_target_is_found(monkeypatch):
     _move_only_along(monkeypatch, [1.0])
-    monkeypatch.setattr(lattice, "_log_anchor", lambda *_: 0)
+    walk = lattice._Walk
+    monkeypatch.setattr(lattice, "_Walk", lambda *parts: walk(*parts[:3], np.inf * parts[3]))
     assert distance(eight_schools(), min_ess=3000)[0] > Z_LIMIT
 
 

@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 import bayes_aarm as ba
 from bayes_aarm.models.aarm import plain
 from bayes_aarm.models.aarm.variants import MEMORIES, VARIANTS
+from bayes_aarm.models.learners import exemplars
 from bayes_aarm.observations.links import LINKS
 from tests.support import random_trials
 
@@ -117,6 +118,27 @@ def test_memory_at_its_limits(memory, eta, epsilon):
     assert model.log_likelihood(values, trials) == pytest.approx(
         reference(model, values, trials), rel=1e-9
     )
+
+
+@pytest.mark.parametrize("repeats", [False, True])
+def test_lanes_that_forget_at_different_rates_do_not_disturb_each_other(repeats):
+    """Over 150 trials, the common scale of the fading strengths is renewed never, or often."""
+    trials = random_trials(np.random.default_rng(6), 150, repeats=repeats)
+    model = ba.AARM("lasso", "recency")
+    slow = model.example(trials) | {"gamma0": 0.05, "eta": 1e-6}
+    sets = [slow | {"epsilon": rate} for rate in (1e-200, 1e-60, 1e-7, 0.01, 0.15, 0.5, 0.999)]
+    target = model.target(trials)
+    points = np.vstack([target.to_unconstrained(each) for each in sets])
+    together = target.log_likelihood(points)
+    assert together == pytest.approx([reference(model, each, trials) for each in sets], rel=1e-9)
+    assert together.tolist() == [target.log_likelihood(point)[0] for point in points]
+
+
+def test_stimuli_that_were_changed_in_place_are_arranged_again():
+    features, target, reach = np.eye(3), np.eye(3), np.full(3, np.inf)
+    assert exemplars.arrange(features, target, reach) is exemplars.arrange(features, target, reach)
+    features[2, 0] = 5
+    assert exemplars.arrange(features, target, reach).stimuli[0, 2] == 5
 
 
 @given(models, st.integers(0, 2**32))
