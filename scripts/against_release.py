@@ -1,4 +1,4 @@
-"""The CPU time of whole commands, beside that of another installation. See docs/validation.md.
+"""The CPU time of whole commands, beside that of another installation. See docs/benchmark.md.
 
     python scripts/against_release.py OTHER/bin/aarm rehder_hoffman2005.csv [--seeds 2]
 
@@ -41,11 +41,13 @@ def main() -> None:
     parser.add_argument("other")
     parser.add_argument("file")
     parser.add_argument("--seeds", type=int, default=2, help="One says little: rounds differ.")
+    parser.add_argument("--only", default="six,recover", help="Of six, everyone and recover.")
     options = parser.parse_args()
     fit = ["fit", options.file, *default_model(ba.read_trials(options.file)[PEOPLE[0]])]
     works = {
-        "Six people": [*fit, *(f"--subject={number}" for number in PEOPLE)],
-        "Recover": ["recover", *default_model(ba.simulate(MODEL).data)],
+        "six": [*fit, *(f"--subject={number}" for number in PEOPLE)],
+        "everyone": fit,
+        "recover": ["recover", *default_model(ba.simulate(MODEL).data)],
     }
 
     def show(name: str, there: float, here: float) -> None:
@@ -58,10 +60,10 @@ def main() -> None:
         ]
 
     both(*fit, f"--subject={PEOPLE[0]}", "--figures=none")
-    for name, work in works.items():
+    for name in options.only.split(","):
         times = []
         for seed in range(options.seeds):
-            times.append(both(*work, f"--seed={seed}"))
+            times.append(both(*works[name], f"--seed={seed}"))
             show(f"{name}, seed {seed}", *times[-1])
         show(f"{name}, all seeds", *np.sum(times, axis=0))
 
