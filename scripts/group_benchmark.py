@@ -1,11 +1,13 @@
-"""The figures of docs/validation.md. Times are CPU seconds on one core, without compiling.
+"""Groups, for docs/validation.md and docs/benchmark.md. Times are CPU seconds on one core.
 
     python scripts/group_benchmark.py converge trials.csv --model unconstrained --memory none
     python scripts/group_benchmark.py converge trials.csv --seeds 5 --effect gamma0 "C(type)"
     python scripts/group_benchmark.py scale
     python scripts/group_benchmark.py nuts
+    python scripts/group_benchmark.py race
 
-Without a file, the people are simulated. `nuts` needs the `benchmark` extra.
+Without a file, the people are simulated. `nuts` and `race` need the `benchmark` extra. No time
+includes compiling.
 """
 
 import argparse
@@ -35,9 +37,23 @@ PLAIN = ba.AARM("unconstrained", "none", fixed={"nu": 1})
 NUTS_WARM_UP, NUTS_DRAWS = 300, 500
 
 
-def simulated(model: Any, n: int, trials: int) -> dict[str, Any]:
+class Matching(ba.CategoryModel):
+    """Knows each answer, so its race has one mean for the right option and one for the wrong."""
+
+    def parameters(self, data: Any) -> list[ba.Parameter]:
+        return []
+
+    @staticmethod
+    def learn(features: Any, feedback: Any, log_choice: Any, attention: Any) -> None:
+        for t in range(len(features)):
+            log_choice[t, feedback[t]] = 40.0
+            for j in range(features.shape[1]):
+                attention[t, j] = 1.0
+
+
+def simulated(model: Any, n: int, trials: int, fixations: int = 4) -> dict[str, Any]:
     """People who learn Shepard's type II, with an sd of 0.4 around the model's example."""
-    design, rng = ba.Design("shepard-2", trials, 4), np.random.default_rng(0)
+    design, rng = ba.Design("shepard-2", trials, fixations), np.random.default_rng(0)
     people = {}
     for person in range(n):
         data = ba.simulate(model, design=design, seed=person, subject=f"s{person}").data
@@ -157,27 +173,47 @@ def jax_likelihood(people: list[Any]) -> Callable[[Any], Any]:
     return lambda points: jax.vmap(person)(points, *inputs) + constant
 
 
-def nuts_draws(joint: GroupModel) -> tuple[Array, float]:
-    """One chain of NumPyro's NUTS with its defaults, on the non-centred form."""
+def jax_race(people: list[Any]) -> Callable[[Any], Any]:
+    """The lognormal race of `Matching`, (people, 4) -> (people,)."""
+    import jax.numpy as jnp
+    from jax.scipy.stats import norm
+
+    rt = np.array([data.rt for data in people])
+    sign = np.array([np.where(data.choice == data.feedback, 0.5, -0.5) for data in people])
+
+    def likelihood(points: Any) -> Any:
+        location, (evidence, shift, spread) = points[:, :1], jnp.exp(points.T[1:, :, None])
+        log_time = jnp.log(rt - shift)
+        winner = norm.logpdf(log_time, location - sign * evidence, spread) - log_time
+        return (winner + norm.logsf(log_time, location + sign * evidence, spread)).sum(axis=1)
+
+    return likelihood
+
+
+def nuts_draws(
+    joint: GroupModel, likelihood: Callable[[Any], Any], start: Array, centred: bool
+) -> tuple[Array, float]:
+    """One chain of NumPyro's NUTS with its defaults. `start` has a row for each person."""
     import jax
     import jax.numpy as jnp
     from numpyro.infer import NUTS
 
     jax.config.update("jax_enable_x64", True)
-    likelihood, n = jax_likelihood(joint.sequences), len(joint.subjects)
     middle, width = np.transpose([joint.moments[name] for name in joint.space.names])
-    ours = [joint.likelihoods.log_likelihood(i, middle[None])[0] for i in range(n)]
-    np.testing.assert_allclose(likelihood(np.tile(middle, (n, 1))), ours, rtol=1e-8)
+    ours = [joint.likelihoods.log_likelihood(i, x[None])[0] for i, x in enumerate(start)]
+    np.testing.assert_allclose(likelihood(start), ours, rtol=1e-8)
 
     def potential(rows: Any) -> Any:
-        mean, log_sd, white = rows[0], rows[1], rows[2:]
-        squares = jnp.sum(((mean - middle) / width) ** 2 + (jnp.exp(log_sd) / width) ** 2)
-        total = likelihood(mean + jnp.exp(log_sd) * white).sum() + log_sd.sum()
+        mean, sd, own = rows[0], jnp.exp(rows[1]), rows[2:]
+        values, white = (own, (own - mean) / sd) if centred else (mean + sd * own, own)
+        squares = jnp.sum(((mean - middle) / width) ** 2 + (sd / width) ** 2)
+        total = likelihood(values).sum() + (1 - centred * len(own)) * rows[1].sum()
         return (squares + jnp.sum(white**2)) / 2 - total
 
     kernel = NUTS(potential_fn=potential)
-    start = jnp.asarray(np.vstack([middle, np.log(width / 2), np.zeros((n, len(middle)))]))
-    state = kernel.init(jax.random.PRNGKey(0), NUTS_WARM_UP, start, (), {})
+    mean, sd = start.mean(axis=0), width / 2
+    rows = np.vstack([mean, np.log(sd), start if centred else (start - mean) / sd])
+    state = kernel.init(jax.random.PRNGKey(0), NUTS_WARM_UP, jnp.asarray(rows), (), {})
     step = jax.jit(lambda state: kernel.sample(state, (), {}))
     jax.block_until_ready(step(step(state)))
     began, draws, steps = time.process_time(), [], []
@@ -190,11 +226,22 @@ def nuts_draws(joint: GroupModel) -> tuple[Array, float]:
 
 
 def nuts(options: argparse.Namespace) -> None:
-    people = simulated(PLAIN, 12, 64)
-    compile_for(PLAIN, people)
-    joint = GroupModel(PLAIN, people, outsiders=False)
+    against_nuts(PLAIN, simulated(PLAIN, 12, 64), jax_likelihood, centred=False)
+
+
+def race(options: argparse.Namespace) -> None:
+    """The textbook race, without practice or stray times. Such strong data suit centring."""
+    model = Matching(times="lognormal-race", fixed={"rt_practice": 0, "rt_stray": 0})
+    against_nuts(model, simulated(model, 20, 400, 0), jax_race, centred=True)
+
+
+def against_nuts(model: Any, people: dict[str, Any], in_jax: Any, centred: bool) -> None:
+    """NUTS starts from one of our draws, and both sides pay for their warm-up."""
+    compile_for(model, people)
+    joint = GroupModel(model, people, outsiders=False)
     fit, seconds = timed(joint, seed=1)
-    draws, nuts_seconds = nuts_draws(joint)
+    start = fit.person_draws.vectors[-1]
+    draws, nuts_seconds = nuts_draws(joint, in_jax(joint.sequences), start, centred)
     theirs = diagnose(dict(zip(joint.names, draws.T[:, None], strict=True)))
     rates = []
     for name, found, spent in ("ours", fit.diagnosis, seconds), ("NUTS", theirs, nuts_seconds):
@@ -209,7 +256,7 @@ def nuts(options: argparse.Namespace) -> None:
 
 
 def main() -> None:
-    studies = {study.__name__: study for study in (converge, scale, nuts)}
+    studies = {study.__name__: study for study in (converge, scale, nuts, race)}
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
