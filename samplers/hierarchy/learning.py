@@ -75,10 +75,15 @@ class Learner:
     """One person under one reference. It counts the evaluations that it spends."""
 
     def __init__(
-        self, likelihoods: Likelihoods, person: int, reference: Reference, rng: Generator
+        self,
+        likelihoods: Likelihoods,
+        person: int,
+        reference: Reference,
+        rng: Generator,
+        threads: int = 1,
     ) -> None:
         self.likelihoods, self.person, self.reference = likelihoods, person, reference
-        self.rng, self.evaluations = rng, 0
+        self.rng, self.threads, self.evaluations = rng, threads, 0
         self.whiten = np.linalg.inv(reference.root)
         self.mixture = clusters.standard(len(reference.mean))
 
@@ -132,6 +137,7 @@ class Learner:
             self.rng,
             person=self.person,
             power=power,
+            threads=self.threads,
         )
         self.evaluations += _STEPS * len(particles.vectors)
         vectors = people.vectors.mT.reshape(particles.vectors.shape)

@@ -174,7 +174,8 @@ def repair(
         near[:, :m] += recent[:m] - usual[:m]
         near[:, sds] = np.maximum(recent, usual / 2)[sds]  # A surrogate is poor far beyond them.
         reference = references_from(hierarchy, near)[person]
-        learner = Learner(hierarchy.likelihoods, person, reference, own)
+        spare = max(threads // len(people), 1)  # Often only one person needs a repair.
+        learner = Learner(hierarchy.likelihoods, person, reference, own, spare)
         learner.evaluations = visitor.evaluations
         fresh = joined(visited.some(4 * PARTICLES, own), learner.anneal(2 * PARTICLES), here)
         return learned_by(learner, _extended(old, learner, fresh, visited, overall[person]))

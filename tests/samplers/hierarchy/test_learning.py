@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from samplers.base.target import stream
+from samplers.compute import parallel
 from samplers.hierarchy import effort, learning, patches, rounds, search, surrogates, warm_up
 from samplers.hierarchy.classes import Classes
 from samplers.hierarchy.clusters import Mixture
@@ -28,10 +29,10 @@ class Ridged:
         return np.logaddexp(ridge, broad) + (x**2 + y**2) / 2
 
 
-def log_mass():
+def log_mass(threads=1):
     """By importance sampling from a surrogate that began with one particle on the ridge."""
     rng = stream(0)
-    learner = learning.Learner(Ridged(), 0, Reference(np.zeros(D), np.eye(D)), rng)
+    learner = learning.Learner(Ridged(), 0, Reference(np.zeros(D), np.eye(D)), rng, threads)
     vectors = rng.standard_normal((512, D)) * [0.5, 0.5, 1, 1, 1, 1]
     old = learner.refine(learner.evaluate(vectors), 512, 1)
     vectors[0, :2] = 2, -2
@@ -46,6 +47,14 @@ def test_one_particle_on_a_ridge_is_enough_to_cover_it(monkeypatch):
     assert log_mass() == pytest.approx(np.log(1 + RIDGE), abs=0.3)
     monkeypatch.setattr(learning, "_PATCHES", 0)
     assert log_mass() != pytest.approx(np.log(1 + RIDGE), abs=0.3)
+
+
+@pytest.mark.system
+def test_threads_that_share_one_persons_particles_learn_the_same(monkeypatch):
+    asked, run = [], parallel.run
+    monkeypatch.setattr(parallel, "run", lambda *given: asked.append(given[2]) or run(*given))
+    np.testing.assert_array_equal(log_mass(threads=3), log_mass())
+    assert 3 in asked
 
 
 @pytest.mark.system
