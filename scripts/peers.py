@@ -112,7 +112,10 @@ def baseline_likelihood(target: Any, trials: Any) -> Callable[[Array], Array]:
 def baseline_sampler(
     model: Any, trials: Any, start: Array | None, burn_in: int
 ) -> tuple[Array, float]:
-    """19 walkers, 4,000 iterations of emcee's DE move. Gives (chains, draws, p) and seconds."""
+    """4,000 iterations of emcee's DE move. Gives (chains, draws, p) and seconds.
+
+    It has the paper's 19 walkers, or the two for each parameter that emcee insists on.
+    """
     import emcee
 
     target, rng = model.target(trials), np.random.default_rng(0)
@@ -123,10 +126,11 @@ def baseline_sampler(
             target.log_prior(points) + likelihood(points), nan=-np.inf, posinf=-np.inf
         )
 
+    n = max(19, 2 * len(target.names))
     walkers = (
-        target.sample_prior(rng, 19)
+        target.sample_prior(rng, n)
         if start is None
-        else start + 1e-3 * rng.normal(size=(19, len(start)))
+        else start + 1e-3 * rng.normal(size=(n, len(start)))
     )
     density(walkers)
     sampler = emcee.EnsembleSampler(
