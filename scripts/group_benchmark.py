@@ -34,7 +34,7 @@ from samplers.base.target import Array
 from samplers.hierarchy import Hierarchical
 
 PLAIN = ba.AARM("unconstrained", "none", fixed={"nu": 1})
-NUTS_WARM_UP, NUTS_DRAWS = 300, 500
+NUTS_WARM_UP, NUTS_DRAWS = 500, 2000
 
 
 class Matching(ba.CategoryModel):
@@ -238,7 +238,9 @@ def race(options: argparse.Namespace) -> None:
 def against_nuts(model: Any, people: dict[str, Any], in_jax: Any, centred: bool) -> None:
     """NUTS starts from one of our draws, and both sides pay for their warm-up."""
     compile_for(model, people)
-    joint = GroupModel(model, people, outsiders=False)
+    moments = GroupModel(model, people).moments
+    halves = {f"sd[{name}]": f"halfnormal({sd})" for name, (_, sd) in moments.items()}
+    joint = GroupModel(model, people, hyperpriors=halves, outsiders=False)  # As in `nuts_draws`.
     fit, seconds = timed(joint, seed=1)
     start = fit.person_draws.vectors[-1]
     draws, nuts_seconds = nuts_draws(joint, in_jax(joint.sequences), start, centred)
