@@ -27,6 +27,7 @@ nav:
   - Home: README.md
   - Tutorial: tutorial.md
   - validation.md
+  - benchmark.md
   - glossary.md
   - How-to:
       - Read my files: how-to/read-files.md

@@ -1,4 +1,4 @@
-"""Measures every speed and memory figure of docs/validation.md, side by side in one run.
+"""Measures the speed and memory figures of docs/benchmark.md, side by side in one run.
 
     python scripts/benchmark.py [--people FILE] [--only likelihood,fits,...] [--peer-seconds 4]
 
