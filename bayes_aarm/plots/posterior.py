@@ -154,22 +154,18 @@ def trace_plot(
         )
         axes.autoscale()
         axes.margins(x=0)
-        axes.set_ylabel(labels.get(name, name))
-        axes.yaxis.set_label_coords(-0.13, 0.5)
         if axes in all_axes[-2:]:
             axes.set_xlabel("Kept draw")
         else:
             axes.set_xticks([])
+        title = name  # The log posterior's ticks can be too long to leave room for a label.
         if name in owners:
+            axes.set_ylabel(labels.get(name, name))
+            axes.yaxis.set_label_coords(-0.13, 0.5)
             style.natural_ticks(axes.yaxis, owners[name], *axes.get_ylim())
-            row = statistics[name]
-            axes.set_title(
-                f"R-hat {row['r_hat']:.3f}, ESS {row['ess_bulk']:,.0f}",
-                loc="right",
-                fontsize=8,
-                pad=2,
-                y=1,  # Without it, Matplotlib measures the whole panel to place the title.
-            )
+            title = "R-hat {r_hat:.3f}, ESS {ess_bulk:,.0f}".format_map(statistics[name])
+        # Without y, Matplotlib measures the whole panel to place the title.
+        axes.set_title(title, loc="right", fontsize=8, pad=2, y=1)
     figure.suptitle(
         style.literal(heading).replace("\n", ", ")
         + f" (one colour for each {'ensemble' if several else 'chain'})"
