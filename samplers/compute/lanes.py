@@ -215,11 +215,21 @@ def store(typing: Any, array: Any, offset: Any, vector: Any) -> Any:
     return (types.none(array, types.intp, _lanes), emit) if _is_contiguous(array) else None
 
 
+def _holds_buffer(kind: Any) -> bool:
+    inner = kind if isinstance(kind, types.BaseTuple) else ()
+    return isinstance(kind, types.CPointer) or any(map(_holds_buffer, inner))
+
+
 @intrinsic
 def local(typing: Any, length: Any) -> Any:
-    """A buffer on the stack, as long as the tuple `length`. LLVM keeps short ones in registers."""
+    """A buffer on the stack, as long as the tuple `length`. LLVM keeps short ones in registers.
+
+    It ends with the function that makes it, inlined or not, so that function may return no buffer.
+    """
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        if _holds_buffer(context.fndesc.restype):
+            raise TypeError("A function that makes a local buffer cannot return a buffer.")
         with builder.goto_entry_block():
             return builder.alloca(DOUBLES, size=len(length))
 

@@ -120,3 +120,9 @@ def test_the_runner_up_is_another_search_s_maximum():
         guesses[:n] = 50.001
         found = maximise(peaks, guesses, box, rng, 8)
         assert (*found.point, found.runner_up) == pytest.approx((50, 50, runner_up), abs=1e-3)
+
+
+def test_a_buffer_cannot_outlive_the_function_that_made_it():
+    """LLVM would take what is written to it for dead, and a likelihood would be arbitrary."""
+    with pytest.raises(TypeError, match="cannot return a buffer"):
+        numba.njit(lambda: (1.0, (lanes.local((0, 0)),)))()

@@ -18,11 +18,11 @@ import numpy as np
 from bayes_aarm.models.learners.exemplars import (
     FAINTEST,
     Exemplars,
+    Probe,
     Strengths,
     arrange,
     choose_among_seen,
     compare,
-    probe_of,
     summed,
     summed_again,
     summed_for,
@@ -175,7 +175,7 @@ def _learn(
 
     strengths = Strengths(work, skip(work, n_slots), filled(1.0))
     log_choice = skip(work, 2 * n_slots)
-    probe = probe_of(per_feature, memory, gaps)
+    probe = Probe(per_feature, memory, gaps, lanes.local(per_feature), lanes.local(per_feature))
     state = lanes.local(per_feature)
     alpha = lanes.local(per_feature)
     log_alpha = lanes.local(per_feature)

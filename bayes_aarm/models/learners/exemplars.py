@@ -126,11 +126,6 @@ def _arranged(*packed: tuple[bytes, tuple[int, ...]]) -> Exemplars:
 
 
 @helper
-def probe_of(per_feature: tuple[int, ...], memory: Exemplars, gaps: Array) -> Probe:
-    return Probe(per_feature, memory, gaps, lanes.local(per_feature), lanes.local(per_feature))
-
-
-@helper
 def gap_to(probe: Probe, i: int, j: int) -> float:
     return probe.gaps[np.uintp(j * probe.memory.stimuli.shape[1]) + i]
 

@@ -7,10 +7,10 @@ import numpy as np
 
 from bayes_aarm.models.learners.exemplars import (
     Exemplars,
+    Probe,
     arrange,
     compare,
     gap_to,
-    probe_of,
     similarity,
 )
 from bayes_aarm.models.learners.kernel import Rule
@@ -37,7 +37,8 @@ def _learn(
     activation = skip(work, 2 * n_categories)
     blame, weights = skip(activation, n_slots), skip(activation, 2 * n_slots)
     alpha, log_alpha = lanes.local(per_feature), lanes.local(per_feature)
-    probe, slope = probe_of(per_feature, nodes, gaps), lanes.local(per_feature)
+    probe = Probe(per_feature, nodes, gaps, lanes.local(per_feature), lanes.local(per_feature))
+    slope = lanes.local(per_feature)
     zero, bound = filled(0.0), table[BOUND]
     step, largest = table[LAMBDA_ALPHA] * table[C] * (2.0 if n_kept == 1 else 1.0), zero
     for j in range(n_features):

@@ -8,11 +8,11 @@ import numpy as np
 
 from bayes_aarm.models.learners.exemplars import (
     Exemplars,
+    Probe,
     Strengths,
     arrange,
     choose_among_seen,
     compare,
-    probe_of,
     summed_for,
 )
 from bayes_aarm.models.learners.kernel import Rule
@@ -34,8 +34,9 @@ def _gcm(
     n_slots, share = memory.shares.shape[1], skip(table, SHARE)
     repeats, evidence, zero = work, skip(work, n_slots), filled(0.0)
     strengths = Strengths(repeats, repeats, zero)
-    probe = probe_of(observer.per_feature, memory, gaps)
-    log_share = lanes.local(observer.per_feature)
+    per_feature = observer.per_feature
+    probe = Probe(per_feature, memory, gaps, lanes.local(per_feature), lanes.local(per_feature))
+    log_share = lanes.local(per_feature)
     for i in range(n_slots):
         repeats[i] = filled(0.0)
     for j in range(len(observer.per_feature)):
