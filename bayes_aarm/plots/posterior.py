@@ -91,7 +91,10 @@ def corner_plot(marginals: Sequence[Marginal], heading: str, **options: Any) -> 
         "truths": [each.truth for each in marginals] if known else None,
     }
     options = _CORNER | given | options
-    corner.corner(np.column_stack([each.draws for each in marginals]), fig=figure, **options)
+    draws, truths = np.column_stack([each.draws for each in marginals]), options["truths"]
+    corner.corner(draws, fig=figure, **options | {"truths": truths if n > 1 else None})
+    if n == 1 and truths is not None:  # corner fails to mark a lone parameter.
+        grid[0, 0].axvline(truths[0], color=options["truth_color"])
     top = 1 - (1.1 if n == 1 else 0.4 if options.get("show_titles") else 0.1) / side
     figure.subplots_adjust(1.2 / side, 1.2 / side, 0.985, top)
     for axes in grid.flat:  # An axis without ticks or a label still takes time to draw.

@@ -37,3 +37,8 @@ def test_corner_can_add_to_the_figure_that_it_drew():
     grid = np.reshape(figure.axes, (3, 3))
     assert grid[2, 1].lines[-1].get_xydata().tolist() == [[2.0, 3.0]]
     assert [[axes.get_visible() for axes in row] for row in grid] == np.tri(3, dtype=bool).tolist()
+
+
+def test_a_lone_parameter_has_its_true_value_marked():
+    lines = corner_plot(BOTH[:1], "").axes[0].lines
+    assert [0.5, 0.5] in [list(line.get_xdata()) for line in lines]
