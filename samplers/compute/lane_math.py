@@ -12,11 +12,11 @@ from scipy.special import erfcx
 from samplers.compute.jit import helper
 from samplers.compute.lanes import (
     Lanes,
+    add_to_exponent,
     exponent_field,
     filled,
     fma,
     if_less,
-    low_bits_as_exponent,
     mantissa,
     maximum,
     minimum,
@@ -30,8 +30,8 @@ SMALLEST_POWER = -900.0
 LOG_ZERO = -1e200
 """Stands for the log of 0. Unlike -inf, it can be multiplied by 0 and taken from itself."""
 
-# Adding this rounds to an integer and leaves that integer, with the exponent bias, in the low bits.
-_ROUNDER = 1.5 * 2.0**52 + 1023
+# Adding this rounds to an integer and leaves that integer in the low bits.
+_ROUNDER = 1.5 * 2.0**52
 
 
 def _economised(taylor: list[float], radius: float, degree: int) -> tuple[float, ...]:
@@ -40,7 +40,10 @@ def _economised(taylor: list[float], radius: float, degree: int) -> tuple[float,
     return tuple(map(float, series.cutdeg(degree).convert(kind=Polynomial).coef))
 
 
-_EXP2 = (1.0, *_economised([LN2**n / math.factorial(n) for n in range(20)], 0.5, 10)[1:])
+_EXP2, _QUICK_EXP2 = (
+    (1.0, *_economised([LN2**n / math.factorial(n) for n in range(20)], 0.5, degree)[1:])
+    for degree in (10, 8)
+)
 _ATANH = tuple(2 / (2 * n + 1) for n in range(10))
 
 _STIRLING = (1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188, -691 / 360360, 1 / 156)
@@ -54,16 +57,27 @@ _TAIL = tuple(
 
 
 @helper
-def exp2(x: Lanes) -> Lanes:
-    """2**x to about 5e-16 relative, for x under 1024, and never below 2**SMALLEST_POWER."""
-    x = maximum(x, SMALLEST_POWER)
+def _power_of_two(x: Lanes, series: tuple[float, ...]) -> Lanes:
+    x, degree = maximum(x, SMALLEST_POWER), len(series) - 1
     shifted = x + _ROUNDER
     r = x - (shifted - _ROUNDER)
     square = r * r
-    even, odd = filled(_EXP2[10]), filled(_EXP2[9])
-    for n in range(8, 0, -2):  # Two interleaved Horner chains halve the latency.
-        even, odd = fma(even, square, _EXP2[n]), fma(odd, square, _EXP2[n - 1])
-    return fma(fma(even, r, odd), r, 1.0) * low_bits_as_exponent(shifted)
+    even, odd = filled(series[degree]), filled(series[degree - 1])
+    for n in range(degree - 2, 0, -2):  # Two interleaved Horner chains halve the latency.
+        even, odd = fma(even, square, series[n]), fma(odd, square, series[n - 1])
+    return add_to_exponent(fma(fma(even, r, odd), r, 1.0), shifted)
+
+
+@helper
+def exp2(x: Lanes) -> Lanes:
+    """2**x to about 5e-16 relative, for x under 1024, and never below 2**SMALLEST_POWER."""
+    return _power_of_two(x, _EXP2)
+
+
+@helper
+def quick_exp2(x: Lanes) -> Lanes:
+    """As `exp2`, to 2e-12 relative. That is enough for the terms of a sum of positive numbers."""
+    return _power_of_two(x, _QUICK_EXP2)
 
 
 @helper

@@ -104,6 +104,11 @@ def _bitwise(*steps: tuple[str, int]) -> Callable[..., Any]:
     return emit
 
 
+def _add_to_exponent(builder: Any, value: Any, power: Any) -> Any:
+    shifted = builder.shl(builder.bitcast(power, _INTEGERS), _INTEGERS([52] * WIDTH))
+    return builder.bitcast(builder.add(builder.bitcast(value, _INTEGERS), shifted), DOUBLES)
+
+
 def _if_equal(builder: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
     return builder.select(builder.fcmp_ordered("==", a, b), then, otherwise)
 
@@ -128,8 +133,8 @@ sqrt = _operation("sqrt", 1, _llvm("sqrt"))
 #: The larger and the smaller of two values. A NaN in the first is kept.
 maximum = _operation("maximum", 2, lambda builder, a, b: _if_less(builder, a, b, b, a))
 minimum = _operation("minimum", 2, lambda builder, a, b: _if_less(builder, b, a, b, a))
-#: The double whose exponent field is the argument's lowest bits.
-low_bits_as_exponent = _operation("low_bits_as_exponent", 1, _bitwise(("shl", 52)))
+#: The first argument, with the lowest bits of the second added to its exponent field.
+add_to_exponent = _operation("add_to_exponent", 2, _add_to_exponent)
 #: 2**52 plus the exponent field of a positive double.
 exponent_field = _operation("exponent_field", 1, _bitwise(("lshr", 52), ("or_", 0x433 << 52)))
 #: A positive double scaled by a power of two into [1, 2).

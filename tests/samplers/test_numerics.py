@@ -20,6 +20,7 @@ def mapped(function, x):
     ("function", "reference", "x", "tolerance"),
     [
         (lane_math.exp2, np.exp2, np.linspace(-899, 1000, 8000), 1e-15),
+        (lane_math.quick_exp2, np.exp2, np.linspace(-899, 0, 8000), 2e-12),
         (
             lane_math.log,
             np.log,

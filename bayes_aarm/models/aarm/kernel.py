@@ -23,9 +23,9 @@ from bayes_aarm.models.learners.exemplars import (
     arrange,
     choose_among_seen,
     compare,
-    summed,
-    summed_again,
     summed_for,
+    summed_products,
+    summed_where_faint,
 )
 from bayes_aarm.models.learners.kernel import Rule
 from bayes_aarm.observations.observer import Observer, observe, wanted
@@ -174,8 +174,9 @@ def _learn(
     zero, log_unseen = filled(0.0), filled(-math.log(n_categories))
 
     strengths = Strengths(work, skip(work, n_slots), filled(1.0))
-    log_choice = skip(work, 2 * n_slots)
-    probe = Probe(per_feature, memory, gaps, lanes.local(per_feature), lanes.local(per_feature))
+    log_choice = skip(work, 3 * n_slots)
+    decay, mismatch = lanes.local(per_feature), lanes.local(per_feature)
+    probe = Probe(per_feature, memory, gaps, decay, mismatch, skip(work, 2 * n_slots))
     state = lanes.local(per_feature)
     alpha = lanes.local(per_feature)
     log_alpha = lanes.local(per_feature)
@@ -203,7 +204,7 @@ def _learn(
         else:
             _free_attention(state, n_features, log_alpha, alpha)
         for j in range(n_features):
-            probe.decay[j] = alpha[j] * (table[DELTA] * -LOG2E)
+            decay[j] = alpha[j] * (table[DELTA] * -LOG2E)
             if j < n_states:
                 highest, lowest = maximum(highest, state[j]), minimum(lowest, state[j])
 
@@ -212,13 +213,14 @@ def _learn(
         lesson = memory.lesson[t]
         row = np.uintp(2 * lesson)
         other, top = row + np.uintp(1), zero
-        own = summed(probe, t, row, strengths, own_moment)
-        rivals = summed(probe, t, other, strengths, moment)
-        sums = own, rivals
+        own_sum = summed_products(probe, t, row, strengths, own_moment)
+        rival_sum = summed_products(probe, t, other, strengths, moment)
+        own, rivals = own_sum.factor, rival_sum.factor
         odds, total, test = rivals / own, own + rivals, own if n_seen[t] else rivals
         if memory.stored[t] and any_less(test, FAINTEST):
-            near, own = summed_again(probe, t, row, strengths, test, own, own_moment)
-            far, rivals = summed_again(probe, t, other, strengths, test, rivals, moment)
+            own_sum = summed_where_faint(probe, t, row, strengths, test, own_sum, own_moment)
+            rival_sum = summed_where_faint(probe, t, other, strengths, test, rival_sum, moment)
+            (near, own), (far, rivals) = own_sum, rival_sum
             least = minimum(if_less(LOG_ZERO, near, own, 1.0), if_less(LOG_ZERO, far, rivals, 1.0))
             faintest = minimum(faintest, if_less(test, FAINTEST, least, 1.0))
             top = maximum(near, far)
@@ -251,8 +253,8 @@ def _learn(
             log_choice[c] = log_unseen
             if memory.seen[t, c]:
                 is_summed = c == lesson or (n_categories == 2 and lesson < 2)
-                factor = sums[0] if c == lesson else sums[1]
-                power, factor = summed_for(probe, t, c, strengths, factor, is_summed)
+                so_far = own_sum if c == lesson else rival_sum
+                power, factor = summed_for(probe, t, c, strengths, so_far, is_summed)
                 faintest = minimum(faintest, factor)
                 log_choice[c] = fma(power - top, LN2, log(factor * normaliser)) + log_seen[t]
         if scaled:
@@ -288,5 +290,5 @@ def rule(trials: Trials, places: Mapping[str, Any], memory: str, scaled: bool) -
     rows += [(column, 0.0) for column in start.tolist()]
     counts = (np.sum(possible & seen, axis=1) for seen in (exemplars.seen, ~exemplars.seen))
     layout = Layout(exemplars, next(counts), next(counts), "share0" in places, scaled)
-    n_work = 2 * exemplars.shares.shape[1] + possible.shape[1]
+    n_work = 3 * exemplars.shares.shape[1] + possible.shape[1]
     return Rule(_learn, layout, rows, n_work, 2 * exemplars.stimuli.size)

@@ -3,8 +3,9 @@
 A *lesson* is what the feedback told: a category, or after an error with right/wrong feedback, the
 categories that are left.
 
-Similarities are summed as they are. In the rare lane where such a sum is too faint to keep its
-digits, it is taken again relative to its nearest exemplar, so that no distance makes it underflow.
+Similarities are summed relative to the nearest exemplar, so that no distance makes a sum underflow.
+Where each feature either matches or not, they are products and need no exponential. They are then
+summed as they are, except in the rare lane where that sum is too faint to keep its digits.
 """
 
 import math
@@ -17,7 +18,7 @@ from bayes_aarm.observations.observer import normalise
 from samplers.base.target import Array
 from samplers.compute import lanes
 from samplers.compute.jit import helper
-from samplers.compute.lane_math import LOG_ZERO, SMALLEST_POWER, exp2
+from samplers.compute.lane_math import LOG_ZERO, exp2, quick_exp2
 from samplers.compute.lanes import (
     WIDTH,
     Buffer,
@@ -61,6 +62,14 @@ class Probe(NamedTuple):
     gaps: Array  # (2 * stimuli.size,) each slot's distance on each feature, then whether it is 0
     decay: Buffer  # For each feature, log2 of the similarity at a distance of 1.
     mismatch: Buffer  # For each feature, the similarity at a distance of its `step`.
+    scratch: Buffer  # A vector for each slot.
+
+
+class Sum(NamedTuple):
+    """Activations that add up to factor × 2**power."""
+
+    power: Lanes
+    factor: Lanes
 
 
 class Strengths(NamedTuple):
@@ -141,7 +150,7 @@ def _exponent(probe: Probe, i: int) -> Lanes:
 @helper
 def compare(probe: Probe, t: int) -> None:
     """Hold trial t's stimulus against each slot, once the probe's `decay` is set."""
-    per_feature, memory, gaps, decay, mismatch = probe
+    per_feature, memory, gaps, decay, mismatch, _ = probe
     n_features, n_slots = len(per_feature), memory.stimuli.shape[1]
     for i in range(0, np.intp(memory.stored[t]), WIDTH):
         for j in range(n_features):
@@ -154,14 +163,25 @@ def compare(probe: Probe, t: int) -> None:
 
 
 @helper
-def similarity(probe: Probe, i: int) -> Lanes:
-    """Where each feature either matches or not, it is a product, and needs no exponential."""
-    if not len(probe.memory.step):
-        return exp2(_exponent(probe, i))
+def _product(probe: Probe, i: int) -> Lanes:
     product, n_features = filled(1.0), len(probe.per_feature)
     for j in range(n_features):
         product *= maximum(probe.mismatch[j], gap_to(probe, i, n_features + j))
     return product
+
+
+@helper
+def similarities(probe: Probe, t: int) -> None:
+    """Leave each slot's similarity in `probe.scratch`."""
+    n_slots, each = probe.memory.stored[t], probe.scratch
+    if len(probe.memory.step):
+        for i in range(n_slots):
+            each[i] = _product(probe, i)
+        return
+    for i in range(n_slots):
+        each[i] = _exponent(probe, i)
+    for i in range(n_slots):
+        each[i] = exp2(each[i])
 
 
 @helper
@@ -171,57 +191,60 @@ def _weight(memory: Exemplars, row: int, k: int, strengths: Strengths) -> Lanes:
 
 
 @helper
-def summed(probe: Probe, t: int, row: int, strengths: Strengths, moment: Buffer) -> Lanes:
-    """A row's sum of activations. `moment` gets their sum times the gaps, for each feature."""
+def summed_products(probe: Probe, t: int, row: int, strengths: Strengths, moment: Buffer) -> Sum:
+    """A row's sum of activations, or 0 unless each feature either matches or not.
+
+    `moment` gets their sum times the gaps, for each feature.
+    """
     memory, n_features, total = probe.memory, len(probe.per_feature), filled(0.0)
     for j in range(n_features):
         moment[j] = total
-    for k in range(memory.n_members[row, t]):
-        i = memory.members[row, k]
-        activation = similarity(probe, i) * _weight(memory, row, k, strengths)
-        total += activation
-        for j in range(n_features):
-            moment[j] = fma(activation, gap_to(probe, i, j), moment[j])
-    return total
-
-
-@helper
-def summed_again(
-    probe: Probe, t: int, row: int, strengths: Strengths, test: Lanes, total: Lanes, moment: Buffer
-) -> tuple[Lanes, Lanes]:
-    """As `summed`, but as a power of 2 and a factor.
-
-    The lanes in which `test` is not faint keep the `total` and `moment` that they have.
-    """
-    memory, n_features = probe.memory, len(probe.per_feature)
-    nearest, again = filled(LOG_ZERO), filled(0.0)
-    for k in range(memory.n_members[row, t]):
-        nearest = maximum(nearest, _exponent(probe, memory.members[row, k]))
-    for j in range(n_features):
-        moment[j] = if_less(test, FAINTEST, 0.0, moment[j])
-    for k in range(memory.n_members[row, t]):
-        i = memory.members[row, k]
-        power = if_less(test, FAINTEST, _exponent(probe, i) - nearest, LOG_ZERO)
-        if any_less(SMALLEST_POWER, power):  # Attention this high leaves few slots in sight.
-            activation = exp2(power) * _weight(memory, row, k, strengths)
-            activation = if_less(SMALLEST_POWER, power, activation, 0.0)
-            again += activation
+    if len(memory.step):
+        for k in range(memory.n_members[row, t]):
+            i = memory.members[row, k]
+            activation = _product(probe, i) * _weight(memory, row, k, strengths)
+            total += activation
             for j in range(n_features):
                 moment[j] = fma(activation, gap_to(probe, i, j), moment[j])
-    return if_less(test, FAINTEST, nearest, 0.0), if_less(test, FAINTEST, again, total)
+    return Sum(filled(0.0), total)
 
 
 @helper
-def summed_for(
-    probe: Probe, t: int, c: int, strengths: Strengths, total: Lanes, known: bool
-) -> tuple[Lanes, Lanes]:
-    """A seen category's activation, as a power of 2 and a factor. Its `total` may be `known`."""
+def summed_where_faint(
+    probe: Probe, t: int, row: int, strengths: Strengths, test: Lanes, known: Sum, moment: Buffer
+) -> Sum:
+    """A row's sum and `moment` for any features, relative to its nearest exemplar.
+
+    The lanes in which `test` is not faint keep the `known` sum and the `moment` that they have.
+    """
+    memory, n_features, exponents = probe.memory, len(probe.per_feature), probe.scratch
+    nearest, total, weighted = filled(LOG_ZERO), filled(0.0), lanes.local(probe.per_feature)
+    for k in range(memory.n_members[row, t]):
+        exponents[k] = exponent = _exponent(probe, memory.members[row, k])
+        nearest = maximum(nearest, exponent)
+    for j in range(n_features):
+        weighted[j] = total
+    for k in range(memory.n_members[row, t]):
+        activation = quick_exp2(exponents[k] - nearest) * _weight(memory, row, k, strengths)
+        total += activation
+        for j in range(n_features):
+            weighted[j] = fma(activation, gap_to(probe, memory.members[row, k], j), weighted[j])
+    for j in range(n_features):
+        moment[j] = if_less(test, FAINTEST, weighted[j], moment[j])
+    return Sum(
+        if_less(test, FAINTEST, nearest, known.power), if_less(test, FAINTEST, total, known.factor)
+    )
+
+
+@helper
+def summed_for(probe: Probe, t: int, c: int, strengths: Strengths, total: Sum, known: bool) -> Sum:
+    """A seen category's activation. Its `total` may be `known`, though faint."""
     row, moment = np.uintp(2 * c), lanes.local(probe.per_feature)
     if not known:
-        total = summed(probe, t, row, strengths, moment)
-    if any_less(total, FAINTEST):
-        return summed_again(probe, t, row, strengths, total, total, moment)
-    return filled(0.0), total
+        total = summed_products(probe, t, row, strengths, moment)
+    if any_less(total.factor, FAINTEST):
+        return summed_where_faint(probe, t, row, strengths, total.factor, total, moment)
+    return total
 
 
 @helper

@@ -11,7 +11,7 @@ from bayes_aarm.models.learners.exemplars import (
     arrange,
     compare,
     gap_to,
-    similarity,
+    similarities,
 )
 from bayes_aarm.models.learners.kernel import Rule
 from bayes_aarm.observations.observer import Observer, normalise, observe, take_logs
@@ -37,7 +37,8 @@ def _learn(
     activation = skip(work, 2 * n_categories)
     blame, weights = skip(activation, n_slots), skip(activation, 2 * n_slots)
     alpha, log_alpha = lanes.local(per_feature), lanes.local(per_feature)
-    probe = Probe(per_feature, nodes, gaps, lanes.local(per_feature), lanes.local(per_feature))
+    decay, mismatch = lanes.local(per_feature), lanes.local(per_feature)
+    probe = Probe(per_feature, nodes, gaps, decay, mismatch, activation)
     slope = lanes.local(per_feature)
     zero, bound = filled(0.0), table[BOUND]
     step, largest = table[LAMBDA_ALPHA] * table[C] * (2.0 if n_kept == 1 else 1.0), zero
@@ -49,11 +50,11 @@ def _learn(
     for t in range(len(nodes.target)):
         n_nodes = nodes.stored[t]
         for j in range(n_features):
-            probe.decay[j] = alpha[j] * (table[C] * -LOG2E)
+            decay[j] = alpha[j] * (table[C] * -LOG2E)
         compare(probe, t)
+        similarities(probe, t)
         summed = zero
         for i in range(n_nodes):
-            activation[i] = similarity(probe, i)
             summed = fma(weights[i], activation[i], summed)
         output[0], output[1] = summed, -summed
         for k in range(1, n_kept):

@@ -10,6 +10,7 @@ from bayes_aarm.models.learners.exemplars import (
     Exemplars,
     Probe,
     Strengths,
+    Sum,
     arrange,
     choose_among_seen,
     compare,
@@ -32,21 +33,22 @@ def _gcm(
     memory: Exemplars, table: Buffer, work: Buffer, gaps: Array, observer: Observer
 ) -> tuple[Lanes, Lanes, Lanes]:
     n_slots, share = memory.shares.shape[1], skip(table, SHARE)
-    repeats, evidence, zero = work, skip(work, n_slots), filled(0.0)
+    repeats, evidence, zero = work, skip(work, 2 * n_slots), filled(0.0)
     strengths = Strengths(repeats, repeats, zero)
     per_feature = observer.per_feature
-    probe = Probe(per_feature, memory, gaps, lanes.local(per_feature), lanes.local(per_feature))
+    decay, mismatch = lanes.local(per_feature), lanes.local(per_feature)
+    probe = Probe(per_feature, memory, gaps, decay, mismatch, skip(work, n_slots))
     log_share = lanes.local(per_feature)
     for i in range(n_slots):
         repeats[i] = filled(0.0)
     for j in range(len(observer.per_feature)):
-        probe.decay[j] = share[j] * (table[C] * -LOG2E)
+        decay[j] = share[j] * (table[C] * -LOG2E)
     take_logs(observer, share, log_share)
     for t in range(len(memory.target)):
         compare(probe, t)
         for c in range(memory.seen.shape[1]):
             if memory.seen[t, c]:
-                power, summed = summed_for(probe, t, c, strengths, zero, False)
+                power, summed = summed_for(probe, t, c, strengths, Sum(zero, zero), False)
                 evidence[c] = fma(power, LN2, log(summed)) * table[GAMMA]
         choose_among_seen(memory, t, evidence)
         observe(observer, t, evidence, share, log_share)
@@ -104,7 +106,7 @@ def _rows(places: Mapping[str, Any]) -> list[tuple[int, float]]:
 
 def gcm(trials: Trials, places: Mapping[str, Any]) -> Rule:
     memory = arrange(trials.features, trials.target, trials.reach)
-    n_work = len(trials.categories) + memory.shares.shape[1]
+    n_work = len(trials.categories) + 2 * memory.shares.shape[1]
     return Rule(_gcm, memory, _rows(places), n_work, 2 * memory.stimuli.size)
 
 
