@@ -84,7 +84,7 @@ def corner_plot(marginals: Sequence[Marginal], heading: str, **options: Any) -> 
     n, known = len(marginals), any(each.truth is not None for each in marginals)
     side = max(1.15 * n + 1.2, 5.5)
     figure, grid = style.triangle(n, side)
-    given = {
+    given: dict[str, Any] = {
         "no_fill_contours": not options,  # A white layer, which only hides what options may add.
         "range": [each.limits for each in marginals],
         "labels": [each.label for each in marginals],
