@@ -17,7 +17,6 @@ import numpy as np
 
 import bayes_aarm as ba
 
-PEOPLE = ("4", "18", "29", "43", "57", "68")
 MODEL = ba.AARM(fixed={"gaze_perseveration": 0})
 
 
@@ -41,14 +40,11 @@ def main() -> None:
     parser.add_argument("other")
     parser.add_argument("file")
     parser.add_argument("--seeds", type=int, default=2, help="One says little: rounds differ.")
-    parser.add_argument("--only", default="six,recover", help="Of six, everyone and recover.")
+    parser.add_argument("--only", default="everyone,recover")
     options = parser.parse_args()
-    fit = ["fit", options.file, *default_model(ba.read_trials(options.file)[PEOPLE[0]])]
-    works = {
-        "six": [*fit, *(f"--subject={number}" for number in PEOPLE)],
-        "everyone": fit,
-        "recover": ["recover", *default_model(ba.simulate(MODEL).data)],
-    }
+    first = next(iter(ba.read_trials(options.file).values()))
+    fit = ["fit", options.file, *default_model(first)]
+    works = {"everyone": fit, "recover": ["recover", *default_model(ba.simulate(MODEL).data)]}
 
     def show(name: str, there: float, here: float) -> None:
         print(f"{name}: {there:.1f} s there, {here:.1f} s here: {here / there:.2f}", flush=True)
@@ -59,7 +55,8 @@ def main() -> None:
             cpu_seconds(sys.executable, "-m", "aarm_cli", *arguments, "--fix=gaze_perseveration=0"),
         ]
 
-    both(*fit, f"--subject={PEOPLE[0]}", "--figures=none")
+    both(*fit, f"--subject={first.subject}", "--figures=none")
+    both(*works["recover"], "--trials=40")
     for name in options.only.split(","):
         times = []
         for seed in range(options.seeds):

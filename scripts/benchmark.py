@@ -366,6 +366,25 @@ def overhead(arguments: argparse.Namespace) -> None:
     )
 
 
+def peer_rates(data: Any, seed: int, seconds: float) -> dict[str, tuple[float, bool]]:
+    """Each sampler's ESS a second, ours first, and whether that is only an upper bound."""
+    began = time.process_time()
+    points = ba.fit(DEFAULT, data, threads=1, seed=seed).snapshot.draws.points
+    spent = time.process_time() - began
+    draws = np.random.default_rng(seed).permutation(np.concatenate(points))
+    rates = {"ours": (worth(points, spent)[0], False)}
+    chains = {"NumPyro": others.nuts, "nutpie": others.nutpie, "emcee": others.differential}
+    for label, peer in chains.items():
+        run = peer(data, draws, max(seconds, spent / 2))
+        chains_run, length = run.points.shape[:2]
+        if chains_run * length < 200:  # Too few for an ESS, so each counts as independent.
+            rates[label] = chains_run * length / run.seconds, True
+        else:
+            rates[label] = worth(*run, interacting=chains_run > 1)[0], False
+    rate, finished = others.poco(data, max(seconds, 8 * spent), seed)
+    return rates | {"pocoMC": (rate, not finished)}
+
+
 def peers(arguments: argparse.Namespace) -> None:
     """CPU seconds on one core. Ours is a whole fit from the prior, and `others.Run` has theirs."""
     if not all(map(find_spec, ["numpyro", "nutpie", "pocomc"])):
@@ -374,26 +393,17 @@ def peers(arguments: argparse.Namespace) -> None:
     if hasattr(os, "sched_setaffinity"):  # JAX would start a thread for each core.
         os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
     timed_fit(RECOVERY.data.resized(16), 1)  # Loads everything.
-    chains = {"NumPyro": others.nuts, "nutpie": others.nutpie, "emcee": others.differential}
     for name, data in contest(arguments).items():
-        began = time.process_time()
-        points = ba.fit(DEFAULT, data, threads=1).snapshot.draws.points
-        spent = time.process_time() - began
-        draws = np.random.default_rng(0).permutation(np.concatenate(points))
-        (ours, said), rates = worth(points, spent), {}
-        for label, peer in chains.items():
-            run = peer(data, draws, max(arguments.peer_seconds, spent / 2))
-            chains_run, length = run.points.shape[:2]
-            if chains_run * length < 200:  # Too few for an ESS, so each counts as independent.
-                rates[f"{label} under"] = chains_run * length / run.seconds
-            else:
-                rates[label] = worth(*run, interacting=chains_run > 1)[0]
-        rate, finished = others.poco(data, max(arguments.peer_seconds, 8 * spent))
-        rates["pocoMC" if finished else "pocoMC under"] = rate
-        theirs = ", ".join(f"{label} {rate:.1f}" for label, rate in rates.items())
+        runs = [peer_rates(data, seed, arguments.peer_seconds) for seed in range(arguments.seeds)]
+        rates, bounds = np.transpose([list(run.values()) for run in runs])
+        medians = np.median(rates, axis=1)
+        said = "; ".join(
+            f"{label} {'under ' * bool(bound.any())}{median:.1f} {each.round(1).tolist()}"
+            for label, median, each, bound in zip(runs[0], medians, rates, bounds, strict=True)
+        )
         show(
-            f"ESS a second on one core, {name}",
-            f"{said}; {theirs}: {ours / max(rates.values()):.1f} × the best",
+            f"ESS a second on one core, {name}: the median and each seed",
+            f"{said}: {medians[0] / medians[1:].max():.1f} × the best",
             "≥ 3 ×",
         )
 
@@ -468,6 +478,7 @@ def main() -> None:
     parser.add_argument("--people")
     parser.add_argument("--only", default=",".join(parts))
     parser.add_argument("--peer-seconds", type=float, default=4)
+    parser.add_argument("--seeds", type=int, default=3, help="For the peers.")
     arguments = parser.parse_args()
     print("| work | measured | target |\n|---|---|---|")
     with threadpool_limits(1):

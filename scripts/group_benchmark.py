@@ -2,6 +2,7 @@
 
     python scripts/group_benchmark.py converge trials.csv --model unconstrained --memory none
     python scripts/group_benchmark.py converge trials.csv --seeds 5 --effect gamma0 "C(type)"
+    python scripts/group_benchmark.py growth trials.csv --effect gamma0 "C(type)"
     python scripts/group_benchmark.py scale
     python scripts/group_benchmark.py nuts
     python scripts/group_benchmark.py race
@@ -11,7 +12,9 @@ includes compiling.
 """
 
 import argparse
+import os
 import resource
+import subprocess
 import sys
 import tempfile
 import time
@@ -35,6 +38,7 @@ from samplers.hierarchy import Hierarchical
 
 PLAIN = ba.AARM("unconstrained", "none", fixed={"nu": 1})
 NUTS_WARM_UP, NUTS_DRAWS = 500, 2000
+MB = 1e-6 if sys.platform == "darwin" else 1e-3  # In one unit of `ru_maxrss`.
 
 
 class Matching(ba.CategoryModel):
@@ -106,6 +110,27 @@ def converge(options: argparse.Namespace) -> None:
         print(f"sd of the means / MCSE, root mean square: {np.sqrt(ratios.mean()):.2f}")
 
 
+def whole_command(*arguments: str) -> tuple[float, float]:
+    """The CPU seconds and the peak memory of `aarm fit-group`, with its report."""
+    with tempfile.TemporaryDirectory() as out:
+        command = [sys.executable, "-m", "aarm_cli", "fit-group", *arguments, "--jobs=1"]
+        child = subprocess.Popen([*command, "--out", out], stdout=subprocess.DEVNULL)
+        _, child.returncode, used = os.wait4(child.pid, 0)
+    seconds = used.ru_utime + used.ru_stime
+    print(f"{seconds:.0f} s, {used.ru_maxrss * MB:.0f} MB, status {child.returncode}", flush=True)
+    return seconds, used.ru_maxrss
+
+
+def growth(options: argparse.Namespace) -> None:
+    """A whole file against the mean of its tenths, since one tenth may be easy or hard."""
+    given = [options.file, *(f"--effect={name} ~ {terms}" for name, terms in options.effect)]
+    people = [f"--subject={name}" for name in ba.read_trials(options.file)]
+    whole_command(*given, *people[::10])  # Compiles.
+    tenths = np.mean([whole_command(*given, *people[k::10]) for k in range(10)], axis=0)
+    longer, larger = whole_command(*given) / tenths
+    print(f"Ten times the people take {longer:.1f} times as long, and {larger:.1f} the memory.")
+
+
 def scale(options: argparse.Namespace) -> None:
     """The time of a sweep, and then memory and the file with as many draws as are ever kept."""
     from samplers.hierarchy import ensemble, rounds
@@ -131,7 +156,7 @@ def scale(options: argparse.Namespace) -> None:
         print(
             f"{len(fit.person_draws.population)} draws of each person: a file of "
             f"{path.stat().st_size / 1e6:.0f} MB, and a peak of "
-            f"{peak / (1e6 if sys.platform == 'darwin' else 1e3):.0f} MB in memory"
+            f"{peak * MB:.0f} MB in memory"
         )
 
 
@@ -258,7 +283,7 @@ def against_nuts(model: Any, people: dict[str, Any], in_jax: Any, centred: bool)
 
 
 def main() -> None:
-    studies = {study.__name__: study for study in (converge, scale, nuts, race)}
+    studies = {study.__name__: study for study in (converge, growth, scale, nuts, race)}
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )

@@ -339,7 +339,7 @@ def differential(trials: Any, draws: Array, seconds: float) -> Run:
     return _stepping(lambda: next(states).coords.copy(), seconds)
 
 
-def poco(trials: Any, seconds: float) -> tuple[float, bool]:
+def poco(trials: Any, seconds: float, seed: int) -> tuple[float, bool]:
     """pocoMC with its defaults on our likelihood: its weights' ESS a second, and if it finished.
 
     If it did not, the rate is a bound. It needs an iteration for each 256 effective draws that it
@@ -362,7 +362,7 @@ def poco(trials: Any, seconds: float) -> tuple[float, bool]:
     prior = pocomc.Prior(
         [norm(*pair) for pair in zip(tables.mean, tables.precision**-0.5, strict=True)]
     )
-    sampler = Timed(prior, target.log_likelihood, vectorize=True, random_state=0)
+    sampler = Timed(prior, target.log_likelihood, vectorize=True, random_state=seed)
     sampler.run(n_total=wanted, n_evidence=0, progress=False)
     worth = 1 / np.sum(softmax(sampler.particles.compute_logw_and_logz(1.0)[0]) ** 2)
     to_come = max(wanted - worth, 0) // sampler.n_active * np.diff(times).min()
