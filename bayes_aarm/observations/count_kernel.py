@@ -5,6 +5,8 @@ convolution of the D series a_j. There are two ways to choose λ, and each lane 
 that its result does not depend on its neighbours.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from samplers.base.target import Array
@@ -28,10 +30,23 @@ from samplers.compute.lanes import (
 
 FEW = 48
 """Totals up to this may go by products."""
-_RANGE = 550.0  # Products need 1 / n!^ν to be above exp(-_RANGE).
+_RANGE = 550.0  # Products need every term that matters to lie within exp(±_RANGE).
 _NEGLIGIBLE = -40.0  # The log of an entry, relative to its series' peak, that counts as 0.
 _MARGIN = 3  # `_convolve` reaches this far beyond the entries that matter.
 _OWED, _TABLE = 0, 1 + _MARGIN  # Places in the scratch space.
+
+
+class Usual(NamedTuple):
+    """A count c for each feature. Any will do, but products reach the largest ν near the mean."""
+
+    log_count: float
+    total: float  # D c
+
+
+def usual_count(totals: Array, n_features: int) -> Usual:
+    few = totals[(totals > 0) & (totals <= FEW)]
+    count = max(few.sum() / max(few.size, 1) / n_features, 1.0)
+    return Usual(float(np.log(count)), float(count * n_features))
 
 
 def n_work(most: int) -> int:
@@ -47,11 +62,11 @@ def _rooms(work: Buffer, log_factorial: Array) -> tuple[Buffer, Buffer, Buffer]:
 
 
 @helper
-def prepare(nu: Lanes, log_factorial: Array, work: Buffer) -> None:
-    """Tabulate 1 / k!^ν, once for all trials."""
+def prepare(nu: Lanes, log_factorial: Array, usual: Usual, work: Buffer) -> None:
+    """Tabulate (c^k / k!)^ν, once for all trials."""
     table, _, summed = _rooms(work, log_factorial)
     for k in range(min(len(log_factorial), FEW + 1)):
-        table[k] = exp(nu * -log_factorial[k])
+        table[k] = exp(minimum(nu * (k * usual.log_count - log_factorial[k]), _RANGE))
     for k in range(-_MARGIN, 0):
         table[k] = summed[k] = filled(0.0)
     work[_OWED] = filled(1.0)
@@ -77,7 +92,7 @@ def _convolve(series: Buffer, low: int, high: int, other: Buffer, m: int, out: B
 def _by_products(
     n: int, n_features: int, ratio: Buffer, table: Buffer, series: Buffer, summed: Buffer
 ) -> Lanes:
-    """Z for λ = 1 / max(s), from ratio_j = (λ s_j)^ν of all the shares but the largest."""
+    """Z for λ = c / max(s), from ratio_j = (s_j / max(s))^ν of all the shares but the largest."""
     so_far = table
     for j in range(2, n_features):
         power = filled(1.0)
@@ -166,6 +181,7 @@ def log_normaliser(
     log_share: Buffer,
     nu: Lanes,
     log_factorial: Array,
+    usual: Usual,
     work: Buffer,
     settle: bool,
 ) -> Lanes:
@@ -175,7 +191,9 @@ def log_normaliser(
     of the result is owed until a call that is told to `settle`.
     """
     table, series, summed = _rooms(work, log_factorial)
-    span = nu * log_factorial[n]
+    # Z is at least table[n], and no partial sum is far above exp(ν D c).
+    fall = log_factorial[n] - n * usual.log_count
+    span = nu * (usual.total + max(fall, 0.0))
     limit = _RANGE if n <= FEW else -1.0
     result, factor = filled(0.0), filled(1.0)
     if any_less(span, limit):
@@ -184,15 +202,15 @@ def log_normaliser(
             ratio[j], top = minimum(top, log_share[j]), maximum(top, log_share[j])
         for j in range(1, len(per_feature)):
             ratio[j] = exp(nu * (ratio[j] - top))
-        result = nu * n * top
+        result = nu * fma(top, n, fall)
         factor = _by_products(n, len(per_feature), ratio, table, series, summed)
     if any_less(limit - 1.0, span):
         general = _by_peaks(n, per_feature, log_share, nu, log_factorial, series, summed)
-        result = if_less(span, limit, result, general[0])
+        result = if_less(span, limit, result, fma(nu, log_factorial[n], general[0]))
         factor = if_less(span, limit, factor, general[1])
     factor *= work[_OWED]
     if settle:
         work[_OWED] = filled(1.0)
-        return result + span + log(factor)
+        return result + log(factor)
     work[_OWED] = mantissa(factor)
-    return fma(exponent_field(factor) - (2.0**52 + 1023), LN2, result + span)
+    return fma(exponent_field(factor) - (2.0**52 + 1023), LN2, result)

@@ -20,6 +20,7 @@ class Arranged(NamedTuple):
     totals: Array  # (T,)
     log_coefficient: Array  # (T,) of the multinomial
     log_factorial: Array  # Up to the largest total, or empty where both terms are neutral.
+    usual: count_kernel.Usual
     last: int  # The last trial with a fixation.
     recent: Array  # (T, D) and
     weight: Array  # (T,) from `recent_gaze`.
@@ -44,7 +45,7 @@ def score_multinomial(
 @helper
 def prepare(own: Arranged, _: Any, terms: Buffer, work: Buffer) -> None:
     terms[0] = if_less(MOST_NU, terms[0], MOST_NU, terms[0])
-    count_kernel.prepare(terms[0], own.log_factorial, work)
+    count_kernel.prepare(terms[0], own.log_factorial, own.usual, work)
 
 
 @helper
@@ -62,8 +63,9 @@ def _with_terms(
     nu, strength, shares = terms[0], terms[1], lanes.local(per_feature)
     for j in range(len(per_feature)):
         shares[j] = fma(strength, own.recent[t, j] - own.weight[t] * log_gaze[j], log_gaze[j])
+    settle = traced or t == own.last
     return nu * _multinomial(own, t, len(per_feature), shares) - count_kernel.log_normaliser(
-        own.totals[t], per_feature, shares, nu, own.log_factorial, work, traced or t == own.last
+        own.totals[t], per_feature, shares, nu, own.log_factorial, own.usual, work, settle
     )
 
 

@@ -129,8 +129,9 @@ def _arranged(counts: Array, with_terms: bool) -> fixation_kernel.Arranged:
     totals = np.ceil(counts.sum(axis=1)).astype(np.int64)
     log_factorial = gammaln(np.arange(totals.max() + 1 if with_terms else 0) + 1)
     coefficient, last = log_multinomial_coefficient(counts), np.flatnonzero(totals).max(initial=0)
+    usual = count_kernel.usual_count(totals, counts.shape[1])
     return fixation_kernel.Arranged(
-        counts, totals, coefficient, log_factorial, int(last), *recent_gaze(counts)
+        counts, totals, coefficient, log_factorial, usual, int(last), *recent_gaze(counts)
     )
 
 

@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
-from scipy.special import gammaln, logsumexp
+from scipy.special import gammaln, log_softmax, logsumexp
 
 import bayes_aarm as ba
 from bayes_aarm.core.parameters import Values
@@ -76,6 +76,20 @@ def test_the_normaliser_for_other_numbers_of_features(d, n, nu):
     data = replace(random_trials(np.random.default_rng(0), 4, d), fixations=counts[rows])
     found = steady(data, shares, nu=nu)["fixations"][0]
     np.testing.assert_allclose(found, expected[rows], rtol=1e-10, atol=1e-7)
+
+
+@pytest.mark.parametrize("usual", [1, 9, 48])
+@pytest.mark.parametrize("d", [2, 3, 8])
+def test_the_normaliser_keeps_its_digits_on_both_sides_of_its_change_of_method(d, usual):
+    rng = np.random.default_rng([d, usual])
+    counts = rng.multinomial([1, 2, 7, 20, 48, *[usual] * 20], np.full(d, 1 / d))
+    nu = np.geomspace(0.01, 2000, 240)
+    log_shares = log_softmax(rng.normal(size=(240, d)) * 10 ** rng.uniform(-3, 1.5, (240, 1)), 1)
+    places = {"nu": 0, STEADY_GAZE: slice(1, d + 1)}
+    data = replace(random_trials(rng, len(counts), d), fixations=counts)
+    found = FixationCounts().guessed(Values(np.column_stack([nu, log_shares]), places), data)
+    expected = [log_counts(counts, log_shares[[k] * 25], nu[k]).sum() for k in range(240)]
+    np.testing.assert_allclose(found, expected, 1e-10)
 
 
 def test_lanes_that_need_different_normalisers_do_not_mix():
