@@ -99,7 +99,10 @@ def test_leaving_out_each_school_gives_the_exact_sum():
 
 @pytest.mark.slow
 def test_refitting_without_each_school_gives_the_exact_sum(monkeypatch):
-    monkeypatch.setattr(left_out, "pareto_k_limit", lambda n: -np.inf if n == 2400 else 0.7)
+    reweighted = left_out._reweighted
+    monkeypatch.setattr(
+        left_out, "_reweighted", lambda *given: reweighted(*given) | {"pareto_k": 2}
+    )
     found = ba.compare_groups([Measured()], SCHOOLS, hyperpriors=SCHOOL_PRIORS, **ONE_NORMAL)
     (row,) = found.tables["ranking"].itertuples()
     assert (row.elpd, row.refitted) == (pytest.approx(-30.741875, abs=0.05), 8)
