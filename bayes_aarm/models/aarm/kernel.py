@@ -63,6 +63,7 @@ PROBIT_CLIP = (-8.0, 8.0)
 
 _TINY = 1e-290  # Keeps decaying strengths out of the slow subnormal range.
 _LEAST_SCALE = 1e-100
+_TIE = 2.0**-50  # A difference this small is rounding, which runaway attention would magnify.
 
 
 class Layout(NamedTuple):
@@ -119,13 +120,16 @@ def _update_free(
     for j in range(n_features):
         gradient[j] = (gradient[j] - table[LAMBDA] - leak * alpha[j]) * alpha[j]
     # The other dimensions are summed from both sides: total minus own would lose digits.
-    others = filled(0.0)
+    others = size = filled(0.0)
     for j in range(n_features):
+        size += abs(gradient[j])
         before[j] = others
         others += gradient[j]
     others = filled(0.0)
     for j in range(n_features - 1, -1, -1):
-        moved = state[j] + table[GAMMA0] * gradient[j] - table[BETA] * (before[j] + others)
+        rest = before[j] + others
+        rest = if_less(abs(rest), _TIE * size, 0.0, rest)
+        moved = state[j] + table[GAMMA0] * gradient[j] - table[BETA] * rest
         state[j] = minimum(maximum(moved, LOG_ATTENTION_CLIP[0]), LOG_ATTENTION_CLIP[1])
         others += gradient[j]
 
@@ -239,7 +243,8 @@ def _learn(
                     known = own * normaliser * (n_categories * math.exp(log_seen[t]))
                     gain *= known / (known + n_unseen[t])
                 for j in range(n_features):
-                    moment[j] = (moment[j] - odds * own_moment[j]) * gain
+                    apart = moment[j] - odds * own_moment[j]
+                    moment[j] = if_less(abs(apart), _TIE * moment[j], 0.0, apart * gain)
             else:
                 for j in range(n_features):
                     moment[j] = zero

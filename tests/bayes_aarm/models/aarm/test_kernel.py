@@ -59,6 +59,16 @@ def test_kernel_agrees_with_plain(d, model, seed, k, repeats, unit, fixations):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize(("prior_set", "seed"), [("default", 4), ("paper", 3)])
+def test_a_runaway_learner_does_not_magnify_the_rounding_of_a_tie(prior_set, seed):
+    """Distances tie between categories in the first case, and between features in the second."""
+    rng = np.random.default_rng(seed)
+    trials = random_trials(rng, 25, 8, 3, True, 90, False)
+    model = ba.AARM("competition", "recency", prior_set=prior_set, shared_alpha0=True)
+    assert_agrees(model, trials, model.target(trials).sample_prior(rng, 2))
+
+
+@pytest.mark.slow
 def test_one_feature():
     rng = np.random.default_rng(0)
     trials = random_trials(rng, d=1)
