@@ -240,8 +240,9 @@ def _with_a_hot_likelihood(monkeypatch):
 def _with_too_few_people(monkeypatch):
     move = population_moves.move
 
-    def wrong(layout, *others):
-        move(layout._replace(design=layout.design[1:]), *others)
+    def wrong(layout, free, vectors, normal, rng):
+        fewer = layout._replace(design=layout.design[1:])
+        move(fewer, free, vectors[1:], normal._replace(means=normal.means[1:]), rng)
 
     monkeypatch.setattr(population_moves, "move", wrong)
 
@@ -252,12 +253,18 @@ def _with_too_few_people(monkeypatch):
         _without_the_surrogate_in_transport,
         pytest.param(_without_the_hastings_ratio, marks=pytest.mark.slow),
         pytest.param(_with_a_hot_likelihood, marks=pytest.mark.slow),
-        pytest.param(_with_too_few_people, marks=pytest.mark.slow),
     ],
 )
 def test_a_planted_error_is_found(plant, monkeypatch):
     plant(monkeypatch)
     assert distance(one_shared(), min_ess=1000)[0] > Z_LIMIT
+
+
+@pytest.mark.slow
+def test_a_person_left_out_of_one_move_is_found_in_a_long_run(monkeypatch):
+    """The other moves still count that person, so the error is too small for a short run."""
+    _with_too_few_people(monkeypatch)
+    assert distance(one_shared(), min_ess=50_000, seed=1)[0] > Z_LIMIT
 
 
 def test_without_data_correlations_keep_their_lkj_prior():
